@@ -1,0 +1,16 @@
+# kd_embed(<output.c> <target>/<name>=<path>...) writes the table behind kd_embedded_find.
+
+function(kd_embed output)
+  set(blobs "")
+  set(rows "")
+  set(paths)
+  foreach(item IN LISTS ARGN)
+    string(REGEX MATCH "^([^/]+)/([^=]+)=(.+)$" _ "${item}")
+    string(MAKE_C_IDENTIFIER "kd_file_${CMAKE_MATCH_1}_${CMAKE_MATCH_2}" label)
+    string(APPEND blobs "EMBED(${label}, \"${CMAKE_MATCH_3}\");\n")
+    string(APPEND rows "    {\"${CMAKE_MATCH_1}\", \"${CMAKE_MATCH_2}\", ${label}, ${label}_end},\n")
+    list(APPEND paths "${CMAKE_MATCH_3}")
+  endforeach()
+  configure_file("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/embedded.c.in" "${output}" @ONLY)
+  set_source_files_properties("${output}" PROPERTIES OBJECT_DEPENDS "${paths}")
+endfunction()

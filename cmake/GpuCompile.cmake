@@ -1,0 +1,95 @@
+# Compiles freestanding C for the GPUs of kernels/targets.def, with clang and no vendor SDK.
+#
+#   KD_GPU_TARGETS                      the targets to build; all by default
+#   kd_compile_gpu(<target> <source> <output without extension> <outputs variable> [flags...])
+
+set(targets_file "${PROJECT_SOURCE_DIR}/kernels/targets.def")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${targets_file}")
+file(STRINGS "${targets_file}" target_lines REGEX "^KD_TARGET\\(.*KD_ON_GPU")
+set(KD_ALL_GPU_TARGETS)
+foreach(line IN LISTS target_lines)
+  string(REGEX MATCH "^KD_TARGET\\(([a-z0-9_]+), ([A-Z]+)," _ "${line}")
+  set(name ${CMAKE_MATCH_1})
+  list(APPEND KD_ALL_GPU_TARGETS ${name})
+  set(KD_DRIVER_OF_${name} ${CMAKE_MATCH_2})
+  string(REGEX MATCHALL "KD_ON_[A-Z0-9]+" KD_FEATURES_OF_${name} "${line}")
+endforeach()
+
+set(KD_GPU_TARGETS all CACHE STRING "GPU architectures to build kernels for: all, or a list")
+if(KD_GPU_TARGETS STREQUAL "all")
+  set(KD_GPU_TARGETS ${KD_ALL_GPU_TARGETS})
+endif()
+foreach(name IN LISTS KD_GPU_TARGETS)
+  if(NOT name IN_LIST KD_ALL_GPU_TARGETS)
+    message(FATAL_ERROR "KD_GPU_TARGETS names ${name}, which is not one of: ${KD_ALL_GPU_TARGETS}")
+  endif()
+endforeach()
+
+function(kd_is_recent_clang result candidate)
+  execute_process(COMMAND "${candidate}" -dumpversion OUTPUT_VARIABLE version ERROR_QUIET
+                  OUTPUT_STRIP_TRAILING_WHITESPACE)
+  if(NOT version VERSION_GREATER_EQUAL 20)
+    set(${result} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+
+if(KD_GPU_TARGETS)
+  # The validator needs CMake 3.25; before that the order of the names has to do.
+  if(CMAKE_VERSION VERSION_GREATER_EQUAL 3.25)
+    set(validator VALIDATOR kd_is_recent_clang)
+  endif()
+  find_program(KD_CLANG NAMES clang-22 clang-21 clang-20 clang ${validator})
+  if(NOT KD_CLANG)
+    message(FATAL_ERROR "GPU kernels need clang 20 or later and its lld. `./dev build` installs them; "
+                        "-DKD_CLANG=PATH names one; -DKD_GPU_TARGETS= builds for the CPU alone.")
+  endif()
+  file(REAL_PATH "${KD_CLANG}" clang_path)
+  cmake_path(GET clang_path PARENT_PATH KD_LLVM_BIN)
+  find_program(KD_LLD ld.lld HINTS "${KD_LLVM_BIN}" REQUIRED)
+  find_program(KD_PTXAS ptxas PATHS /usr/local/cuda/bin ENV CUDA_HOME PATH_SUFFIXES bin)
+endif()
+
+function(kd_compile_gpu target source stem outputs)
+  cmake_path(ABSOLUTE_PATH source)
+  cmake_path(GET stem PARENT_PATH folder)
+  file(MAKE_DIRECTORY "${folder}")
+  set(compile ${CMAKE_C_COMPILER_LAUNCHER} "${KD_CLANG}" -std=gnu11 -O3 -ffreestanding -nogpulib
+      -fvisibility=hidden -ffp-contract=off -fno-math-errno -fno-strict-aliasing ${KD_WARNINGS}
+      "-I${PROJECT_SOURCE_DIR}/abi" "-I${PROJECT_SOURCE_DIR}/kernels" -MD -MF "${stem}.d" ${ARGN})
+  set(check_scratch "${PROJECT_SOURCE_DIR}/cmake/RefuseScratch.cmake")
+
+  if(KD_DRIVER_OF_${target} STREQUAL "HIP")
+    # Code object 4 is the newest that HIP 5 loads.
+    set(files "${stem}.co")
+    add_custom_command(
+      OUTPUT ${files}
+      COMMAND ${compile} --target=amdgcn-amd-amdhsa -mcpu=${target} -mcode-object-version=4
+              -MT "${stem}.co" -S "${source}" -o "${stem}.s"
+      COMMAND "${CMAKE_COMMAND}" "-DASSEMBLY=${stem}.s" -P "${check_scratch}"
+      COMMAND "${KD_CLANG}" --target=amdgcn-amd-amdhsa -mcpu=${target} -mcode-object-version=4
+              -c "${stem}.s" -o "${stem}.o"
+      COMMAND "${KD_LLD}" -shared --no-undefined "${stem}.o" -o "${stem}.co"
+      DEPENDS "${source}" "${check_scratch}" DEPFILE "${stem}.d" VERBATIM)
+  else()
+    set(arch ${target})
+    if("KD_ON_WGMMA" IN_LIST KD_FEATURES_OF_${target})
+      string(APPEND arch a)
+    endif()
+    set(files "${stem}.ptx")
+    set(assemble)
+    if(KD_PTXAS) # spares the driver compiling PTX each time a context opens
+      list(APPEND files "${stem}.cubin")
+      set(assemble COMMAND "${KD_PTXAS}" -arch=${arch} --warn-on-local-memory-usage --warning-as-error
+                           "${stem}.ptx" -o "${stem}.cubin")
+    endif()
+    add_custom_command(
+      OUTPUT ${files}
+      COMMAND ${compile} --target=nvptx64-nvidia-cuda -march=${arch} --cuda-feature=+ptx80
+              -Wno-unknown-cuda-version -MT "${stem}.ptx" -S "${source}" -o "${stem}.ptx"
+      COMMAND "${CMAKE_COMMAND}" "-DPTX=${stem}.ptx" -P "${PROJECT_SOURCE_DIR}/cmake/PtxBounds.cmake"
+      COMMAND "${CMAKE_COMMAND}" "-DASSEMBLY=${stem}.ptx" -P "${check_scratch}"
+      ${assemble}
+      DEPENDS "${source}" "${check_scratch}" DEPFILE "${stem}.d" VERBATIM)
+  endif()
+  set(${outputs} ${files} PARENT_SCOPE)
+endfunction()

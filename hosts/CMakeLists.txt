@@ -1,0 +1,1 @@
+# Programs that use abi/ and nothing else of the plugin.

@@ -1,0 +1,30 @@
+# libkerndial.so: every C file under this folder, the CPU kernels, and the embedded GPU code and configs.
+
+include(Embed)
+
+find_path(KD_YAML_INCLUDE yaml.h REQUIRED)
+find_library(KD_YAML_LIBRARY NAMES libyaml.a yaml REQUIRED) # static where possible: one file to deploy
+
+set(embedded ${KD_EMBEDDED_KERNELS})
+file(GLOB configs CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/configs/*.yaml")
+foreach(config IN LISTS configs)
+  cmake_path(GET config STEM arch)
+  list(APPEND embedded "${arch}/config.yaml=${config}")
+endforeach()
+kd_embed("${CMAKE_CURRENT_BINARY_DIR}/embedded.c" ${embedded})
+file(CREATE_LINK "${PROJECT_SOURCE_DIR}/configs" "${PROJECT_BINARY_DIR}/kerndial-configs" SYMBOLIC)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+add_library(kerndial MODULE ${sources} "${CMAKE_CURRENT_BINARY_DIR}/embedded.c")
+add_dependencies(kerndial kerndial-kernels)
+
+file(RELATIVE_PATH installed_configs "${CMAKE_INSTALL_FULL_LIBDIR}" "${CMAKE_INSTALL_FULL_DATADIR}/kerndial/configs")
+set_source_files_properties(paths.c PROPERTIES COMPILE_DEFINITIONS KD_INSTALLED_CONFIGS="${installed_configs}")
+
+set_target_properties(kerndial PROPERTIES C_VISIBILITY_PRESET hidden)
+target_include_directories(kerndial PRIVATE . "${PROJECT_SOURCE_DIR}/kernels" "${KD_YAML_INCLUDE}")
+target_link_libraries(kerndial PRIVATE kerndial-abi "${KD_YAML_LIBRARY}" Threads::Threads m)
+target_link_options(kerndial PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+if(NOT KD_SANITIZE)
+  target_link_options(kerndial PRIVATE LINKER:--no-undefined)
+endif()

@@ -1,0 +1,41 @@
+#include "op.h"
+
+#include <string.h>
+
+#define KD_OP(name) extern const kd_op kd_op_##name;
+#include "ops/ops.def"
+#undef KD_OP
+
+const kd_op *const kd_ops[KD_OP_COUNT] = {
+#define KD_OP(name) &kd_op_##name,
+#include "ops/ops.def"
+#undef KD_OP
+};
+
+const kd_op *kd_op_find(const char *name) {
+    for (int id = 0; id < KD_OP_COUNT; id++)
+        if (!strcmp(kd_ops[id]->name, name))
+            return kd_ops[id];
+    return NULL;
+}
+
+const kd_kernel *kd_op_kernel(const kd_op *op, const kd_target *target, int index) {
+    for (const kd_kernel_list *const *list = op->lists; *list; list++) {
+        for (int i = 0; i < (*list)->count; i++) {
+            const kd_kernel *kernel = &(*list)->kernels[i];
+            if (!(kernel->needs & ~target->features) && index-- == 0)
+                return kernel;
+        }
+    }
+    return NULL;
+}
+
+int kd_op_kernel_index(const kd_op *op, const kd_target *target, const char *name) {
+    for (int index = 0;; index++) {
+        const kd_kernel *kernel = kd_op_kernel(op, target, index);
+        if (!kernel)
+            return -1;
+        if (!strcmp(kernel->name, name))
+            return index;
+    }
+}

@@ -1,0 +1,40 @@
+#include "support/suite.h"
+
+enum { EXIT_SKIPPED = 77 };
+
+const kd_api *kd_test_api(void) {
+    static kd_plugin plugin;
+    if (!plugin.api && !kd_plugin_open(&plugin, KD_PLUGIN_PATH)) {
+        fprintf(stderr, "%s\n", plugin.error);
+        exit(EXIT_FAILURE);
+    }
+    return plugin.api;
+}
+
+kd_context *kd_test_context(const char *device, const char *config) {
+    kd_context_options options = {.size = sizeof options, .device = device, .config = config};
+    kd_context *context = NULL;
+    ck_assert_ok(kd_test_api()->context_create(&options, &context));
+    return context;
+}
+
+void kd_skip_suite(const char *reason) {
+    printf("skipped: %s\n", reason);
+    exit(EXIT_SKIPPED);
+}
+
+int main(void) {
+    /* The user's own settings must not steer a test. */
+    static const char *const settings[] = {"KERNDIAL_CONFIG",  "KERNDIAL_DEVICES", "KERNDIAL_HIP_LIBRARY",
+                                           "KERNDIAL_LIBRARY", "KERNDIAL_THREADS", "KERNDIAL_TRACE",
+                                           "KERNDIAL_WATCH"};
+    for (size_t i = 0; i < sizeof settings / sizeof *settings; i++)
+        unsetenv(settings[i]);
+    setenv("CK_DEFAULT_TIMEOUT", "600", 0); /* catches hangs; no test is about speed */
+
+    SRunner *runner = srunner_create(kd_suite());
+    srunner_run_all(runner, CK_ENV);
+    int failed = srunner_ntests_failed(runner), ran = srunner_ntests_run(runner);
+    srunner_free(runner);
+    return failed || !ran ? EXIT_FAILURE : EXIT_SUCCESS;
+}
