@@ -37,6 +37,15 @@ add_library(kerndial-abi INTERFACE)
 target_include_directories(kerndial-abi INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/abi>")
 target_link_libraries(kerndial-abi INTERFACE ${CMAKE_DL_LIBS})
 
+# Adds each folder of the current one that has a CMakeLists.txt.
+function(kd_add_subdirectories)
+  file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
+  foreach(list IN LISTS lists)
+    cmake_path(GET list PARENT_PATH folder)
+    add_subdirectory("${folder}")
+  endforeach()
+endfunction()
+
 include(GpuCompile)
 add_subdirectory(kernels)
 add_subdirectory(plugin)

@@ -1,13 +1,24 @@
-# Builds each GPU module, <op>/<file>.c, into kernels/<target>/<op>_<file>.* for the targets that have its feature.
+# Builds each GPU module, <op>/<file>.c, into kernels/<target>/<op>_<file>.*.
+# A file that is named for a feature, as mfma.c or wgmma_decode.c, is built only for the targets that have it.
+
+set(known_features)
+foreach(target IN LISTS KD_ALL_GPU_TARGETS)
+  list(APPEND known_features ${KD_FEATURES_OF_${target}})
+endforeach()
 
 set(modules)
 set(embedded)
-
-macro(kd_gpu_module source feature)
+file(GLOB sources RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS */*.c)
+foreach(source IN LISTS sources)
   string(REGEX REPLACE "^(.+)/(.+)\\.c$" "\\1_\\2" module "${source}")
+  string(REGEX REPLACE "^.+/([a-z0-9]+).*$" "KD_ON_\\1" feature "${source}")
+  string(TOUPPER "${feature}" feature)
+  if(NOT feature IN_LIST known_features)
+    set(feature KD_ON_GPU)
+  endif()
   foreach(target IN LISTS KD_GPU_TARGETS)
-    if("${feature}" IN_LIST KD_FEATURES_OF_${target})
-      kd_compile_gpu(${target} "${source}" "${CMAKE_CURRENT_BINARY_DIR}/${target}/${module}" files ${ARGN})
+    if(feature IN_LIST KD_FEATURES_OF_${target})
+      kd_compile_gpu(${target} "${source}" "${CMAKE_CURRENT_BINARY_DIR}/${target}/${module}" files)
       foreach(file IN LISTS files)
         cmake_path(GET file FILENAME name)
         list(APPEND modules "${file}")
@@ -15,13 +26,7 @@ macro(kd_gpu_module source feature)
       endforeach()
     endif()
   endforeach()
-endmacro()
-
-# Row ops
-
-# GEMM on every GPU, and on AMD's matrix cores
-
-# GEMM on NVIDIA's tensor cores
+endforeach()
 
 add_custom_target(kerndial-kernels DEPENDS ${modules})
 set(KD_EMBEDDED_KERNELS ${embedded} PARENT_SCOPE)

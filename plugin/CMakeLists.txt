@@ -28,3 +28,4 @@ target_link_options(kerndial PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SO
 if(NOT KD_SANITIZE)
   target_link_options(kerndial PRIVATE LINKER:--no-undefined)
 endif()
+include(CpuKernels OPTIONAL)

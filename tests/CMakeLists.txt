@@ -17,6 +17,4 @@ function(kd_add_suite name)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
 endfunction()
 
-if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/sim/CMakeLists.txt")
-  add_subdirectory(sim)
-endif()
+kd_add_subdirectories()
