@@ -48,15 +48,13 @@ typedef struct kd_offsets {
 /* Each operand's element offset at a flat index into `dims`. One dimension costs no division. */
 static inline __attribute__((always_inline)) kd_offsets kd_dims_offsets(const kd_dims *dims, int64_t index) {
     kd_offsets offsets = {{0}};
-    const kd_dim *dim = dims->dim;
-    for (; dim < dims->dim + dims->rank - 1; dim++) {
-        int64_t outer = (int64_t)((uint64_t)index / (uint64_t)dim->size);
+    for (int d = 0; d < dims->rank; d++) {
+        int64_t size = dims->dim[d].size;
+        int64_t outer = d + 1 < dims->rank ? (int64_t)((uint64_t)index / (uint64_t)size) : 0;
         for (int i = 0; i < KD_SPACE_OPERANDS; i++)
-            offsets.of[i] += (index - outer * dim->size) * dim->stride[i];
+            offsets.of[i] += (index - outer * size) * dims->dim[d].stride[i];
         index = outer;
     }
-    for (int i = 0; i < KD_SPACE_OPERANDS; i++)
-        offsets.of[i] += index * dim->stride[i];
     return offsets;
 }
 

@@ -1,0 +1,60 @@
+/* The one fp32 epilogue of every GPU GEMM. Each step is spelt out, so that all kernels give the same bits.
+ * An absent scale is 1, and an absent bias is -0, which changes no value. */
+#ifndef KD_GEMM_I8_EPILOGUE_H
+#define KD_GEMM_I8_EPILOGUE_H
+
+#include "gelu/formula.h"
+#include "gemm_i8/args.h"
+#include "target/gpu.h"
+
+#define KD_GEMM_NO_BIAS (-0.0f)
+
+KD_INLINE float kd_gemm_scaled(int32_t sum, float a_scale, float b_scale, float bias) {
+    return __builtin_fmaf((float)sum * a_scale, b_scale, bias);
+}
+
+KD_INLINE float kd_gemm_activate(int32_t act, float value) {
+    switch (act) {
+    case KD_ACT_RELU: return value < 0 ? 0 : value; /* keeps a NaN */
+    case KD_ACT_SILU: return kd_silu(value);
+    case KD_ACT_GELU_ERF: return kd_gelu_erf(value);
+    case KD_ACT_GELU_TANH: return kd_gelu_tanh(value);
+    default: return value;
+    }
+}
+
+/* Whether kd_gemm_store only converts the scaled value, so that a kernel may store it by faster means. */
+KD_INLINE bool kd_gemm_is_plain(const kd_gemm_work *work) {
+    return work->act == KD_ACT_NONE && work->blend.alpha == 1 && work->blend.beta == 0 &&
+           !work->operand[KD_GEMM_RESIDUAL].view.data;
+}
+
+/* Takes a scaled value the rest of the way into a floating or i8 c. The offsets are in elements. */
+KD_INLINE void kd_gemm_store(const kd_gemm_work *work, int64_t c_at, int64_t residual_at, float scaled) {
+    kd_view c = work->operand[KD_GEMM_C].view, residual = work->operand[KD_GEMM_RESIDUAL].view;
+    KD_GLOBAL int8_t *codes = (KD_GLOBAL int8_t *)c.data;
+    float value = work->blend.alpha * kd_gemm_activate(work->act, scaled);
+    if (residual.data)
+        value += kd_load(residual, residual_at);
+    if (work->blend.beta != 0)
+        value = __builtin_fmaf(work->blend.beta, c.dtype == KD_I8 ? codes[c_at] : kd_load(c, c_at), value);
+    if (c.dtype == KD_I8)
+        codes[c_at] = kd_to_i8(value);
+    else
+        kd_store(c, c_at, value);
+}
+
+/* Where an operand's matrix of one batch starts, in elements. */
+KD_INLINE int64_t kd_gemm_batch_offset(const kd_gemm_work *work, enum kd_gemm_operand operand,
+                                       uint64_t batch) {
+    int64_t offset = 0;
+    KD_ROLLED
+    for (int i = 0; i < work->batch_rank; i++) {
+        uint64_t size = work->batch_dim[i].size, outer = i + 1 < work->batch_rank ? batch / size : 0;
+        offset += (int64_t)(batch - outer * size) * work->batch_dim[i].stride[operand];
+        batch = outer;
+    }
+    return offset;
+}
+
+#endif

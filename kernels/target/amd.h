@@ -1,0 +1,75 @@
+/* The intrinsics of target/gpu.h on AMD. */
+#ifndef KD_TARGET_AMD_H
+#define KD_TARGET_AMD_H
+
+#ifdef __GFX9__
+#define KD_WAVE 64
+#define KD_SIMDS 4
+#else
+#define KD_WAVE 32
+#define KD_SIMDS 2
+#endif
+
+/* The body reads the argument segment in place; a by-value copy could end up in scratch memory. */
+#define KD_KERNEL(name, threads, groups, type)                                                             \
+    KD_INLINE void name##_body(const type *args);                                                          \
+    __attribute__((                                                                                        \
+        amdgpu_kernel, visibility("protected"), amdgpu_flat_work_group_size(threads, threads),             \
+        amdgpu_waves_per_eu(((threads) * (groups) + KD_SIMDS * KD_WAVE - 1) / (KD_SIMDS * KD_WAVE)))) void \
+    name(__attribute__((unused)) type by_value) {                                                          \
+        name##_body((const type *)(const void *)__builtin_amdgcn_kernarg_segment_ptr());                   \
+    }                                                                                                      \
+    KD_INLINE void name##_body(const type *args)
+
+KD_INLINE uint32_t kd_thread(void) {
+    return __builtin_amdgcn_workitem_id_x();
+}
+
+KD_INLINE uint32_t kd_group_x(void) {
+    return __builtin_amdgcn_workgroup_id_x();
+}
+
+KD_INLINE uint32_t kd_group_y(void) {
+    return __builtin_amdgcn_workgroup_id_y();
+}
+
+KD_INLINE uint32_t kd_group_z(void) {
+    return __builtin_amdgcn_workgroup_id_z();
+}
+
+/* A bare s_barrier does not wait for LDS. The fences name LDS alone, so global loads stay in flight. */
+KD_INLINE void kd_barrier(void) {
+    __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup", "local");
+    __builtin_amdgcn_s_barrier();
+    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup", "local");
+}
+
+KD_INLINE int32_t kd_dot4(int32_t a, int32_t b, int32_t sum) {
+#ifdef __GFX9__
+    return __builtin_amdgcn_sdot4(a, b, sum, false);
+#else
+    return __builtin_amdgcn_sudot4(true, a, true, b, sum, false);
+#endif
+}
+
+KD_INLINE uint32_t kd_permute_bytes(uint32_t low, uint32_t high, uint32_t selector) {
+    uint32_t bytes =
+        (selector & 7) | (selector >> 4 & 7) << 8 | (selector >> 8 & 7) << 16 | (selector >> 12 & 7) << 24;
+    return __builtin_amdgcn_perm(high, low, bytes);
+}
+
+KD_INLINE float kd_exp2(float x) {
+    return __builtin_amdgcn_exp2f(x);
+}
+
+KD_INLINE float kd_log2(float x) {
+    return __builtin_amdgcn_logf(x);
+}
+
+KD_INLINE float kd_rcp(float x) {
+    return __builtin_amdgcn_rcpf(x);
+}
+
+KD_INLINE void kd_wait_for_previous(void) {}
+
+#endif

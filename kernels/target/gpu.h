@@ -1,0 +1,46 @@
+/* What a kernel needs of any GPU. Each vendor's header defines:
+ *
+ *   KD_WAVE                                  lanes per wave
+ *   KD_KERNEL(name, threads, groups, type)   opens a kernel, whose body sees `const type *args`; `threads` is
+ *                                            its workgroup size and `groups` how many must fit a compute unit
+ *   kd_thread(), kd_group_x() ...            the thread's index in its workgroup, and that one's in the grid
+ *   kd_barrier()                             for the workgroup, ordering its shared memory
+ *   kd_dot4(a, b, sum)                       of four signed bytes each
+ *   kd_permute_bytes(low, high, selector)    result byte i is the source byte that nibble i of selector names
+ *   kd_exp2(x), kd_log2(x), kd_rcp(x)        the hardware's approximations, which flush subnormals
+ *   kd_wait_for_previous()                   see kd_grid.starts_early
+ */
+#ifndef KD_TARGET_GPU_H
+#define KD_TARGET_GPU_H
+
+#include "common/convert.h"
+
+#include <stdbool.h>
+
+#define KD_LOCAL __attribute__((address_space(3)))
+#define KD_SHARED static KD_LOCAL __attribute__((loader_uninitialized, aligned(16)))
+#define KD_UNROLL _Pragma("unroll")
+#define KD_ROLLED _Pragma("nounroll")
+
+typedef int32_t kd_i32x2 __attribute__((ext_vector_type(2)));
+typedef int32_t kd_i32x4 __attribute__((ext_vector_type(4)));
+typedef float kd_f32x2 __attribute__((ext_vector_type(2)));
+typedef float kd_f32x4 __attribute__((ext_vector_type(4)));
+
+#if defined(__AMDGPU__)
+#include "target/amd.h"
+#elif defined(__NVPTX__)
+#include "target/nvidia.h"
+#else
+#error "this header is for GPU code"
+#endif
+
+KD_INLINE uint32_t kd_lane(void) {
+    return kd_thread() % KD_WAVE;
+}
+
+KD_INLINE uint32_t kd_wave(void) {
+    return kd_thread() / KD_WAVE;
+}
+
+#endif
