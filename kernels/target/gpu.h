@@ -22,6 +22,9 @@
 #define KD_UNROLL _Pragma("unroll")
 #define KD_ROLLED _Pragma("nounroll")
 
+#define KD_LOG2_E 1.4426950408889634
+#define KD_LN_2 0.6931471805599453
+
 typedef int32_t kd_i32x2 __attribute__((ext_vector_type(2)));
 typedef int32_t kd_i32x4 __attribute__((ext_vector_type(4)));
 typedef float kd_f32x2 __attribute__((ext_vector_type(2)));
