@@ -1,0 +1,10 @@
+# The `kerndial` command. It opens the plugin at run time, as any host does.
+
+file(GLOB sources CONFIGURE_DEPENDS *.c */*.c)
+add_executable(kerndial-cli ${sources})
+set_target_properties(kerndial-cli PROPERTIES OUTPUT_NAME kerndial)
+target_include_directories(kerndial-cli PRIVATE . "${KD_YAML_INCLUDE}")
+target_link_libraries(kerndial-cli PRIVATE kerndial-abi kerndial-conformance "${KD_YAML_LIBRARY}" m)
+
+file(RELATIVE_PATH installed_plugin "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
+target_compile_definitions(kerndial-cli PRIVATE KD_INSTALLED_PLUGIN_FOLDER="${installed_plugin}")

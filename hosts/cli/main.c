@@ -1,0 +1,70 @@
+/* The `kerndial` command: picks a subcommand and runs it. */
+#include "cli.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+extern const command devices_command, kernels_command, check_command, explain_command, run_command;
+
+static const command *const commands[] = {&devices_command, &kernels_command, &check_command,
+                                          &explain_command, &run_command};
+
+static void print_overview(FILE *to) {
+    fprintf(to, "usage: kerndial COMMAND [ARGUMENT...]\n\n");
+    for (int i = 0; i < COUNT(commands); i++)
+        fprintf(to, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
+    fprintf(to, "\nkerndial COMMAND --help describes a command, and kerndial --version gives the version.\n"
+                "The exit status is 2 for an unknown command, key or value, and 1 for any other failure.\n");
+}
+
+static bool asks_for_help(const char *argument) {
+    return !strcmp(argument, "--help") || !strcmp(argument, "-h");
+}
+
+static int print_version(void) {
+    printf("kerndial %s (ABI %d)\n", KD_VERSION, KD_ABI_VERSION);
+    return 0;
+}
+
+static int start(const command *chosen, int count, char **arguments) {
+    for (int i = 0; i < count && strcmp(arguments[i], "--") != 0; i++) {
+        if (!strcmp(arguments[i], "--version"))
+            return print_version();
+        if (asks_for_help(arguments[i])) {
+            print_command_help(chosen);
+            return 0;
+        }
+    }
+    command_line line;
+    TRY(parse_command_line(chosen, count, arguments, &line));
+    TRY(open_plugin());
+    int status = chosen->run ? chosen->run(&line) : with_session(&line, chosen->run_in_session);
+    close_plugin();
+    return status;
+}
+
+static int dispatch(int count, char **arguments) {
+    if (count < 1) {
+        print_overview(stderr);
+        return EXIT_UNKNOWN;
+    }
+    if (!strcmp(arguments[0], "--version"))
+        return print_version();
+    if (asks_for_help(arguments[0])) {
+        print_overview(stdout);
+        return 0;
+    }
+    for (int i = 0; i < COUNT(commands); i++)
+        if (!strcmp(arguments[0], commands[i]->name))
+            return start(commands[i], count - 1, arguments + 1);
+    warn("unknown command '%s'", arguments[0]);
+    print_overview(stderr);
+    return EXIT_UNKNOWN;
+}
+
+int main(int argc, char **argv) {
+    signal(SIGXFSZ, SIG_IGN); /* a write past the size limit then fails, and its draft is removed */
+    TRY(dispatch(argc - 1, argv + 1));
+    return flush_output();
+}

@@ -1,0 +1,34 @@
+/* Problems as they are typed: "op key=value ...", with "kernel=NAME" and its parameters to force one. */
+#ifndef KD_CLI_NOTATION_H
+#define KD_CLI_NOTATION_H
+
+#include "text.h"
+
+/* A kernel with values for its parameters. An empty name leaves the choice to the rules. */
+typedef struct candidate {
+    char kernel[sizeof((kd_choice *)0)->kernel];
+    char params[sizeof((kd_choice *)0)->params];
+} candidate;
+
+candidate candidate_of(const kd_choice *choice);
+bool same_candidate(const candidate *a, const candidate *b);
+
+/* `call` with the candidate forced. It borrows the candidate's strings. */
+kd_call forcing(kd_call call, const candidate *forced);
+
+/* The value if `word` is "key=value", and otherwise NULL. */
+const char *value_for(const char *word, const char *key);
+
+/* The command's operands as one line, so that a problem may be one quoted argument or many. */
+text joined_words(const command_line *line);
+
+/* Moves "kernel=NAME", and the words that set that kernel's parameters, from `words` to `forced`. */
+int take_forced_kernel(const session *on, const char *op, char **words, int *count, candidate *forced);
+
+/* Splits a typed problem into what the plugin's explain takes: `problem` and `forced`. */
+int split_problem(const session *on, const char *typed, text *problem, candidate *forced);
+
+/* What the rules, or `forced`, make of a problem. */
+kd_status choose(const session *on, const char *problem, const candidate *forced, kd_choice *choice);
+
+#endif

@@ -1,0 +1,33 @@
+/* Text that grows, and JSON strings. */
+#ifndef KD_CLI_TEXT_H
+#define KD_CLI_TEXT_H
+
+#include "cli.h"
+
+/* Start from {0}, and free `chars`. */
+typedef struct text {
+    char *chars;
+    size_t length;
+} text;
+
+PRINTF_LIKE(2) void text_add(text *to, const char *format, ...);
+
+/* Adds `word` to a list, after `separator` unless it is the first. */
+void text_join(text *list, const char *separator, const char *word);
+
+static inline const char *text_of(const text *from) {
+    return from->chars ? from->chars : "";
+}
+
+/* realloc for the command's own small lists; it ends the program when memory runs out. */
+void *resize(void *items, size_t count, size_t item_size);
+
+/* Accepts decimal digits with an optional minus sign, and nothing else. */
+bool parse_integer(const char *digits, int64_t *value);
+
+void print_json_string(const char *string);
+
+/* Prints "name=value ..." as a JSON object. */
+void print_json_pairs(const char *pairs);
+
+#endif
