@@ -55,11 +55,11 @@ static int64_t nanoseconds(void) {
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
-static void ring(bell *bell, int64_t wanted) {
-    if (!atomic_load(&bell->sleepers))
+static void ring(bell *which, int64_t wanted) {
+    if (!atomic_load(&which->sleepers))
         return;
-    atomic_fetch_add(&bell->rings, 1);
-    syscall(SYS_futex, &bell->rings, FUTEX_WAKE_PRIVATE, (int)kd_min(wanted, INT_MAX), NULL, NULL, 0);
+    atomic_fetch_add(&which->rings, 1);
+    syscall(SYS_futex, &which->rings, FUTEX_WAKE_PRIVATE, (int)kd_min(wanted, INT_MAX), NULL, NULL, 0);
 }
 
 static bool spin_until(kd_pool *pool, bool (*ready)(kd_pool *)) {
@@ -76,13 +76,13 @@ static bool spin_until(kd_pool *pool, bool (*ready)(kd_pool *)) {
     }
 }
 
-static void wait_until(kd_pool *pool, bool (*ready)(kd_pool *), bell *bell) {
+static void wait_until(kd_pool *pool, bool (*ready)(kd_pool *), bell *which) {
     while (!spin_until(pool, ready)) {
-        unsigned rings = atomic_load(&bell->rings);
-        atomic_fetch_add(&bell->sleepers, 1);
+        unsigned rings = atomic_load(&which->rings);
+        atomic_fetch_add(&which->sleepers, 1);
         if (!ready(pool))
-            syscall(SYS_futex, &bell->rings, FUTEX_WAIT_PRIVATE, rings, NULL, NULL, 0);
-        atomic_fetch_sub(&bell->sleepers, 1);
+            syscall(SYS_futex, &which->rings, FUTEX_WAIT_PRIVATE, rings, NULL, NULL, 0);
+        atomic_fetch_sub(&which->sleepers, 1);
     }
 }
 
