@@ -9,7 +9,6 @@
     KD_INLINE void name##_body(const type *args);                                               \
     __attribute__((nvptx_kernel, visibility("protected"))) void name(const type by_value) {     \
         __asm__ volatile("// kd_bounds " KD_STRING(name) " %0 %1" ::"n"(threads), "n"(groups)); \
-        __builtin_assume(kd_thread() < (threads));                                              \
         name##_body(&by_value);                                                                 \
     }                                                                                           \
     KD_INLINE void name##_body(const type *args)
