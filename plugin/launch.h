@@ -18,7 +18,8 @@ struct kd_job {
 typedef struct kd_grid {
     uint32_t x, y, z; /* in workgroups; x * threads stays below 2^32, and y and z below 65536 */
     uint32_t threads;
-    uint32_t cluster; /* workgroups along x that form a cluster; sm_90 only */
+    uint32_t shared_bytes; /* dynamic, and at most the entry's; 0 for all of that */
+    uint32_t cluster;      /* workgroups along x that form a cluster; sm_90 only */
     /* sm_90 only, ignored elsewhere: may start before the previous kernel ends. The kernel must then wait for
      * that one itself before it touches memory. */
     bool starts_early;

@@ -79,8 +79,9 @@ struct kd_op {
     const kd_key *keys;
     int key_count;
     /* Each target finds in these exactly one kernel named "generic", which accepts everything and needs no
-     * workspace. Ends in NULL. */
+     * workspace. */
     const kd_kernel_list *const *lists;
+    int list_count;
     /* Optional: refuses a problem that no call could have, with the error message set. */
     kd_status (*check)(const kd_problem *problem);
 };

@@ -20,4 +20,10 @@ static inline kd_status kd_sized_read(void *ours, size_t our_size, const void *t
 /* Copies our result into the host's struct, as far as that goes. */
 kd_status kd_sized_write(void *theirs, const void *ours, size_t our_size, const char *name);
 
+/* A reserved field may gain a meaning, so it is treated as the end of a longer struct is. */
+static inline kd_status kd_check_reserved(int32_t reserved) {
+    return reserved ? kd_fail(KD_UNSUPPORTED, "reserved is %d; this plugin needs it to be 0", reserved)
+                    : KD_OK;
+}
+
 #endif

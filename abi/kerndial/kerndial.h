@@ -127,7 +127,9 @@ typedef struct kd_op_info {
 typedef struct kd_key_info {
     uint64_t size;
     const char *name;
-    const char *const *values; /* the valid words, ending in NULL; NULL for a number */
+    /* The valid words, ending in NULL; NULL for a number. The array lives until the thread's next key_info.
+     */
+    const char *const *values;
     int32_t required;
     int32_t reserved;
 } kd_key_info;

@@ -25,8 +25,8 @@ struct kd_driver {
 
     /* GPUs only. Modules stay loaded until the device is closed. */
     kd_status (*load)(kd_device *device, const kd_entry *entry, void **function);
-    kd_status (*launch)(kd_device *device, void *function, const kd_entry *entry, const kd_grid *grid,
-                        const void *args, kd_stream stream);
+    kd_status (*launch)(kd_device *device, void *function, const kd_grid *grid, const void *args,
+                        kd_stream stream);
     kd_status (*tile_map)(kd_device *device, const kd_tile_source *source, void *map);
 
     /* The rest are the table's functions of the same names, with their arguments already checked. */

@@ -3,6 +3,7 @@
 #define KD_OPS_KEYS_H
 
 #include "common/space.h"
+#include "error.h"
 #include "op.h"
 
 /* Row ops have the sizes of their kd_space. Elementwise ops and quantize have the tensor's own: its last
@@ -12,12 +13,11 @@ enum { KD_KEY_ROWS = KD_COMMON_KEYS, KD_KEY_COLS, KD_KEY_INNER, KD_ROW_KEYS };
 /* The words of a key that gives an optional tensor's type. */
 enum kd_optional_type { KD_TYPE_NONE, KD_TYPE_F32, KD_TYPE_F16, KD_TYPE_BF16 };
 
-/* softmax_backward has the first of these only; its dtype is y's, and that of dy is KD_KEY_DY. */
+/* In both backward ops the second key is dy, whose value is its dtype. */
 enum { KD_KEY_ALGO = KD_ROW_KEYS, KD_KEY_MASK, KD_KEY_MASKED_ROWS, KD_KEY_DY = KD_KEY_MASK };
 
 enum { KD_KEY_OP = KD_ROW_KEYS, KD_KEY_NAN, KD_KEY_INDICES };
 
-/* In gelu_backward the second is named dy. */
 enum { KD_KEY_FORM = KD_ROW_KEYS, KD_KEY_GATE };
 
 enum { KD_KEY_PER = KD_ROW_KEYS, KD_KEY_GIVEN, KD_KEY_ZERO };
@@ -53,5 +53,13 @@ extern const char *const kd_dtype_words[], *const kd_layout_words[], *const kd_o
     KD_COMMON_KEY_ROWS(KD_FLOAT_TYPES, KD_F32, outs, out),  \
         [KD_KEY_ROWS] = {"rows", NULL, 0, KD_KEY_REQUIRED}, \
         [KD_KEY_COLS] = {"cols", NULL, 0, KD_KEY_REQUIRED}, [KD_KEY_INNER] = {"inner", NULL, 0, 1}
+
+/* Defines an op over kd_<name>_gpu_kernels, kd_<name>_cpu_kernels and any further lists. */
+#define KD_DEFINE_OP(name, keys, check, ...)                                                                 \
+    extern __attribute__((weak)) const kd_kernel_list kd_##name##_gpu_kernels, kd_##name##_cpu_kernels;      \
+    static const kd_kernel_list *const name##_lists[] = {&kd_##name##_gpu_kernels, &kd_##name##_cpu_kernels, \
+                                                         ##__VA_ARGS__};                                     \
+    const kd_op kd_op_##name = {#name,        KD_OP_ID_##name,        keys, KD_COUNT(keys),                  \
+                                name##_lists, KD_COUNT(name##_lists), check}
 
 #endif

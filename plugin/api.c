@@ -1,0 +1,301 @@
+/* The table: checks what a host passes, and hands it on. */
+#include "context.h"
+#include "devices.h"
+#include "sized.h"
+
+#include <inttypes.h>
+
+#define REQUIRE(pointer) KD_TRY((pointer) ? KD_OK : kd_fail(KD_INVALID_ARGUMENT, #pointer " is NULL"))
+
+/* ---- Ops ---- */
+
+static kd_status read_call(const kd_context *context, const kd_call *theirs, kd_call *call) {
+    REQUIRE(context);
+    if (!theirs) {
+        *call = (kd_call){.size = sizeof *call};
+        return KD_OK;
+    }
+    KD_TRY(kd_sized_read(call, sizeof *call, theirs, "call"));
+    if (call->flags & ~(uint64_t)KD_CALL_DRY_RUN)
+        return kd_fail(KD_UNSUPPORTED, "call.flags has unknown bits: 0x%" PRIx64, call->flags);
+    if (call->workspace_bytes && !call->workspace)
+        return kd_fail(KD_INVALID_ARGUMENT, "call.workspace is NULL, but workspace_bytes is not 0");
+    return KD_OK;
+}
+
+#define KD_OP(name)                                                                              \
+    kd_status kd_##name(kd_context *context, const kd_##name##_args *args, const kd_call *call); \
+    static kd_status call_##name(kd_context *context, const kd_##name##_args *their_args,        \
+                                 const kd_call *their_call) {                                    \
+        kd_##name##_args args;                                                                   \
+        kd_call call;                                                                            \
+        kd_status status = read_call(context, their_call, &call);                                \
+        if (status == KD_OK)                                                                     \
+            status = kd_sized_read(&args, sizeof args, their_args, "args");                      \
+        if (status == KD_OK)                                                                     \
+            status = kd_##name(context, &args, &call);                                           \
+        return status == KD_OK ? KD_OK : kd_fail(status, #name ": %s", kd_last_error());         \
+    }
+#include "ops/ops.def"
+#undef KD_OP
+
+/* ---- Devices, configs and traces ---- */
+
+static kd_status check_index(int32_t index, int count) {
+    if (index < 0)
+        return kd_fail(KD_INVALID_ARGUMENT, "index is %d; it must not be negative", index);
+    return index < count ? KD_OK : kd_fail(KD_END, "index %d is past the end of the list", index);
+}
+
+static kd_status device_info(int32_t index, kd_device_info *info) {
+    KD_TRY(check_index(index, INT32_MAX));
+    kd_device_info ours = {.size = sizeof ours};
+    KD_TRY(kd_device_describe(index, &ours));
+    return kd_sized_write(info, &ours, sizeof ours, "info");
+}
+
+static kd_status context_device(kd_context *context, kd_device_info *info) {
+    REQUIRE(context);
+    return kd_sized_write(info, &context->device->info, sizeof *info, "info");
+}
+
+static kd_status config_reload(kd_context *context, const char *path) {
+    REQUIRE(context);
+    return kd_selector_reload(context->selector, path);
+}
+
+static uint64_t config_generation(kd_context *context) {
+    return context ? kd_selector_generation(context->selector) : 0;
+}
+
+static kd_status config_info(kd_context *context, kd_config_info *info) {
+    REQUIRE(context);
+    kd_config_info ours = {.size = sizeof ours};
+    kd_selector_config_info(context->selector, &ours);
+    return kd_sized_write(info, &ours, sizeof ours, "info");
+}
+
+static kd_status config_check(const char *path, kd_log_fn *log, void *user) {
+    REQUIRE(path);
+    return kd_config_check(path, log, user);
+}
+
+static kd_status trace_start(kd_context *context, const char *path) {
+    KD_TRY(kd_context_require_device(context));
+    REQUIRE(path);
+    return kd_selector_trace_start(context->selector, path);
+}
+
+static kd_status trace_stop(kd_context *context) {
+    REQUIRE(context);
+    return kd_selector_trace_stop(context->selector);
+}
+
+/* ---- Looking inside ---- */
+
+static kd_status find_op(const char *op, const kd_op **found) {
+    REQUIRE(op);
+    *found = kd_op_find(op);
+    if (*found)
+        return KD_OK;
+    kd_set_error("unknown op '%.200s'; there are:", op);
+    for (int id = 0; id < KD_OP_COUNT; id++)
+        kd_set_error("%s %s", kd_last_error(), kd_ops[id]->name);
+    return KD_UNKNOWN_NAME;
+}
+
+static kd_status arch_name(int32_t index, const char **name) {
+    REQUIRE(name);
+    KD_TRY(check_index(index, kd_target_count));
+    *name = kd_targets[index].name;
+    return KD_OK;
+}
+
+static kd_status op_info(int32_t index, kd_op_info *info) {
+    KD_TRY(check_index(index, KD_OP_COUNT));
+    kd_op_info ours = {.name = kd_ops[index]->name, .key_count = kd_ops[index]->key_count};
+    return kd_sized_write(info, &ours, sizeof ours, "info");
+}
+
+static kd_status key_info(const char *op_name, int32_t index, kd_key_info *info) {
+    const kd_op *op;
+    KD_TRY(find_op(op_name, &op));
+    KD_TRY(check_index(index, op->key_count));
+    const kd_key *key = &op->keys[(index + KD_COMMON_KEYS) % op->key_count]; /* in the notation's order */
+    kd_key_info ours = {.name = key->name, .required = key->fallback == KD_KEY_REQUIRED};
+    if (key->words) {
+        static _Thread_local const char *allowed[33];
+        int count = 0;
+        for (int word = 0; key->words[word]; word++)
+            if (kd_key_allows(key, word))
+                allowed[count++] = key->words[word];
+        allowed[count] = NULL;
+        ours.values = allowed;
+    }
+    return kd_sized_write(info, &ours, sizeof ours, "info");
+}
+
+static kd_status kernel_info(kd_context *context, const char *op_name, int32_t index, kd_kernel_info *info) {
+    REQUIRE(context);
+    const kd_op *op;
+    KD_TRY(find_op(op_name, &op));
+    KD_TRY(check_index(index, INT32_MAX));
+    const kd_kernel *kernel = kd_op_kernel(op, context->device->target, index);
+    if (!kernel)
+        return check_index(index, 0);
+    kd_kernel_info ours = {.name = kernel->name,
+                           .summary = kernel->summary,
+                           .constraints = kernel->constraints ? kernel->constraints : "any call",
+                           .params = kernel->params,
+                           .param_count = kernel->param_count,
+                           .available = !(kernel->needs & ~context->device->features)};
+    return kd_sized_write(info, &ours, sizeof ours, "info");
+}
+
+static kd_status explain(kd_context *context, const kd_explain_args *their_args) {
+    REQUIRE(context);
+    kd_explain_args args;
+    KD_TRY(kd_sized_read(&args, sizeof args, their_args, "args"));
+    REQUIRE(args.problem);
+    return kd_selector_explain(context->selector, &args, context->device->info.workspace_bytes);
+}
+
+/* ---- Memory, streams, events and graphs ---- */
+
+#define ON_DEVICE(function, ...)                                           \
+    (kd_context_require_device(context) == KD_OK                           \
+         ? context->device->driver->function(context->device, __VA_ARGS__) \
+         : kd_context_require_device(context))
+
+static kd_status allocate(kd_context *context, uint64_t bytes, void **memory) {
+    REQUIRE(memory);
+    return ON_DEVICE(allocate, bytes ? bytes : 1, memory);
+}
+
+static kd_status release(kd_context *context, void *memory) {
+    return memory ? ON_DEVICE(release, memory) : KD_OK;
+}
+
+static kd_status memory_free(kd_context *context, uint64_t *bytes) {
+    REQUIRE(bytes);
+    return ON_DEVICE(memory_free, bytes);
+}
+
+static kd_status copy(kd_context *context, void *to, const void *from, uint64_t bytes, kd_stream stream) {
+    if (!bytes)
+        return KD_OK;
+    REQUIRE(to);
+    REQUIRE(from);
+    return ON_DEVICE(copy, to, from, bytes, stream);
+}
+
+static kd_status fill(kd_context *context, void *to, uint8_t byte, uint64_t bytes, kd_stream stream) {
+    if (!bytes)
+        return KD_OK;
+    REQUIRE(to);
+    return ON_DEVICE(fill, to, byte, bytes, stream);
+}
+
+static kd_status stream_create(kd_context *context, kd_stream *stream) {
+    REQUIRE(stream);
+    return ON_DEVICE(stream_create, stream);
+}
+
+static kd_status stream_destroy(kd_context *context, kd_stream stream) {
+    return stream ? ON_DEVICE(stream_destroy, stream) : KD_OK;
+}
+
+static kd_status stream_synchronize(kd_context *context, kd_stream stream) {
+    return ON_DEVICE(stream_synchronize, stream);
+}
+
+static kd_status stream_wait(kd_context *context, kd_stream stream, kd_event *event) {
+    REQUIRE(event);
+    return ON_DEVICE(stream_wait, stream, event);
+}
+
+static kd_status event_create(kd_context *context, kd_event **event) {
+    REQUIRE(event);
+    return ON_DEVICE(event_create, event);
+}
+
+static kd_status event_destroy(kd_context *context, kd_event *event) {
+    return event ? ON_DEVICE(event_destroy, event) : KD_OK;
+}
+
+static kd_status event_record(kd_context *context, kd_event *event, kd_stream stream) {
+    REQUIRE(event);
+    return ON_DEVICE(event_record, event, stream);
+}
+
+static kd_status event_elapsed(kd_context *context, kd_event *start, kd_event *end, double *seconds) {
+    REQUIRE(start);
+    REQUIRE(end);
+    REQUIRE(seconds);
+    return ON_DEVICE(event_elapsed, start, end, seconds);
+}
+
+static kd_status capture_begin(kd_context *context, kd_stream stream) {
+    REQUIRE(stream);
+    return ON_DEVICE(capture_begin, stream);
+}
+
+static kd_status capture_end(kd_context *context, kd_stream stream, kd_graph **graph) {
+    REQUIRE(stream);
+    REQUIRE(graph);
+    return ON_DEVICE(capture_end, stream, graph);
+}
+
+static kd_status graph_launch(kd_context *context, kd_graph *graph, kd_stream stream) {
+    REQUIRE(graph);
+    return ON_DEVICE(graph_launch, graph, stream);
+}
+
+static kd_status graph_destroy(kd_context *context, kd_graph *graph) {
+    return graph ? ON_DEVICE(graph_destroy, graph) : KD_OK;
+}
+
+static const kd_api api = {
+    .size = sizeof api,
+    .version = KD_VERSION,
+    .last_error = kd_last_error,
+    .device_info = device_info,
+    .context_create = kd_context_create,
+    .context_destroy = kd_context_destroy,
+    .context_device = context_device,
+    .config_reload = config_reload,
+    .config_generation = config_generation,
+    .config_info = config_info,
+    .config_check = config_check,
+    .trace_start = trace_start,
+    .trace_stop = trace_stop,
+    .arch_name = arch_name,
+    .op_info = op_info,
+    .key_info = key_info,
+    .kernel_info = kernel_info,
+    .explain = explain,
+    .allocate = allocate,
+    .release = release,
+    .memory_free = memory_free,
+    .copy = copy,
+    .fill = fill,
+    .stream_create = stream_create,
+    .stream_destroy = stream_destroy,
+    .stream_synchronize = stream_synchronize,
+    .stream_wait = stream_wait,
+    .event_create = event_create,
+    .event_destroy = event_destroy,
+    .event_record = event_record,
+    .event_elapsed = event_elapsed,
+    .capture_begin = capture_begin,
+    .capture_end = capture_end,
+    .graph_launch = graph_launch,
+    .graph_destroy = graph_destroy,
+#define KD_OP(name) .name = call_##name,
+#include "ops/ops.def"
+#undef KD_OP
+};
+
+__attribute__((visibility("default"))) const kd_api *kd_get_api(uint32_t version) {
+    return version >= 1 && version <= KD_ABI_VERSION ? &api : NULL;
+}

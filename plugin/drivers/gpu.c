@@ -1,0 +1,199 @@
+/* The driver's operations on an open HIP or CUDA device. */
+#include "drivers/gpu.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The two runtimes agree on these numbers. */
+enum { STREAM_NON_BLOCKING = 1, CAPTURE_THREAD_LOCAL = 1, ERROR_OUT_OF_MEMORY = 2 };
+
+/* The errors after which a runtime refuses all further work: uncorrectable memory and faults in a kernel. */
+static bool is_fatal(int error) {
+    return error == 214 || error == 700 || error == 702 || error == 710 || (error >= 714 && error <= 719);
+}
+
+kd_status kd_gpu_check(const kd_gpu *gpu, const char *function, int error) {
+    if (!error)
+        return KD_OK;
+    kd_set_error("%s gave error %d, %s%s", function, error, gpu->vendor->error_text(gpu, error),
+                 is_fatal(error) ? "; the device is lost" : "");
+    if (gpu->vendor->clear_error)
+        gpu->vendor->clear_error(gpu);
+    return is_fatal(error)                ? KD_DEVICE_LOST
+           : error == ERROR_OUT_OF_MEMORY ? KD_OUT_OF_MEMORY
+                                          : KD_DEVICE_ERROR;
+}
+
+/* Returns the value of `work`, which sees `gpu`, with the device current for that time only. */
+#define RETURN_ON_DEVICE(work)                              \
+    do {                                                    \
+        kd_gpu *gpu = (kd_gpu *)device;                     \
+        intptr_t previous;                                  \
+        KD_TRY(gpu->vendor->enter(gpu, &previous));         \
+        kd_status status = (work);                          \
+        kd_status left = gpu->vendor->leave(gpu, previous); \
+        return left != KD_OK ? left : status;               \
+    } while (0)
+
+#define RETURN_CALL(function, ...) RETURN_ON_DEVICE(KD_GPU_CALL(gpu, gpu->function, __VA_ARGS__))
+
+static kd_status unload_modules(kd_gpu *gpu) {
+    while (gpu->module_count) /* a failure must not keep the others loaded */
+        KD_GPU_CALL(gpu, gpu->module_unload, gpu->modules[--gpu->module_count].handle);
+    return KD_OK;
+}
+
+static kd_status unload(kd_device *device) {
+    RETURN_ON_DEVICE(unload_modules(gpu));
+}
+
+void kd_gpu_close(kd_device *device) {
+    kd_gpu *gpu = (kd_gpu *)device;
+    if (gpu->module_count)
+        unload(device);
+    if (gpu->vendor->detach)
+        gpu->vendor->detach(gpu);
+    if (gpu->library)
+        dlclose(gpu->library);
+    free(gpu);
+}
+
+static kd_status load_module(kd_gpu *gpu, const char *name, void **handle) {
+    for (int i = 0; i < gpu->module_count; i++) {
+        *handle = gpu->modules[i].handle;
+        if (!strcmp(gpu->modules[i].name, name))
+            return KD_OK;
+    }
+    if (gpu->module_count == KD_GPU_MODULES)
+        return kd_fail(KD_UNSUPPORTED, "the plugin has more than %d modules", KD_GPU_MODULES);
+
+    kd_status status = kd_fail(KD_UNSUPPORTED, "this build has no kernels for %s; see KD_GPU_TARGETS",
+                               gpu->device.target->name);
+    for (const char *const *suffix = gpu->vendor->module_suffixes; *suffix && status != KD_OK; suffix++) {
+        char file[96];
+        snprintf(file, sizeof file, "%s%s", name, *suffix);
+        const kd_embedded *image = kd_embedded_find(gpu->device.target, file);
+        if (image)
+            status = KD_GPU_CALL(gpu, gpu->module_load, handle, image->begin);
+    }
+    KD_TRY(status);
+    gpu->modules[gpu->module_count].name = name;
+    gpu->modules[gpu->module_count++].handle = *handle;
+    return KD_OK;
+}
+
+static kd_status load_entry(kd_gpu *gpu, const kd_entry *entry, void **function) {
+    void *module = NULL;
+    kd_status status = load_module(gpu, entry->module, &module);
+    if (status == KD_OK)
+        status = KD_GPU_CALL(gpu, gpu->module_function, function, module, entry->symbol);
+    if (status == KD_OK && gpu->vendor->prepare)
+        status = gpu->vendor->prepare(gpu, *function, entry);
+    return status == KD_OK ? KD_OK
+                           : kd_fail(status, "%s: cannot load %s from %s: %s", gpu->device.info.id,
+                                     entry->symbol, entry->module, kd_last_error());
+}
+
+kd_status kd_gpu_load(kd_device *device, const kd_entry *entry, void **function) {
+    RETURN_ON_DEVICE(load_entry(gpu, entry, function));
+}
+
+kd_status kd_gpu_launch(kd_device *device, void *function, const kd_grid *grid, const void *args,
+                        kd_stream stream) {
+    RETURN_ON_DEVICE(gpu->vendor->launch(gpu, function, grid, args, stream));
+}
+
+kd_status kd_gpu_allocate(kd_device *device, uint64_t bytes, void **memory) {
+    RETURN_CALL(allocate, memory, bytes);
+}
+
+kd_status kd_gpu_release(kd_device *device, void *memory) {
+    RETURN_CALL(release, memory);
+}
+
+kd_status kd_gpu_memory_free(kd_device *device, uint64_t *bytes) {
+    size_t total;
+    RETURN_CALL(memory_info, bytes, &total);
+}
+
+kd_status kd_gpu_copy(kd_device *device, void *to, const void *from, uint64_t bytes, kd_stream stream) {
+    RETURN_ON_DEVICE(gpu->vendor->copy(gpu, to, from, bytes, stream));
+}
+
+kd_status kd_gpu_fill(kd_device *device, void *to, uint8_t byte, uint64_t bytes, kd_stream stream) {
+    RETURN_ON_DEVICE(gpu->vendor->fill(gpu, to, byte, bytes, stream));
+}
+
+kd_status kd_gpu_stream_create(kd_device *device, kd_stream *stream) {
+    RETURN_CALL(stream_create, stream, STREAM_NON_BLOCKING);
+}
+
+kd_status kd_gpu_stream_destroy(kd_device *device, kd_stream stream) {
+    RETURN_CALL(stream_destroy, stream);
+}
+
+kd_status kd_gpu_stream_synchronize(kd_device *device, kd_stream stream) {
+    RETURN_CALL(stream_synchronize, stream);
+}
+
+kd_status kd_gpu_stream_wait(kd_device *device, kd_stream stream, kd_event *event) {
+    RETURN_CALL(stream_wait, stream, event, 0);
+}
+
+kd_status kd_gpu_event_create(kd_device *device, kd_event **event) {
+    RETURN_ON_DEVICE(gpu->vendor->event_create(gpu, (void **)event));
+}
+
+kd_status kd_gpu_event_destroy(kd_device *device, kd_event *event) {
+    RETURN_CALL(event_destroy, event);
+}
+
+kd_status kd_gpu_event_record(kd_device *device, kd_event *event, kd_stream stream) {
+    RETURN_CALL(event_record, event, stream);
+}
+
+static kd_status elapsed(kd_gpu *gpu, kd_event *start, kd_event *end, double *seconds) {
+    float milliseconds;
+    KD_TRY(KD_GPU_CALL(gpu, gpu->event_synchronize, end));
+    KD_TRY(KD_GPU_CALL(gpu, gpu->event_elapsed, &milliseconds, start, end));
+    *seconds = milliseconds / 1e3;
+    return KD_OK;
+}
+
+kd_status kd_gpu_event_elapsed(kd_device *device, kd_event *start, kd_event *end, double *seconds) {
+    if (device->info.simulated)
+        return kd_fail(KD_UNSUPPORTED, "%s is simulated, so nothing on it can be timed", device->info.id);
+    RETURN_ON_DEVICE(elapsed(gpu, start, end, seconds));
+}
+
+kd_status kd_gpu_capture_begin(kd_device *device, kd_stream stream) {
+    RETURN_CALL(capture_begin, stream, CAPTURE_THREAD_LOCAL);
+}
+
+static kd_status finish_capture(kd_gpu *gpu, kd_stream stream, kd_graph **result) {
+    void *recording = NULL, *graph = NULL;
+    KD_TRY(KD_GPU_CALL(gpu, gpu->capture_end, stream, &recording));
+    kd_status status = gpu->vendor->instantiate(gpu, recording, &graph);
+    kd_status freed = KD_GPU_CALL(gpu, gpu->recording_destroy, recording);
+    if (status == KD_OK && freed != KD_OK) {
+        KD_GPU_CALL(gpu, gpu->graph_destroy, graph);
+        return freed;
+    }
+    if (status == KD_OK)
+        *result = graph;
+    return status;
+}
+
+kd_status kd_gpu_capture_end(kd_device *device, kd_stream stream, kd_graph **graph) {
+    RETURN_ON_DEVICE(finish_capture(gpu, stream, graph));
+}
+
+kd_status kd_gpu_graph_launch(kd_device *device, kd_graph *graph, kd_stream stream) {
+    RETURN_CALL(graph_launch, graph, stream);
+}
+
+kd_status kd_gpu_graph_destroy(kd_device *device, kd_graph *graph) {
+    RETURN_CALL(graph_destroy, graph);
+}

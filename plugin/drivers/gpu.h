@@ -1,0 +1,141 @@
+/* What the HIP and CUDA drivers share. Their runtimes have the same shape, so one driver serves both, and a
+ * kd_gpu_vendor holds the differences. */
+#ifndef KD_DRIVERS_GPU_H
+#define KD_DRIVERS_GPU_H
+
+#include "drivers/driver.h"
+#include "error.h"
+
+/* X(field, HIP's name, CUDA's name, parameters): the calls with one signature in both. Each returns 0 or an
+ * error. */
+#define KD_GPU_CALLS(X)                                                                                      \
+    X(init, hipInit, cuInit, (unsigned flags))                                                               \
+    X(device_count, hipGetDeviceCount, cuDeviceGetCount, (int *count))                                       \
+    X(module_load, hipModuleLoadData, cuModuleLoadData, (void **module, const void *image))                  \
+    X(module_unload, hipModuleUnload, cuModuleUnload, (void *module))                                        \
+    X(module_function, hipModuleGetFunction, cuModuleGetFunction,                                            \
+      (void **function, void *module, const char *name))                                                     \
+    X(allocate, hipMalloc, cuMemAlloc_v2, (void **memory, size_t bytes))                                     \
+    X(release, hipFree, cuMemFree_v2, (void *memory))                                                        \
+    X(memory_info, hipMemGetInfo, cuMemGetInfo_v2, (size_t *free, size_t *total))                            \
+    X(stream_create, hipStreamCreateWithFlags, cuStreamCreate, (void **stream, unsigned flags))              \
+    X(stream_destroy, hipStreamDestroy, cuStreamDestroy_v2, (void *stream))                                  \
+    X(stream_synchronize, hipStreamSynchronize, cuStreamSynchronize, (void *stream))                         \
+    X(stream_wait, hipStreamWaitEvent, cuStreamWaitEvent, (void *stream, void *event, unsigned flags))       \
+    X(event_destroy, hipEventDestroy, cuEventDestroy_v2, (void *event))                                      \
+    X(event_record, hipEventRecord, cuEventRecord, (void *event, void *stream))                              \
+    X(event_synchronize, hipEventSynchronize, cuEventSynchronize, (void *event))                             \
+    X(event_elapsed, hipEventElapsedTime, cuEventElapsedTime, (float *milliseconds, void *start, void *end)) \
+    X(capture_begin, hipStreamBeginCapture, cuStreamBeginCapture_v2, (void *stream, int mode))               \
+    X(capture_end, hipStreamEndCapture, cuStreamEndCapture, (void *stream, void **recording))                \
+    X(recording_destroy, hipGraphDestroy, cuGraphDestroy, (void *recording))                                 \
+    X(graph_launch, hipGraphLaunch, cuGraphLaunch, (void *graph, void *stream))                              \
+    X(graph_destroy, hipGraphExecDestroy, cuGraphExecDestroy, (void *graph))
+
+/* A function of the runtime, with the name that error messages give it. */
+#define KD_GPU_FUNCTION(result, field, parameters)                         \
+    struct {                                                               \
+        result(*call) parameters; /* NOLINT(bugprone-macro-parentheses) */ \
+        const char *name;                                                  \
+    } field
+
+typedef struct kd_gpu kd_gpu;
+
+typedef struct kd_gpu_vendor {
+    const char *name;
+    const char *module_suffixes[3]; /* best first, ending in NULL */
+    const char *(*error_text)(const kd_gpu *gpu, int error);
+    void (*clear_error)(const kd_gpu *gpu); /* optional */
+    /* Make the device current, and afterwards whatever was current before. */
+    kd_status (*enter)(const kd_gpu *gpu, intptr_t *previous);
+    kd_status (*leave)(const kd_gpu *gpu, intptr_t previous);
+    void (*detach)(kd_gpu *gpu); /* optional: undoes what opening did, but for the memory */
+
+    /* These run with the device current. */
+    kd_status (*prepare)(const kd_gpu *gpu, void *function, const kd_entry *entry); /* optional */
+    kd_status (*launch)(const kd_gpu *gpu, void *function, const kd_grid *grid, const void *args,
+                        kd_stream stream);
+    kd_status (*copy)(const kd_gpu *gpu, void *to, const void *from, uint64_t bytes, kd_stream stream);
+    kd_status (*fill)(const kd_gpu *gpu, void *to, uint8_t byte, uint64_t bytes, kd_stream stream);
+    kd_status (*event_create)(const kd_gpu *gpu, void **event);
+    kd_status (*instantiate)(const kd_gpu *gpu, void *recording, void **graph);
+} kd_gpu_vendor;
+
+enum { KD_GPU_MODULES = 64 };
+
+/* Each vendor's device struct opens with this one. */
+struct kd_gpu {
+    kd_device device;
+    const kd_gpu_vendor *vendor;
+    void *library;
+#define X(field, hip, cuda, parameters) KD_GPU_FUNCTION(int, field, parameters);
+    KD_GPU_CALLS(X)
+#undef X
+    struct {
+        const char *name;
+        void *handle;
+    } modules[KD_GPU_MODULES];
+    int module_count;
+};
+
+/* Turns a runtime's result into a status, and leaves no error pending in the runtime. */
+kd_status kd_gpu_check(const kd_gpu *gpu, const char *function, int error);
+#define KD_GPU_CALL(gpu, function, ...) kd_gpu_check(gpu, (function).name, (function).call(__VA_ARGS__))
+
+/* ---- Opening a runtime: runtime.c ---- */
+
+typedef struct kd_gpu_symbol {
+    const char *name;
+    size_t offset; /* of its KD_GPU_FUNCTION in the vendor's device struct */
+} kd_gpu_symbol;
+
+/* Opens the first of `paths` that the process has loaded already, or else the first that loads, and binds
+ * `symbols`. Both lists end in NULL. */
+kd_status kd_gpu_open_runtime(kd_gpu *gpu, const char *const *paths, const kd_gpu_symbol *symbols);
+
+/* Starts the runtime and counts its devices, of which there is at least one. */
+kd_status kd_gpu_count(kd_gpu *gpu, int *count);
+
+/* Starts the runtime, and sets info.ordinal to the number in `which`. */
+kd_status kd_gpu_choose(kd_gpu *gpu, const char *which);
+
+/* Completes the device for an architecture, which is KD_UNSUPPORTED if there are no kernels for it. */
+kd_status kd_gpu_set_target(kd_gpu *gpu, enum kd_device_kind kind, const char *arch);
+
+/* Finds the device `which` and fills in a zeroed struct for it. If `attach`, the device is about to be used.
+ */
+typedef kd_status kd_gpu_find_fn(kd_gpu *gpu, const char *which, bool attach);
+
+kd_status kd_gpu_open(const kd_driver *driver, size_t bytes, kd_gpu_find_fn *find, const char *which,
+                      kd_device **device);
+kd_status kd_gpu_describe(size_t bytes, kd_gpu_find_fn *find, const char *which, kd_device_info *info);
+
+/* ---- Using a device: gpu.c ---- */
+
+#define KD_GPU_OPERATIONS(X)                                                                           \
+    X(close)                                                                                           \
+    X(load)                                                                                            \
+    X(launch) X(allocate) X(release) X(memory_free) X(copy) X(fill) X(stream_create) X(stream_destroy) \
+        X(stream_synchronize) X(stream_wait) X(event_create) X(event_destroy) X(event_record)          \
+            X(event_elapsed) X(capture_begin) X(capture_end) X(graph_launch) X(graph_destroy)
+
+#define KD_GPU_DECLARE(name) __typeof__(*((kd_driver *)0)->name) kd_gpu_##name;
+KD_GPU_OPERATIONS(KD_GPU_DECLARE)
+
+#define KD_GPU_MEMBER(name) .name = kd_gpu_##name,
+
+/* Defines a kd_driver whose devices are of `type`, and are found by `find`. */
+#define KD_GPU_DRIVER(driver, type, find, tile_map_or_null)                              \
+    static kd_status driver##_describe(const char *which, kd_device_info *info) {        \
+        return kd_gpu_describe(sizeof(type), find, which, info);                         \
+    }                                                                                    \
+    static kd_status driver##_open(const char *which, int threads, kd_device **device) { \
+        (void)threads;                                                                   \
+        return kd_gpu_open(&(driver), sizeof(type), find, which, device);                \
+    }                                                                                    \
+    const kd_driver driver = {.describe = driver##_describe,                             \
+                              .open = driver##_open,                                     \
+                              .tile_map = (tile_map_or_null),                            \
+                              KD_GPU_OPERATIONS(KD_GPU_MEMBER)}
+
+#endif

@@ -1,0 +1,201 @@
+#include "ops/operand.h"
+
+#include "ops/overlap.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+/* Leaves room to add two extents, or to count one in bits, without overflow. */
+#define LARGEST_EXTENT (INT64_C(1) << 56)
+
+kd_shape_text kd_format_shape(const kd_tensor *tensor) {
+    kd_shape_text shape = {"["};
+    int length = 1;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        length += snprintf(shape.text + length, sizeof shape.text - length, "%s%" PRId64, axis ? ", " : "",
+                           tensor->shape[axis]);
+    shape.text[length] = ']';
+    return shape;
+}
+
+void kd_set_shape_error(const kd_operand *operand, const char *wanted, ...) {
+    char text[512];
+    va_list args;
+    va_start(args, wanted);
+    vsnprintf(text, sizeof text, wanted, args);
+    va_end(args);
+    kd_set_error("%s has shape %s, but %s", operand->name, kd_format_shape(operand->tensor).text, text);
+}
+
+static kd_status refuse_dtype(const kd_operand *operand) {
+    int32_t dtype = operand->tensor->dtype;
+    if (kd_dtype_bits(dtype))
+        kd_set_error("%s has dtype %s; it must be one of:", operand->name, kd_dtype_words[dtype]);
+    else
+        kd_set_error("%s has the unknown dtype %d; it must be one of:", operand->name, dtype);
+    for (int allowed = 0; kd_dtype_words[allowed]; allowed++)
+        if (operand->dtypes & KD_TYPE(allowed))
+            kd_set_error("%s %s", kd_last_error(), kd_dtype_words[allowed]);
+    return KD_INVALID_ARGUMENT;
+}
+
+static kd_status count_elements(kd_operand *operand) {
+    const kd_tensor *tensor = operand->tensor;
+    int64_t product = 1; /* of the lengths that are not 0, so that any subset of them can be multiplied */
+    bool empty = false;
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        int64_t length = tensor->shape[axis];
+        if (length < 0)
+            return kd_fail_shape(operand, "a length cannot be negative");
+        empty |= length == 0;
+        if (__builtin_mul_overflow(product, length ? length : 1, &product) || product > LARGEST_EXTENT)
+            return kd_fail_shape(operand, "that many elements overflow: the limit is 2^56");
+    }
+    operand->count = empty ? 0 : product;
+    return KD_OK;
+}
+
+static kd_status measure_extent(kd_operand *operand) {
+    const kd_tensor *tensor = operand->tensor;
+    int64_t last = 0;
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        int64_t stride = kd_stride_of(operand, axis), reach;
+        if (stride < 0)
+            return kd_fail(KD_INVALID_ARGUMENT, "%s has the negative stride %" PRId64 " on axis %d",
+                           operand->name, stride, axis);
+        if (__builtin_mul_overflow(stride, tensor->shape[axis] - 1, &reach) || reach >= LARGEST_EXTENT - last)
+            return kd_fail(KD_INVALID_ARGUMENT,
+                           "%s has stride %" PRId64 " on axis %d, so its offsets overflow", operand->name,
+                           stride, axis);
+        if (tensor->dtype == KD_I4 && axis < tensor->rank - 1 && stride % 2)
+            return kd_fail(KD_INVALID_ARGUMENT,
+                           "%s has the odd stride %" PRId64
+                           " on axis %d, but each row of i4 must start on a byte",
+                           operand->name, stride, axis);
+        last += reach;
+    }
+    operand->bytes = ((last + 1) * kd_dtype_bits(tensor->dtype) + 7) / 8;
+    return KD_OK;
+}
+
+static kd_status check_alone(kd_operand *operand) {
+    const kd_tensor *tensor = operand->tensor;
+    operand->count = operand->bytes = 0;
+    if (!tensor)
+        return operand->role & KD_OPTIONAL ? KD_OK
+                                           : kd_fail(KD_INVALID_ARGUMENT, "%s is NULL", operand->name);
+    int bits = kd_dtype_bits(tensor->dtype);
+    if (!bits || !(operand->dtypes & KD_TYPE(tensor->dtype)))
+        return refuse_dtype(operand);
+    if (tensor->rank < 0 || tensor->rank > KD_MAX_RANK)
+        return kd_fail(KD_INVALID_ARGUMENT, "%s has rank %d; it must be 0 to %d", operand->name, tensor->rank,
+                       KD_MAX_RANK);
+    KD_TRY(count_elements(operand));
+    if (!operand->count)
+        return KD_OK;
+    if (!tensor->data)
+        return kd_fail(KD_INVALID_ARGUMENT, "%s has elements, but its data pointer is NULL", operand->name);
+    if ((uintptr_t)tensor->data & ((bits + 7) / 8 - 1))
+        return kd_fail(KD_INVALID_ARGUMENT,
+                       "%s has a data pointer that is not aligned to its %d-byte elements", operand->name,
+                       bits / 8);
+    return measure_extent(operand);
+}
+
+static bool ranges_meet(const void *a, uint64_t a_bytes, const void *b, uint64_t b_bytes) {
+    return (uintptr_t)a <= (uintptr_t)b ? (uintptr_t)b - (uintptr_t)a < a_bytes
+                                        : (uintptr_t)a - (uintptr_t)b < b_bytes;
+}
+
+static bool same_view(const kd_operand *a, const kd_operand *b) {
+    const kd_tensor *s = a->tensor, *t = b->tensor;
+    if (s->data != t->data || kd_dtype_bits(s->dtype) != kd_dtype_bits(t->dtype) || a->count != b->count)
+        return false;
+    for (int i = s->rank - 1, j = t->rank - 1; i >= 0 && j >= 0; i--, j--)
+        if (s->shape[i] != t->shape[j] || kd_stride_of(a, i) != kd_stride_of(b, j))
+            return false;
+    return true;
+}
+
+static kd_status check_output(const kd_operand *output, const kd_operand *operands, int count) {
+    if (kd_overlaps_itself(output->tensor))
+        return kd_fail(KD_INVALID_ARGUMENT,
+                       "the output %s overlaps itself: its strides give two elements one address",
+                       output->name);
+    for (const kd_operand *other = operands; other < operands + count; other++) {
+        if (other == output || !other->count ||
+            !ranges_meet(output->tensor->data, output->bytes, other->tensor->data, other->bytes))
+            continue;
+        bool in_place = other->role & KD_IN_PLACE;
+        if (!(in_place && same_view(output, other)) && kd_overlap(output->tensor, other->tensor))
+            return kd_fail(KD_INVALID_ARGUMENT, "the output %s overlaps %s%s", output->name, other->name,
+                           in_place ? " without being the very same view" : "");
+    }
+    return KD_OK;
+}
+
+static kd_status check_workspace(const kd_operand *operand, const kd_call *call) {
+    if (!call->workspace_bytes ||
+        !ranges_meet(operand->tensor->data, operand->bytes, call->workspace, call->workspace_bytes))
+        return KD_OK;
+    int64_t bytes = call->workspace_bytes < LARGEST_EXTENT ? (int64_t)call->workspace_bytes : LARGEST_EXTENT;
+    kd_tensor workspace = kd_dense(call->workspace, KD_U8, 1, &bytes);
+    return kd_overlap(&workspace, operand->tensor)
+               ? kd_fail(KD_INVALID_ARGUMENT, "call.workspace overlaps %s", operand->name)
+               : KD_OK;
+}
+
+kd_status kd_operands_check(kd_operand *operands, int count, const kd_call *call) {
+    for (int i = 0; i < count; i++)
+        KD_TRY(check_alone(&operands[i]));
+    for (int i = 0; i < count; i++) {
+        if (!operands[i].count)
+            continue;
+        KD_TRY(check_workspace(&operands[i], call));
+        if (operands[i].role & KD_OUTPUT)
+            KD_TRY(check_output(&operands[i], operands, count));
+    }
+    return KD_OK;
+}
+
+kd_status kd_check_same_shape(const kd_operand *operand, const kd_operand *model) {
+    const kd_tensor *tensor = operand->tensor, *wanted = model->tensor;
+    if (!tensor)
+        return KD_OK;
+    bool same = tensor->rank == wanted->rank;
+    for (int axis = 0; same && axis < tensor->rank; axis++)
+        same = tensor->shape[axis] == wanted->shape[axis];
+    return same ? KD_OK
+                : kd_fail_shape(operand, "%s has shape %s", model->name, kd_format_shape(wanted).text);
+}
+
+kd_status kd_check_broadcasts(const kd_operand *operand, const kd_operand *model) {
+    const kd_tensor *tensor = operand->tensor, *wanted = model->tensor;
+    if (!tensor)
+        return KD_OK;
+    int missing = wanted->rank - tensor->rank;
+    bool fits = missing >= 0;
+    for (int axis = 0; fits && axis < tensor->rank; axis++)
+        fits = tensor->shape[axis] == 1 || tensor->shape[axis] == wanted->shape[missing + axis];
+    return fits ? KD_OK
+                : kd_fail_shape(operand, "that does not broadcast to the shape %s of %s",
+                                kd_format_shape(wanted).text, model->name);
+}
+
+kd_status kd_check_word(const kd_key *key, int32_t value) {
+    int count = 0;
+    for (; key->words[count]; count++)
+        if (count == value)
+            return KD_OK;
+    return kd_fail(KD_INVALID_ARGUMENT, "%s has the unknown value %d; it must be 0 (%s) to %d (%s)",
+                   key->name, value, key->words[0], count - 1, key->words[count - 1]);
+}
+
+kd_status kd_check_product(const char *name, int64_t a, int64_t b, int64_t c) {
+    int64_t product;
+    if (__builtin_mul_overflow(a + !a, b + !b, &product) ||
+        __builtin_mul_overflow(product, c + !c, &product) || product > LARGEST_EXTENT)
+        return kd_fail(KD_INVALID_ARGUMENT, "%s overflows: the limit is 2^56", name);
+    return KD_OK;
+}

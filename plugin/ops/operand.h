@@ -1,0 +1,69 @@
+/* Checks that every op makes on its tensors. Each message names the argument. */
+#ifndef KD_OPS_OPERAND_H
+#define KD_OPS_OPERAND_H
+
+#include "error.h"
+#include "ops/keys.h"
+
+#define KD_TYPE(dtype) (1u << (dtype))
+
+enum kd_role {
+    KD_INPUT = 0,
+    KD_OUTPUT = 1 << 0,
+    KD_OPTIONAL = 1 << 1,
+    KD_IN_PLACE = 1 << 2 /* an input that may be the very same view as an output */
+};
+
+typedef struct kd_operand {
+    const char *name;
+    const kd_tensor *tensor;
+    uint32_t dtypes; /* a KD_TYPE bit for each that is allowed */
+    uint32_t role;   /* enum kd_role */
+    /* Set by kd_operands_check: */
+    int64_t count;
+    int64_t bytes; /* from the first element to the end of the last */
+} kd_operand;
+
+/* Checks each tensor alone, then that no output overlaps itself, another tensor or the workspace. */
+kd_status kd_operands_check(kd_operand *operands, int count, const kd_call *call);
+
+/* These pass for an absent operand. */
+kd_status kd_check_same_shape(const kd_operand *operand, const kd_operand *model);
+kd_status kd_check_broadcasts(const kd_operand *operand, const kd_operand *model);
+
+/* Refuses `value` unless it indexes the key's words. */
+kd_status kd_check_word(const kd_key *key, int32_t value);
+
+/* Refuses three sizes that no tensor could have together. */
+kd_status kd_check_product(const char *name, int64_t a, int64_t b, int64_t c);
+
+/* Fails with "<name> has shape [2, 3], but <wanted>". */
+KD_PRINTF(2)
+__attribute__((cold)) void kd_set_shape_error(const kd_operand *operand, const char *wanted, ...);
+#define kd_fail_shape(operand, ...) (kd_set_shape_error(operand, __VA_ARGS__), (kd_status)KD_INVALID_ARGUMENT)
+
+typedef struct kd_shape_text {
+    char text[KD_MAX_RANK * 22 + 3];
+} kd_shape_text;
+
+kd_shape_text kd_format_shape(const kd_tensor *tensor);
+
+static inline kd_view kd_view_of(const kd_tensor *tensor) {
+    return tensor ? (kd_view){tensor->data, tensor->dtype, kd_dtype_bits(tensor->dtype) / 8} : (kd_view){0};
+}
+
+static inline kd_blend kd_blend_of(const float *alpha, float beta) {
+    return (kd_blend){alpha ? *alpha : 1, beta};
+}
+
+static inline enum kd_optional_type kd_optional_type_of(const kd_tensor *tensor) {
+    return tensor ? (enum kd_optional_type)(KD_TYPE_F32 + tensor->dtype) : KD_TYPE_NONE;
+}
+
+/* The stride that kernels get: 0 along an axis of length 1, which makes it broadcast, and in an empty tensor.
+ */
+static inline int64_t kd_stride_of(const kd_operand *operand, int axis) {
+    return operand->count && operand->tensor->shape[axis] > 1 ? operand->tensor->strides[axis] : 0;
+}
+
+#endif
