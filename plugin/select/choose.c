@@ -52,11 +52,18 @@ kd_status kd_select(kd_selector *selector, const kd_problem *problem, const kd_c
     if (forced)
         KD_TRY(force(call->kernel, call->params, problem, &resources, selection));
 
+    if (atomic_load_explicit(&selector->upkeep.lost_to_fork, memory_order_relaxed))
+        kd_upkeep_resume(selector);
+
     atomic_uint *reader = kd_reader_enter(&selector->readers);
     if (!forced)
         kd_winner(&atomic_load(&selector->config)->rules, problem, &resources, selection);
+    kd_status status = call->choice ? write_choice(call->choice, problem, selection) : KD_OK;
+    kd_trace *trace = atomic_load(&selector->trace);
+    if (trace && status == KD_OK && !(call->flags & KD_CALL_DRY_RUN))
+        kd_trace_count(trace, problem, selection);
     kd_reader_leave(reader);
-    return call->choice ? write_choice(call->choice, problem, selection) : KD_OK;
+    return status;
 }
 
 static void tell_why_lost(const kd_rule *rule, const kd_problem *problem, const kd_resources *resources,

@@ -58,8 +58,8 @@ static kd_status fill_defaults(kd_problem *problem, uint32_t given, int compute_
     }
     if (missing.length)
         return kd_fail(KD_INVALID_ARGUMENT, "%s needs a value for %s", op->name, missing.data);
-    if (problem->key[KD_KEY_COMPUTE_UNITS] < 1 || problem->key[KD_KEY_COMPUTE_UNITS] > UINT16_MAX)
-        return kd_fail(KD_INVALID_ARGUMENT, "compute_units must be from 1 to %d", UINT16_MAX);
+    if (problem->key[KD_KEY_COMPUTE_UNITS] < 1 || problem->key[KD_KEY_COMPUTE_UNITS] > KD_MOST_COMPUTE_UNITS)
+        return kd_fail(KD_INVALID_ARGUMENT, "compute_units must be from 1 to %d", KD_MOST_COMPUTE_UNITS);
     return KD_OK;
 }
 

@@ -5,6 +5,8 @@
 #include "op.h"
 #include "text.h"
 
+enum { KD_MOST_COMPUTE_UNITS = 65535 };
+
 /* Keys that are left out get their defaults. A # starts a comment, so a line of a trace is a problem. */
 kd_status kd_problem_read(const char *string, int compute_units, kd_problem *problem);
 

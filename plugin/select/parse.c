@@ -2,6 +2,7 @@
 
 #include "fields.h"
 #include "names.h"
+#include "reach.h"
 #include "when.h"
 
 #include <inttypes.h>
@@ -165,6 +166,9 @@ static void read_root(kd_parse *parse, const kd_node *root, kd_rules *rules, kd_
         return;
     parser in = {parse->named ? parse->named : parse->wanted, report, 0};
     read_ops(&in, keys[OPS] ? keys[OPS]->next : NULL, rules);
+    /* Nobody would hear the warnings without a log. */
+    if (!report->errors && !report->out_of_memory && report->logger.log)
+        kd_warn_of_dead_rules(rules, in.target, report);
 }
 
 void kd_parse_rules(kd_parse *parse, kd_word bytes, kd_rules *rules, kd_report *report) {

@@ -5,9 +5,8 @@
 enum { LINES = 1 << KD_READER_LINE_BITS };
 
 void kd_readers_wait(kd_readers *readers) {
-    /* Both phases, because a reader may have picked its counter before an earlier wait. */
-    for (int round = 0; round < 2; round++) {
-        unsigned closed = atomic_fetch_add(&readers->phase, 1) & 1;
+    for (unsigned closed = 0; closed < 2; closed++) {
+        atomic_store(&readers->phase, !closed);
         for (int line = 0; line < LINES; line++)
             while (atomic_load(&readers->lines[line].in_phase[closed]))
                 nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);

@@ -22,7 +22,7 @@ typedef struct kd_readers {
 /* Returns what kd_reader_leave takes. */
 static inline atomic_uint *kd_reader_enter(kd_readers *readers) {
     uint64_t line = (uint64_t)pthread_self() * UINT64_C(0x9e3779b97f4a7c15) >> (64 - KD_READER_LINE_BITS);
-    atomic_uint *count = &readers->lines[line].in_phase[atomic_load(&readers->phase) & 1];
+    atomic_uint *count = &readers->lines[line].in_phase[atomic_load(&readers->phase)];
     atomic_fetch_add(count, 1);
     return count;
 }
@@ -31,10 +31,10 @@ static inline void kd_reader_leave(atomic_uint *count) {
     atomic_fetch_sub_explicit(count, 1, memory_order_release);
 }
 
-/* Returns once every reader that had entered has left. One writer at a time. */
+/* Returns once every reader that had entered has left. */
 void kd_readers_wait(kd_readers *readers);
 
-/* Starts with no readers: when new, and in a forked child, where they will never leave. */
+/* For a forked child, in which the readers of other threads will never leave. */
 void kd_readers_reset(kd_readers *readers);
 
 #endif

@@ -1,25 +1,41 @@
-/* A selector's life, and the swapping of its config. */
+/* A selector's life, and the swapping of its config and its trace. */
+#include "process.h"
 #include "state.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
+static void free_selector(kd_selector *selector) {
+    kd_trace_destroy(selector->trace);
+    kd_config_release(selector->config);
+    pthread_mutex_destroy(&selector->config_lock);
+    pthread_mutex_destroy(&selector->trace_lock);
+    free(selector);
+}
+
 kd_status kd_selector_create(const kd_selector_options *options, kd_selector **result) {
-    kd_logger logger = {options->log, options->log_user};
-    kd_config *config;
-    KD_TRY(kd_config_load(options->config, options->target, &logger, &config));
     kd_selector *selector = aligned_alloc(alignof(kd_selector), sizeof *selector);
-    if (!selector) {
-        kd_config_release(config);
+    if (!selector)
         return kd_fail(KD_OUT_OF_MEMORY, "out of memory for a context's rules");
-    }
     *selector = (kd_selector){.target = options->target,
                               .features = options->features,
                               .compute_units = options->compute_units,
-                              .logger = logger,
-                              .config = config,
+                              .logger = {options->log, options->log_user},
                               .generation = 1,
-                              .lock = PTHREAD_MUTEX_INITIALIZER};
+                              .config_lock = PTHREAD_MUTEX_INITIALIZER,
+                              .trace_lock = PTHREAD_MUTEX_INITIALIZER};
+    kd_config *config;
+    kd_status status = kd_config_load(options->config, options->target, &selector->logger, &config);
+    selector->config = config;
+    if (status == KD_OK && options->device_id) {
+        snprintf(selector->device_id, sizeof selector->device_id, "%s", options->device_id);
+        status = kd_upkeep_start(selector);
+    }
+    if (status != KD_OK) {
+        free_selector(selector);
+        return status;
+    }
+    kd_process_add(selector);
     *result = selector;
     return KD_OK;
 }
@@ -27,9 +43,12 @@ kd_status kd_selector_create(const kd_selector_options *options, kd_selector **r
 void kd_selector_destroy(kd_selector *selector) {
     if (!selector)
         return;
-    kd_config_release(selector->config);
-    pthread_mutex_destroy(&selector->lock);
-    free(selector);
+    kd_upkeep_stop(selector);
+    if (selector->trace && kd_selector_trace_stop(selector) != KD_OK)
+        kd_log(selector->upkeep.traces ? &selector->upkeep.logger : &selector->logger, KD_LOG_ERROR, "%s",
+               kd_last_error());
+    kd_process_remove(selector);
+    free_selector(selector);
 }
 
 kd_config *kd_selector_hold_config(kd_selector *selector) {
@@ -40,19 +59,23 @@ kd_config *kd_selector_hold_config(kd_selector *selector) {
     return config;
 }
 
-kd_status kd_selector_reload(kd_selector *selector, const char *path) {
-    pthread_mutex_lock(&selector->lock);
+kd_status kd_selector_swap_config(kd_selector *selector, const char *path, const kd_logger *logger) {
+    pthread_mutex_lock(&selector->config_lock);
     kd_config *old = atomic_load(&selector->config), *fresh;
-    kd_status status = path ? kd_config_load(path, selector->target, &selector->logger, &fresh)
-                            : kd_config_load_again(old, selector->target, &selector->logger, &fresh);
+    kd_status status = path ? kd_config_load(path, selector->target, logger, &fresh)
+                            : kd_config_load_again(old, selector->target, logger, &fresh);
     if (status == KD_OK) {
         atomic_store(&selector->config, fresh);
         atomic_fetch_add(&selector->generation, 1);
         kd_readers_wait(&selector->readers);
         kd_config_release(old);
     }
-    pthread_mutex_unlock(&selector->lock);
+    pthread_mutex_unlock(&selector->config_lock);
     return status;
+}
+
+kd_status kd_selector_reload(kd_selector *selector, const char *path) {
+    return kd_selector_swap_config(selector, path, &selector->logger);
 }
 
 uint64_t kd_selector_generation(const kd_selector *selector) {
@@ -66,10 +89,29 @@ void kd_selector_config_info(kd_selector *selector, kd_config_info *info) {
 }
 
 kd_status kd_selector_trace_start(kd_selector *selector, const char *path) {
-    (void)selector, (void)path;
-    return kd_fail(KD_UNSUPPORTED, "tracing is not built yet");
+    if (!selector->device_id[0])
+        return kd_fail(KD_UNSUPPORTED, "a context for an absent %s runs nothing to trace",
+                       selector->target->name);
+    pthread_mutex_lock(&selector->trace_lock);
+    kd_trace *trace = atomic_load(&selector->trace);
+    kd_status status =
+        trace ? kd_fail(KD_INVALID_ARGUMENT, "the context is already traced to %s", kd_trace_path(trace))
+              : kd_trace_create(path, selector->device_id, selector->target, selector->compute_units, &trace);
+    atomic_store(&selector->trace, trace);
+    pthread_mutex_unlock(&selector->trace_lock);
+    return status;
 }
 
 kd_status kd_selector_trace_stop(kd_selector *selector) {
-    return kd_selector_trace_start(selector, NULL);
+    pthread_mutex_lock(&selector->trace_lock);
+    kd_trace *trace = atomic_exchange(&selector->trace, NULL);
+    kd_readers_wait(&selector->readers);
+    kd_status status =
+        trace ? kd_trace_write(trace) : kd_fail(KD_INVALID_ARGUMENT, "the context is not traced");
+    if (status == KD_OK)
+        kd_trace_destroy(trace);
+    else
+        atomic_store(&selector->trace, trace); /* so that the host can mend the cause and stop again */
+    pthread_mutex_unlock(&selector->trace_lock);
+    return status;
 }
