@@ -26,9 +26,11 @@ KD_INLINE int32_t kd_zero_point(float low, float high, float scale) {
     return kd_to_i8(-128 - __builtin_rintf(low * (1 / scale)));
 }
 
-/* `inverse` is 1 / scale. A NaN product gives code 0. */
+/* `inverse` is 1 / scale. A NaN product counts as 0. */
 KD_INLINE int8_t kd_code(float x, float inverse, float zero) {
-    return kd_to_i8(__builtin_rintf(x * inverse) + zero);
+    float steps = x * inverse;
+    float code = __builtin_rintf(__builtin_isnan(steps) ? 0 : steps) + zero;
+    return (int8_t)(int32_t)__builtin_fminf(__builtin_fmaxf(code, -128), 127);
 }
 
 #endif

@@ -10,11 +10,14 @@
 #define KD_SIMDS 2
 #endif
 
+#define KD_HAS_CLUSTERS 0
+#define KD_VECTOR_ALIGNMENT(bytes) 1
+
 /* The body reads the argument segment in place; a by-value copy could end up in scratch memory. */
-#define KD_KERNEL(name, threads, groups, type)                                                             \
+#define KD_KERNEL_BETWEEN(name, fewest, threads, groups, type)                                             \
     KD_INLINE void name##_body(const type *args);                                                          \
     __attribute__((                                                                                        \
-        amdgpu_kernel, visibility("protected"), amdgpu_flat_work_group_size(threads, threads),             \
+        amdgpu_kernel, visibility("protected"), amdgpu_flat_work_group_size(fewest, threads),              \
         amdgpu_waves_per_eu(((threads) * (groups) + KD_SIMDS * KD_WAVE - 1) / (KD_SIMDS * KD_WAVE)))) void \
     name(__attribute__((unused)) type by_value) {                                                          \
         name##_body((const type *)(const void *)__builtin_amdgcn_kernarg_segment_ptr());                   \
@@ -42,6 +45,23 @@ KD_INLINE void kd_barrier(void) {
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup", "local");
     __builtin_amdgcn_s_barrier();
     __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup", "local");
+}
+
+#define KD_DPP(bits, control) __builtin_amdgcn_update_dpp(0, (int32_t)(bits), control, 0xf, 0xf, true)
+
+KD_INLINE uint32_t kd_lane_xor(uint32_t bits, uint32_t distance) {
+    switch (distance) {
+    case 1: return KD_DPP(bits, 0xb1);                /* quad_perm:[1,0,3,2] */
+    case 2: return KD_DPP(bits, 0x4e);                /* quad_perm:[2,3,0,1] */
+    case 4: return KD_DPP(KD_DPP(bits, 0x1b), 0x141); /* quad_perm:[3,2,1,0], then row_half_mirror */
+    case 8: return KD_DPP(bits, 0x128);               /* row_ror:8 */
+#ifdef __GFX9__ /* DPP cannot exchange rows of 16 lanes, only pass values upwards */
+    case 16: return __builtin_amdgcn_ds_swizzle((int32_t)bits, 0x401f);
+    default: return __builtin_amdgcn_ds_bpermute((int32_t)(kd_thread() ^ 32) * 4, (int32_t)bits);
+#else
+    default: return __builtin_amdgcn_permlanex16(bits, bits, 0x76543210, 0xfedcba98, false, false);
+#endif
+    }
 }
 
 KD_INLINE int32_t kd_dot4(int32_t a, int32_t b, int32_t sum) {

@@ -1,10 +1,13 @@
 /* What a kernel needs of any GPU. Each vendor's header defines:
  *
  *   KD_WAVE                                  lanes per wave
- *   KD_KERNEL(name, threads, groups, type)   opens a kernel, whose body sees `const type *args`; `threads` is
- *                                            its workgroup size and `groups` how many must fit a compute unit
+ *   KD_HAS_CLUSTERS                          whether workgroups can write each other's shared memory
+ *   KD_VECTOR_ALIGNMENT(bytes)               what a global load or store of that many bytes needs
+ *   KD_KERNEL_BETWEEN(name, fewest, ...)     KD_KERNEL for workgroups of `fewest` up to `threads`
  *   kd_thread(), kd_group_x() ...            the thread's index in its workgroup, and that one's in the grid
  *   kd_barrier()                             for the workgroup, ordering its shared memory
+ *   kd_lane_xor(bits, distance)              the bits of lane ^ distance, a constant power of two; every lane
+ *                                            of the wave must call it
  *   kd_dot4(a, b, sum)                       of four signed bytes each
  *   kd_permute_bytes(low, high, selector)    result byte i is the source byte that nibble i of selector names
  *   kd_exp2(x), kd_log2(x), kd_rcp(x)        the hardware's approximations, which flush subnormals
@@ -37,6 +40,10 @@ typedef float kd_f32x4 __attribute__((ext_vector_type(4)));
 #else
 #error "this header is for GPU code"
 #endif
+
+/* Opens a kernel, whose body sees `const type *args`. `threads` is its workgroup size, and `groups` how many
+ * must fit a compute unit. */
+#define KD_KERNEL(name, threads, groups, type) KD_KERNEL_BETWEEN(name, threads, threads, groups, type)
 
 KD_INLINE uint32_t kd_lane(void) {
     return kd_thread() % KD_WAVE;

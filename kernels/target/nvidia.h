@@ -3,9 +3,11 @@
 #define KD_TARGET_NVIDIA_H
 
 #define KD_WAVE 32
+#define KD_HAS_CLUSTERS (__CUDA_ARCH__ >= 900)
+#define KD_VECTOR_ALIGNMENT(bytes) (bytes)
 
 /* cmake/PtxBounds.cmake turns the comment into the entry's launch bounds. */
-#define KD_KERNEL(name, threads, groups, type)                                                  \
+#define KD_KERNEL_BETWEEN(name, fewest, threads, groups, type)                                  \
     KD_INLINE void name##_body(const type *args);                                               \
     __attribute__((nvptx_kernel, visibility("protected"))) void name(const type by_value) {     \
         __asm__ volatile("// kd_bounds " KD_STRING(name) " %0 %1" ::"n"(threads), "n"(groups)); \
@@ -32,6 +34,10 @@ KD_INLINE uint32_t kd_group_z(void) {
 
 KD_INLINE void kd_barrier(void) {
     __syncthreads();
+}
+
+KD_INLINE uint32_t kd_lane_xor(uint32_t bits, uint32_t distance) {
+    return __nvvm_shfl_sync_bfly_i32(~0u, (int32_t)bits, (int32_t)distance, KD_WAVE - 1);
 }
 
 KD_INLINE int32_t kd_dot4(int32_t a, int32_t b, int32_t sum) {
@@ -61,5 +67,42 @@ KD_INLINE void kd_wait_for_previous(void) {
     __asm__ volatile("griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
+
+#if KD_HAS_CLUSTERS
+
+/* Starts copying 16 bytes. They have arrived, for this thread, once it has called kd_await_copies. */
+KD_INLINE void kd_copy_to_shared(KD_LOCAL void *to, KD_GLOBAL const void *from) {
+    __asm__ volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"((uint32_t)(uintptr_t)to), "l"(from)
+                     : "memory");
+}
+
+KD_INLINE void kd_await_copies(void) {
+    __asm__ volatile("cp.async.wait_all;" ::: "memory");
+}
+
+/* The two halves of a barrier for the whole cluster. Arriving publishes this thread's earlier stores, or with
+ * kd_cluster_announce only that it runs. */
+KD_INLINE void kd_cluster_arrive(void) {
+    __asm__ volatile("barrier.cluster.arrive.release;" ::: "memory");
+}
+
+KD_INLINE void kd_cluster_announce(void) {
+    __asm__ volatile("barrier.cluster.arrive.relaxed;");
+}
+
+KD_INLINE void kd_cluster_wait(void) {
+    __asm__ volatile("barrier.cluster.wait.acquire;" ::: "memory");
+}
+
+/* Stores to the place of `to` in the shared memory of the cluster's workgroup `rank`, which must be running.
+ */
+KD_INLINE void kd_cluster_store(KD_LOCAL kd_f32x2 *to, uint32_t rank, kd_f32x2 value) {
+    uint32_t remote;
+    __asm__("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(remote) : "r"((uint32_t)(uintptr_t)to), "r"(rank));
+    __asm__ volatile("st.shared::cluster.v2.f32 [%0], {%1, %2};" ::"r"(remote), "f"(value.x), "f"(value.y)
+                     : "memory");
+}
+
+#endif
 
 #endif
