@@ -31,8 +31,9 @@ typedef struct kd_selftest_options {
     int64_t cases;      /* random cases, over all ops; the default depends on effort and device */
     const char *replay; /* only this case, named as a failure names it; it needs no seed, op or effort */
     int threads;        /* of the host, each with a stream of its own; 0 picks a number for the device */
+    void (*starting)(void *user, const char *replay); /* before each case, so that a crash can be traced */
     void (*progress)(void *user, int64_t done, int64_t total);
-    /* `report` has a few lines: the kernel, the tensors, the options and the first wrong element. */
+    /* For the first few failures of each kernel: its tensors, its options and the first wrong element. */
     void (*failure)(void *user, const char *replay, const char *report);
     /* At the end, once for each kernel that this processor can run. */
     void (*kernel_done)(void *user, const kd_kernel_report *report);
@@ -41,7 +42,8 @@ typedef struct kd_selftest_options {
 
 typedef struct kd_selftest_result {
     int64_t cases;
-    int64_t runs; /* a case runs once for each kernel and parameter value that accepts it */
+    int64_t skipped; /* cases for which the device had too little memory */
+    int64_t runs;    /* a case runs once for each kernel and parameter value that accepts it */
     int64_t failures;
     int kernels;
     int kernels_never_run;

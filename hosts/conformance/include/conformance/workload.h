@@ -7,16 +7,25 @@
 
 typedef struct kd_workload kd_workload;
 
+typedef struct kd_workload_tensor {
+    const char *name; /* as in the op's arguments */
+    const void *data; /* of the first copy */
+    uint64_t bytes;
+    bool output;
+} kd_workload_tensor;
+
 typedef struct kd_workload_info {
     const char *problem; /* with every key; lives as long as the workload */
     uint64_t bytes;      /* that one call must read and write */
     uint64_t operations; /* 2 M N K for a GEMM; otherwise 0 */
     int copies;          /* of the tensors */
+    int tensor_count;
+    const kd_workload_tensor *tensors;
 } kd_workload_info;
 
 /* `problem` is "op key=value ...", and may leave out keys that have defaults. The tensors are copied until
- * together they exceed `rotation_bytes` (0 for one copy), so that a run through the copies finds caches cold.
- * A GEMM has both scales and a bias, unless its output is i32. */
+ * together they exceed `rotation_bytes` (0 for one copy; 512 at most), so that a run through the copies finds
+ * caches cold. A GEMM has both scales and a bias, unless its output is i32. */
 kd_status kd_workload_create(const kd_api *api, kd_context *context, const char *problem,
                              uint64_t rotation_bytes, kd_workload **workload);
 

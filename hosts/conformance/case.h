@@ -1,0 +1,196 @@
+/* A case is one call of one op: its options, a host image of each tensor's memory, and what the results must
+ * be. Each file in ops/ describes an op with a kd_op_spec, and has a line in ops/ops.def. */
+#ifndef KD_CONFORMANCE_CASE_H
+#define KD_CONFORMANCE_CASE_H
+
+#include "text.h"
+
+#include <conformance/number.h>
+#include <math.h>
+#include <stddef.h>
+
+enum { KD_SLOTS = 9, KD_OPTIONS = 4 };
+
+typedef struct kd_case kd_case;
+
+typedef struct kd_shape {
+    int rank;
+    int64_t size[KD_MAX_RANK];
+} kd_shape;
+
+#define KD_SHAPE(...) ((kd_shape){KD_COUNT(((int64_t[]){__VA_ARGS__})), {__VA_ARGS__}})
+#define KD_VALUES(...) ((const double[]){__VA_ARGS__}), KD_COUNT(((double[]){__VA_ARGS__}))
+
+typedef enum kd_arrangement {
+    KD_PACKED,   /* row-major, without gaps */
+    KD_PADDED,   /* each row starts on 16 bytes */
+    KD_SHIFTED,  /* packed, but one element off alignment */
+    KD_SPACED,   /* every other element */
+    KD_SCATTERED /* drawn: any order of axes, gaps, repeats and alignment */
+} kd_arrangement;
+
+/* What lies next to a tensor: guard bytes, or on one side memory that does not exist. */
+typedef enum kd_edge { KD_FENCED, KD_ENDS_MEMORY, KD_STARTS_MEMORY } kd_edge;
+
+typedef struct kd_operand {
+    int32_t dtype;
+    kd_shape shape;              /* an axis of length 1 broadcasts */
+    int64_t stride[KD_MAX_RANK]; /* in the image */
+    uint32_t hidden_axes;        /* of length 1, and left out of the view that the plugin gets */
+    int shift;                   /* bytes past a 256-byte boundary */
+    kd_edge edge;
+    /* If far_stride is set, the device has that stride on far_axis, which is outermost in the image. */
+    int far_axis;
+    int64_t far_stride;
+    bool output, has_values;
+    bool repeats; /* some elements share their memory */
+
+    /* Made on first use, after which the fields above must not change. */
+    uint8_t *image;
+    int64_t image_bytes, lead_bytes; /* the first element follows lead_bytes of guard */
+    int64_t period;                  /* if not 0, the image holds this many elements, which repeat */
+
+    struct kd_expectation *expected;
+    int64_t expected_count, expected_capacity;
+    const double *pinned;
+    int64_t pinned_count;
+
+    kd_tensor view; /* on the device */
+} kd_operand;
+
+/* Hand-made cases of one kind. `variant` runs from 0 to variants - 1; the case starts packed and fenced. */
+typedef struct kd_family {
+    const char *name;
+    int variants;
+    void (*build)(kd_case *c, int variant);
+    bool heavy; /* left out of quick runs, and on a simulator of all but long ones */
+} kd_family;
+
+typedef struct kd_option_spec {
+    const char *name;
+    const char *const *words; /* ending in NULL; NULL for a number */
+} kd_option_spec;
+
+typedef struct kd_op_spec {
+    const char *name;
+    const char *tensors[KD_SLOTS];      /* the name of each slot */
+    kd_option_spec options[KD_OPTIONS]; /* of kd_case.option; words are read from a problem by these names */
+    const char *reals[KD_OPTIONS];      /* the names of kd_case.real */
+
+    /* Builds a random case of about c->budget elements. */
+    void (*draw)(kd_case *c);
+    /* Declares the tensors of a problem that has every key; then `fill` gives them values. */
+    void (*declare)(kd_case *c, const char *problem);
+    void (*fill)(kd_case *c);
+    /* Calls the plugin. A slot without a tensor is NULL in `views`. */
+    kd_status (*call)(const kd_api *api, kd_context *context, const kd_case *c, const kd_tensor *const *views,
+                      const kd_call *call);
+    /* The reference: states the results with kd_expect. */
+    void (*expect)(kd_case *c);
+
+    const kd_family *families;         /* ending in a NULL name */
+    const char *const *model_problems; /* full sizes, for long runs; ending in NULL */
+} kd_op_spec;
+
+struct kd_case {
+    const kd_op_spec *op;
+    kd_operand *tensor[KD_SLOTS]; /* NULL if absent; two slots share one operand when the op runs in place */
+    int32_t option[KD_OPTIONS];
+    float real[KD_OPTIONS];
+    float alpha, beta;
+    uint32_t axes;
+
+    bool same_bits;     /* every kernel of a device must give the same bits */
+    double error_cap;   /* tightens all bounds to this absolute error */
+    int64_t operations; /* of a GEMM */
+    bool sampled;       /* the reference may skip most results */
+    bool tiled;         /* large images hold only a period */
+
+    uint64_t random;
+    int64_t budget;
+    kd_arrangement arrangement; /* of the tensors declared next */
+    bool adventurous;           /* each tensor may stray from it, and draws its edge */
+    bool may_reach_far;         /* one tensor may span over 2^31 elements */
+    uint64_t order_seed;        /* lets scattered tensors agree on an order of axes */
+    uint8_t poison;             /* fills guards, gaps and outputs */
+
+    kd_operand storage[KD_SLOTS];
+    struct kd_block *blocks;
+};
+
+/* Ends in NULL. */
+extern const kd_op_spec *const kd_op_specs[];
+
+/* NULL if there is none whose name is the first `length` bytes of `name`. */
+const kd_op_spec *kd_find_op_spec(const char *name, size_t length);
+
+void kd_case_init(kd_case *c, const kd_op_spec *op, uint64_t seed);
+void kd_case_free(kd_case *c);
+
+/* Like realloc, but ends the program if the host has no memory left. */
+void *kd_resize(void *memory, int64_t bytes);
+
+/* Zeroed memory that lives as long as the case. */
+void *kd_scratch(kd_case *c, int64_t count, size_t size);
+#define KD_SCRATCH(c, type, count) ((type *)kd_scratch(c, count, sizeof(type)))
+
+kd_operand *kd_input(kd_case *c, int slot, int32_t dtype, kd_shape shape);
+kd_operand *kd_output(kd_case *c, int slot, int32_t dtype, kd_shape shape);
+
+/* Whether the slot holds a tensor that no earlier slot shares. */
+bool kd_owns(const kd_case *c, int slot);
+
+/* Chooses strides, alignment and edge; kd_input and kd_output call it. */
+void kd_arrange(kd_case *c, kd_operand *operand);
+
+/* Gives `axis`, which must be outermost, a huge stride on the device, and next to no room on the host. */
+void kd_reach_far(kd_operand *operand, int axis, int64_t stride);
+
+/* The first element, in the image. */
+void *kd_elements(kd_case *c, kd_operand *operand);
+
+/* Points operand->view at `data`. */
+void kd_set_view(kd_operand *operand, void *data);
+
+void kd_case_describe(const kd_case *c, kd_note *note);
+
+/* From the first element to the end of the last, in the image. */
+int64_t kd_span_bytes(const kd_operand *operand);
+
+int64_t kd_element_count(kd_shape shape);
+
+/* `shape` with length 1 on `axes`. */
+kd_shape kd_collapsed(kd_shape shape, uint32_t axes);
+
+/* The axes that `axes` stands for in the ABI, where 0 means the last. */
+uint32_t kd_axes_or_last(uint32_t axes, int rank);
+
+static inline int64_t kd_bytes(int32_t dtype, int64_t elements) {
+    return (elements * kd_dtype_bits(dtype) + 7) / 8;
+}
+
+static inline int64_t kd_min(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+static inline int64_t kd_max(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+
+static inline int64_t kd_round_up(int64_t value, int64_t step) {
+    return (value + step - 1) / step * step;
+}
+
+/* `value` as the ABI takes alpha and scale: NULL for 1. */
+static inline const float *kd_unless_one(const float *value) {
+    return *value == 1 ? NULL : value;
+}
+
+/* Takes the next digit, in base `choices`, off a variant's number. */
+static inline int kd_digit(int *variant, int choices) {
+    int digit = *variant % choices;
+    *variant /= choices;
+    return digit;
+}
+
+#endif

@@ -1,0 +1,71 @@
+/* Seeded choices of shapes, options and values. C leaves the order of a call's arguments open, so draw once
+ * per statement: a case must replay the same under any compiler. */
+#ifndef KD_CONFORMANCE_DRAW_H
+#define KD_CONFORMANCE_DRAW_H
+
+#include "case.h"
+
+/* SplitMix64. */
+static inline uint64_t kd_next_random(uint64_t *state) {
+    uint64_t bits = *state += 0x9e3779b97f4a7c15;
+    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+    return bits ^ bits >> 31;
+}
+
+static inline double kd_uniform(kd_case *c, double low, double high) {
+    return low + (high - low) * 0x1p-53 * (double)(int64_t)(kd_next_random(&c->random) >> 11);
+}
+
+/* From 0 to limit - 1. */
+static inline int64_t kd_below(kd_case *c, int64_t limit) {
+    return (int64_t)kd_uniform(c, 0, (double)limit);
+}
+
+static inline bool kd_one_in(kd_case *c, int odds) {
+    return kd_below(c, odds) == 0;
+}
+
+#define KD_PICK(c, ...) ((const double[]){__VA_ARGS__})[kd_below(c, KD_COUNT(((double[]){__VA_ARGS__})))]
+
+/* Sets what all tensors of a random case have in common: budget, arrangement and poison. */
+void kd_draw_setting(kd_case *c, int64_t usual_budget, int64_t rare_budget);
+
+/* From 1 to `most`, favouring multiples of tile sizes and their neighbours. */
+int64_t kd_draw_length(kd_case *c, int64_t most);
+
+/* A shape within the budget; sets c->axes. */
+kd_shape kd_draw_reduction(kd_case *c);
+
+/* A shape within the budget, whose last axis is a multiple of `step`. */
+kd_shape kd_draw_shape(kd_case *c, int64_t step);
+
+int32_t kd_draw_float_type(kd_case *c);
+
+/* Mostly `dtype`, or else another floating type. */
+int32_t kd_draw_type_like(kd_case *c, int32_t dtype);
+
+/* Declares an input that broadcasts to `shape`. */
+kd_operand *kd_draw_broadcast(kd_case *c, int slot, int32_t dtype, kd_shape shape);
+
+/* Declares an input of the shape of the output in `out_slot`, which now and then is that very tensor. */
+void kd_draw_input_for(kd_case *c, int slot, int32_t dtype, int out_slot);
+
+/* Sets alpha and beta, and gives the output old values if beta needs them. Call it after filling inputs. */
+void kd_draw_blend(kd_case *c, int out_slot);
+
+typedef struct kd_taste {
+    double largest; /* of the finite magnitudes */
+    bool specials;  /* NaN and infinities */
+} kd_taste;
+
+/* Values that are hard on numerical code: constant, rising, tied, cancelling, huge, subnormal and so on. */
+void kd_draw_values(kd_case *c, double *values, int64_t count, kd_taste taste);
+
+/* Draws each lane of a tensor along `axes` with kd_draw_values. */
+void kd_draw_tensor(kd_case *c, int slot, uint32_t axes, kd_taste taste);
+
+/* Fills a tensor evenly from a range, ends included. Does nothing to an absent one. */
+void kd_fill_uniform(kd_case *c, int slot, double low, double high);
+
+#endif

@@ -1,0 +1,29 @@
+/* The GEMM's reference and its cases. Every tensor has c's rank, and hides the axes that the ABI leaves out.
+ */
+#ifndef KD_CONFORMANCE_GEMM_I8_H
+#define KD_CONFORMANCE_GEMM_I8_H
+
+#include "case.h"
+
+enum { A, B, C, A_SCALE, B_SCALE, A_ZERO, B_SUM, BIAS, RESIDUAL };
+enum { ACT };
+enum { BLOCK = 32 };
+
+void kd_gemm_expect(kd_case *c);
+
+/* Gives b_sum, if the case has one, the sums of b's rows. */
+void kd_gemm_sum_weights(kd_case *c);
+
+/* `shape` with another last axis. */
+static inline kd_shape kd_with_columns(kd_shape shape, int64_t columns) {
+    shape.size[shape.rank - 1] = columns;
+    return shape;
+}
+
+static inline int64_t kd_columns(kd_shape shape) {
+    return shape.size[shape.rank - 1];
+}
+
+extern const kd_family kd_gemm_families[];
+
+#endif

@@ -1,0 +1,143 @@
+#include "ops/gelu.h"
+#include "ops/gemm_i8.h"
+
+#include <float.h>
+
+/* Sampled rows of a or b, less their zero points, in whole blocks that are padded with zeros. */
+typedef struct side {
+    int integers, scales, zeros; /* slots; zeros is -1 for b */
+    kd_lanes rows, blocks;       /* over all batches */
+    kd_sample sample;            /* of one batch's rows */
+    int16_t *values;
+    double *scale, *row, *zero;
+} side;
+
+typedef struct product {
+    double value, magnitude;
+} product;
+
+static side side_of(kd_case *c, int integers, int scales, int zeros) {
+    kd_shape frame = c->tensor[C]->shape, own = c->tensor[integers]->shape;
+    int64_t count = frame.size[frame.rank - 2] = own.size[own.rank - 2], k = kd_columns(own);
+    int64_t blocks = kd_max((k + BLOCK - 1) / BLOCK, 1);
+    side s = {integers,
+              scales,
+              zeros,
+              kd_rows_of(kd_with_columns(frame, k)),
+              kd_rows_of(kd_with_columns(frame, blocks)),
+              kd_sample_of(c, count, integers == A ? 24 : 160)};
+    s.values = KD_SCRATCH(c, int16_t, s.sample.count * blocks * BLOCK);
+    s.scale = KD_SCRATCH(c, double, s.sample.count *blocks);
+    s.row = KD_SCRATCH(c, double, k);
+    s.zero = KD_SCRATCH(c, double, blocks);
+    return s;
+}
+
+static void load_batch(kd_case *c, const side *s, int64_t batch) {
+    for (int64_t i = 0; i < s->sample.count; i++) {
+        int64_t lane = batch * s->sample.total + kd_sample_at(s->sample, i);
+        kd_read(c, s->integers, &s->rows, lane, s->row);
+        kd_read_or(c, s->scales, &s->blocks, lane, s->scale + i * s->blocks.length, 1);
+        if (s->zeros >= 0)
+            kd_read_or(c, s->zeros, &s->blocks, lane, s->zero, 0);
+        int16_t *values = s->values + i * s->blocks.length * BLOCK;
+        for (int64_t k = 0; k < s->rows.length; k++)
+            values[k] = (int16_t)(s->row[k] - s->zero[k / BLOCK]);
+    }
+}
+
+static int32_t block_dot(const int16_t *a, const int16_t *b) {
+    int32_t sum = 0;
+    for (int k = 0; k < BLOCK; k++)
+        sum += a[k] * b[k];
+    return sum;
+}
+
+static product multiply(const side *a, int64_t m, const side *b, int64_t n, bool blocked) {
+    int64_t blocks = a->blocks.length, exact = 0;
+    product sum = {0, 0};
+    for (int64_t i = m * blocks, j = n * blocks; i < (m + 1) * blocks; i++, j++) {
+        int32_t dot = block_dot(a->values + i * BLOCK, b->values + j * BLOCK);
+        exact += dot;
+        if (blocked) {
+            double term = dot * a->scale[i] * b->scale[j];
+            sum = (product){sum.value + term, sum.magnitude + fabs(term)};
+        }
+    }
+    double scaled = (double)exact * a->scale[m * blocks] * b->scale[n * blocks];
+    return blocked ? sum : (product){scaled, fabs(scaled)};
+}
+
+static double activate(int32_t act, double x) {
+    switch (act) {
+    case KD_ACT_RELU: return x < 0 ? 0 : x;
+    case KD_ACT_SILU: return x == -INFINITY ? 0 : x * kd_sigmoid(x);
+    case KD_ACT_GELU_ERF: return kd_gelu_truth(KD_GELU_ERF, x).value;
+    case KD_ACT_GELU_TANH: return kd_gelu_truth(KD_GELU_TANH, x).value;
+    default: return x;
+    }
+}
+
+static kd_truth epilogue(const kd_case *c, product p, double bias, double residual, double old) {
+    int32_t act = c->option[ACT];
+    double x = p.value + bias, error = isinf(x) ? 0 : KD_TERM_ERROR * (p.magnitude + fabs(bias));
+    double active = activate(act, x), kept = c->beta == 0 ? 0 : c->beta * old;
+    /* The tail falls steadily, so its largest error comes from the upper end of x's own. */
+    if (act > KD_ACT_RELU && x + error < -2 && fabs(active) <= KD_GELU_TAIL)
+        error = fmin(error, fabs(activate(act, x + error) - active) + KD_GELU_TAIL_ERROR * fabs(active) +
+                                KD_NEGLIGIBLE);
+    return kd_within(c->alpha * active + residual + kept,
+                     fabsf(c->alpha) * error + KD_TERM_ERROR * (fabs(residual) + fabs(kept)));
+}
+
+static bool is_blocked(const kd_case *c) {
+    for (int slot = A_SCALE; slot <= A_ZERO; slot++)
+        if (c->tensor[slot] && kd_columns(c->tensor[slot]->shape) > 1)
+            return true;
+    return false;
+}
+
+void kd_gemm_expect(kd_case *c) {
+    if (kd_element_count(c->tensor[C]->shape) == 0)
+        return;
+    kd_lanes rows = kd_rows_of(c->tensor[C]->shape);
+    side a = side_of(c, A, A_SCALE, A_ZERO), b = side_of(c, B, B_SCALE, -1);
+    double *bias = KD_SCRATCH(c, double, 3 * rows.length), *residual = bias + rows.length,
+           *old = residual + rows.length;
+    kd_truth *truths = KD_SCRATCH(c, kd_truth, rows.length);
+    bool blocked = is_blocked(c), raw = c->tensor[C]->dtype == KD_I32;
+    c->same_bits = !blocked;
+    kd_sample batches = kd_sample_of(c, rows.count / a.sample.total, 3);
+    for (int64_t turn = 0; turn < batches.count; turn++) {
+        int64_t batch = kd_sample_at(batches, turn);
+        load_batch(c, &a, batch);
+        load_batch(c, &b, batch);
+        for (int64_t m = 0; m < a.sample.count; m++) {
+            int64_t row = batch * a.sample.total + kd_sample_at(a.sample, m);
+            kd_read_or(c, BIAS, &rows, row, bias, 0);
+            kd_read_or(c, RESIDUAL, &rows, row, residual, 0);
+            if (c->beta != 0)
+                kd_read(c, C, &rows, row, old);
+            for (int64_t n = 0; n < b.sample.count; n++) {
+                int64_t at = kd_sample_at(b.sample, n);
+                product p = multiply(&a, m, &b, n, blocked);
+                truths[at] = raw ? kd_exactly(p.value) : epilogue(c, p, bias[at], residual[at], old[at]);
+            }
+            kd_expect(c, C, &rows, row, truths);
+        }
+    }
+}
+
+void kd_gemm_sum_weights(kd_case *c) {
+    if (!c->tensor[B_SUM])
+        return;
+    kd_lanes rows = kd_rows_of(c->tensor[B]->shape), sums = kd_rows_of(c->tensor[B_SUM]->shape);
+    double *b = KD_SCRATCH(c, double, rows.length);
+    for (int64_t row = 0; row < rows.count; row++) {
+        kd_read(c, B, &rows, row, b);
+        double sum = 0;
+        for (int64_t k = 0; k < rows.length; k++)
+            sum += b[k];
+        kd_write(c, B_SUM, &sums, row, &sum);
+    }
+}

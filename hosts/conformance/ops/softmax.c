@@ -1,0 +1,281 @@
+#include "ops/softmax.h"
+
+#include "draw.h"
+#include "expect.h"
+#include "problem.h"
+
+#include <float.h>
+
+enum { X, Y, MASK };
+enum { ALGO, MASKED_ROWS };
+enum { SCALE };
+enum { FAST_LIMIT = 60 };
+
+const char *const kd_softmax_algo_names[] = {"accurate", "fast", "log", NULL};
+static const char *const masked_rows_names[] = {"nan", "zero", NULL};
+
+static kd_status call(const kd_api *api, kd_context *context, const kd_case *c, const kd_tensor *const *views,
+                      const kd_call *how) {
+    kd_softmax_args args = {.size = sizeof args,
+                            .x = views[X],
+                            .y = views[Y],
+                            .mask = views[MASK],
+                            .scale = kd_unless_one(&c->real[SCALE]),
+                            .alpha = kd_unless_one(&c->alpha),
+                            .beta = c->beta,
+                            .axes = c->axes,
+                            .algo = c->option[ALGO],
+                            .masked_rows = c->option[MASKED_ROWS]};
+    return api->softmax(context, &args, how);
+}
+
+void kd_log_softmax(double *z, int64_t count) {
+    double top = -INFINITY, sum = 0;
+    for (int64_t i = 0; i < count; i++)
+        top = z[i] > top || isnan(z[i]) ? z[i] : top;
+    for (int64_t i = 0; i < count; i++)
+        sum += exp(z[i] - top);
+    double log_sum = log(sum);
+    for (int64_t i = 0; i < count; i++)
+        z[i] = top == INFINITY && z[i] != INFINITY ? -INFINITY : z[i] - top - log_sum;
+}
+
+static kd_truth truth_of(double log_result, int32_t algo) {
+    if (algo == KD_SOFTMAX_LOG)
+        return kd_within(log_result, 2e-6 * fmax(1, fabs(log_result)));
+    double result = exp(log_result);
+    return kd_within(result, result >= KD_NEGLIGIBLE   ? 2e-5 * result
+                             : log_result == -INFINITY ? 0
+                                                       : KD_NEGLIGIBLE);
+}
+
+static void expect(kd_case *c) {
+    kd_lanes lanes = kd_lanes_of(c->tensor[X]->shape, kd_axes_or_last(c->axes, c->tensor[X]->shape.rank));
+    double *z = KD_SCRATCH(c, double, lanes.length), *mask = KD_SCRATCH(c, double, lanes.length);
+    kd_truth *truths = KD_SCRATCH(c, kd_truth, lanes.length);
+    kd_sample sample = kd_sample_lanes(c, &lanes);
+    for (int64_t n = 0; n < sample.count; n++) {
+        int64_t lane = kd_sample_at(sample, n);
+        kd_read(c, X, &lanes, lane, z);
+        kd_read_or(c, MASK, &lanes, lane, mask, 0);
+        bool masked_out = true, promised = true;
+        for (int64_t i = 0; i < lanes.length; i++) {
+            z[i] = fmaf(c->real[SCALE], (float)z[i], (float)mask[i]);
+            masked_out &= z[i] == -INFINITY;
+            promised &= c->option[ALGO] != KD_SOFTMAX_FAST || fabs(z[i]) <= FAST_LIMIT || z[i] == -INFINITY;
+        }
+        if (!masked_out || c->option[MASKED_ROWS] == KD_MASKED_ROWS_NAN)
+            kd_log_softmax(z, lanes.length);
+        for (int64_t i = 0; i < lanes.length; i++)
+            truths[i] = promised ? truth_of(z[i], c->option[ALGO]) : (kd_truth){.rule = KD_UNPROMISED};
+        kd_expect_blended(c, Y, &lanes, lane, truths);
+    }
+}
+
+/* As attention has them: a bias, and past some position -inf or the type's lowest number. */
+static void draw_mask(kd_case *c, uint32_t axes) {
+    const kd_operand *mask = c->tensor[MASK];
+    kd_lanes lanes = kd_lanes_of(mask->shape, axes);
+    double *values = KD_SCRATCH(c, double, lanes.length), bias = KD_PICK(c, 0, 0, 1, 10);
+    bool fast = c->option[ALGO] == KD_SOFTMAX_FAST;
+    double off = fast || kd_one_in(c, 2) ? -INFINITY : KD_PICK(c, -1e4, kd_lowest(mask->dtype));
+    for (int64_t lane = 0; lane < lanes.count; lane++) {
+        int64_t visible = kd_one_in(c, 8) ? 0 : 1 + kd_below(c, 2 * lanes.length);
+        bool reversed = kd_one_in(c, 3);
+        for (int64_t i = 0; i < lanes.length; i++)
+            values[i] = (reversed ? lanes.length - 1 - i : i) < visible ? kd_uniform(c, -bias, bias) : off;
+        if (!fast && kd_one_in(c, 10))
+            kd_draw_values(c, values, lanes.length, (kd_taste){100, true});
+        kd_write(c, MASK, &lanes, lane, values);
+    }
+}
+
+static void draw(kd_case *c) {
+    kd_shape shape = kd_draw_reduction(c);
+    uint32_t axes = kd_axes_or_last(c->axes, shape.rank);
+    int32_t dtype = kd_draw_float_type(c);
+    c->option[ALGO] =
+        (int32_t)KD_PICK(c, KD_SOFTMAX_ACCURATE, KD_SOFTMAX_ACCURATE, KD_SOFTMAX_FAST, KD_SOFTMAX_LOG);
+    c->option[MASKED_ROWS] = kd_one_in(c, 2);
+    if (kd_one_in(c, 3))
+        c->real[SCALE] = (float)KD_PICK(c, 0.125, 0.0883883476, 1 / 0.7, -1, 2, 0);
+    kd_output(c, Y, kd_draw_type_like(c, dtype), shape);
+    kd_draw_input_for(c, X, dtype, Y);
+    if (kd_one_in(c, 3)) {
+        kd_draw_broadcast(c, MASK, kd_draw_type_like(c, dtype), shape);
+        draw_mask(c, axes);
+    }
+    double headroom = fmax(1, fabsf(c->real[SCALE]));
+    double largest = c->option[ALGO] == KD_SOFTMAX_FAST ? FAST_LIMIT - (c->tensor[MASK] ? 10 : 0) : FLT_MAX;
+    kd_draw_tensor(c, X, axes, (kd_taste){largest / headroom, kd_one_in(c, 3)});
+    kd_draw_blend(c, Y);
+}
+
+static void declare(kd_case *c, const char *problem) {
+    kd_shape shape = kd_problem_shape(problem);
+    c->axes = KD_AXIS(1);
+    kd_input(c, X, kd_problem_type(problem, "dtype"), shape);
+    kd_output(c, Y, kd_problem_type(problem, "out"), shape);
+    if (kd_problem_type(problem, "mask") >= 0)
+        kd_input(c, MASK, kd_problem_type(problem, "mask"), shape);
+}
+
+static void fill(kd_case *c) {
+    kd_fill_uniform(c, X, -5, 5);
+    kd_fill_uniform(c, MASK, -2, 0);
+}
+
+static void plain(kd_case *c, int32_t dtype, kd_shape shape) {
+    kd_input(c, X, dtype, shape);
+    kd_output(c, Y, dtype, shape);
+}
+
+kd_shape kd_softmax_image_case(kd_case *c, int variant, int32_t *algo) {
+    *algo = kd_digit(&variant, 3);
+    c->axes = kd_digit(&variant, 2) ? KD_AXIS(1) | KD_AXIS(2) | KD_AXIS(3) : KD_AXIS(1);
+    return kd_digit(&variant, 2) ? KD_SHAPE(2, 5, 3, 7) : KD_SHAPE(2, 8, 4, 4);
+}
+
+/* beta = 0 must not read an output that is full of NaN, as every output here starts. */
+static void unread_output(kd_case *c, int variant) {
+    plain(c, KD_F32, kd_softmax_image_case(c, variant, &c->option[ALGO]));
+    fill(c);
+}
+
+#define LOW 0.268941421
+#define HIGH 0.731058579
+
+static void special_values(kd_case *c, int variant) {
+    static const double rows[] = {INFINITY, 1,         2, INFINITY, -INFINITY, 1,   INFINITY, INFINITY,
+                                  1,        -INFINITY, 1, 2,        1,         NAN, 2};
+    double results[] = {NAN, 0, 0, NAN, 0, 0, NAN, NAN, 0, 0, LOW, HIGH, NAN, NAN, NAN};
+    bool blended = kd_digit(&variant, 2);
+    c->arrangement = kd_digit(&variant, 2) ? KD_PACKED : KD_PADDED;
+    plain(c, kd_digit(&variant, 3), KD_SHAPE(5, 3));
+    kd_set(c, X, rows, KD_COUNT(rows));
+    if (blended) {
+        c->alpha = 2;
+        c->beta = 0.5f;
+        kd_set(c, Y, KD_VALUES(6));
+        for (int i = 0; i < KD_COUNT(results); i++)
+            results[i] = 2 * results[i] + 3;
+    }
+    kd_pin(c, Y, results, KD_COUNT(results));
+}
+
+static void masked_rows(kd_case *c, int variant) {
+    c->option[MASKED_ROWS] = kd_digit(&variant, 2);
+    c->option[ALGO] = kd_digit(&variant, 2) ? KD_SOFTMAX_LOG : KD_SOFTMAX_ACCURATE;
+    c->arrangement = KD_PADDED;
+    plain(c, KD_F32, KD_SHAPE(2, 2));
+    kd_set(c, X, KD_VALUES(-INFINITY, -INFINITY, -INFINITY, NAN));
+    double empty = !c->option[MASKED_ROWS] ? NAN : c->option[ALGO] == KD_SOFTMAX_LOG ? -INFINITY : 0;
+    kd_pin(c, Y, KD_VALUES(empty, empty, NAN, NAN));
+}
+
+/* A running maximum that is still -inf must not turn into NaN. */
+static void long_masked_run(kd_case *c, int variant) {
+    enum { LENGTH = 4098 };
+    double *x = KD_SCRATCH(c, double, LENGTH), *y = KD_SCRATCH(c, double, LENGTH);
+    for (int i = 0; i < LENGTH; i++) {
+        int from_end = variant ? i : LENGTH - 1 - i;
+        x[i] = from_end < 2 ? 2.0 - from_end : -INFINITY;
+        y[i] = from_end == 0 ? HIGH : from_end == 1 ? LOW : 0;
+    }
+    plain(c, KD_F32, KD_SHAPE(1, LENGTH));
+    kd_set(c, X, x, LENGTH);
+    kd_pin(c, Y, y, LENGTH);
+}
+
+static void log_of_large_values(kd_case *c, int variant) {
+    c->option[ALGO] = KD_SOFTMAX_LOG;
+    plain(c, variant ? KD_BF16 : KD_F32, KD_SHAPE(2));
+    kd_set(c, X, KD_VALUES(1e8));
+    kd_pin(c, Y, KD_VALUES(-0.693147181));
+}
+
+static void rows_of_zeros(kd_case *c, int64_t rows, int64_t width) {
+    plain(c, KD_F32, KD_SHAPE(rows, width));
+    c->tensor[X]->edge = c->tensor[Y]->edge = width % 2 ? KD_ENDS_MEMORY : KD_FENCED;
+    kd_set(c, X, KD_VALUES(0));
+    kd_pin(c, Y, KD_VALUES(1.0 / (double)width));
+}
+
+/* Powers of two up to 4096, and their neighbours. */
+static void tile_widths(kd_case *c, int variant) {
+    c->arrangement = KD_PADDED;
+    rows_of_zeros(c, 2, (2 << variant / 3) + variant % 3 - 1);
+}
+
+static void every_width(kd_case *c, int variant) {
+    c->arrangement = variant % 3 ? KD_PADDED : KD_PACKED;
+    rows_of_zeros(c, 2, variant + 1);
+}
+
+static void odd_layouts(kd_case *c, int variant) {
+    c->arrangement = variant == 1 ? KD_SHIFTED : KD_PACKED;
+    plain(c, KD_F32, KD_SHAPE(variant == 2 ? 1 : 2, 2));
+    c->tensor[X]->stride[0] = c->tensor[Y]->stride[0] = (int64_t[]){3, 2, 0}[variant];
+    kd_set(c, X, KD_VALUES(1, 2));
+    kd_pin(c, Y, KD_VALUES(LOW, HIGH));
+}
+
+static void far_rows(kd_case *c, int variant) {
+    c->arrangement = KD_PADDED;
+    plain(c, KD_F16, KD_SHAPE(3, 2));
+    kd_reach_far(c->tensor[variant ? Y : X], 0, 1 << 30);
+    kd_set(c, X, KD_VALUES(0, 0, 2, 1, 1, 2));
+    kd_pin(c, Y, KD_VALUES(0.5, 0.5, HIGH, LOW, LOW, HIGH));
+}
+
+static void many_rows(kd_case *c, int variant) {
+    c->sampled = true;
+    plain(c, KD_F16, KD_SHAPE(1 << 24, 2 + variant));
+    kd_set(c, X, KD_VALUES(0));
+    kd_pin(c, Y, KD_VALUES(0.5));
+}
+
+/* Every term of the sum rounds the same way. */
+static void long_row(kd_case *c, int variant) {
+    c->option[ALGO] = variant;
+    plain(c, KD_F32, KD_SHAPE(3000001));
+    kd_set(c, X, KD_VALUES(0.25, 0.6, 0.6));
+}
+
+const kd_op_spec kd_spec_softmax = {
+    .name = "softmax",
+    .tensors = {"x", "y", "mask"},
+    .options = {{"algo", kd_softmax_algo_names}, {"masked_rows", masked_rows_names}},
+    .reals = {"scale"},
+    .draw = draw,
+    .declare = declare,
+    .fill = fill,
+    .call = call,
+    .expect = expect,
+    .families =
+        (const kd_family[]){
+            {"unread_output", KD_SOFTMAX_IMAGE_CASES, unread_output},
+            {"special_values", 12, special_values},
+            {"masked_rows", 4, masked_rows},
+            {"long_masked_run", 2, long_masked_run},
+            {"log_of_large_values", 2, log_of_large_values},
+            {"tile_widths", 36, tile_widths},
+            {"odd_layouts", 3, odd_layouts},
+            {"far_rows", 2, far_rows},
+            {"every_width", 4097, every_width, .heavy = true},
+            {"many_rows", 1, many_rows, .heavy = true},
+            {"long_row", 3, long_row, .heavy = true},
+            {0},
+        },
+    .model_problems =
+        (const char *const[]){
+            "softmax rows=32768 cols=128 dtype=f16",
+            "softmax rows=1024 cols=4096 dtype=f16 mask=f16",
+            "softmax rows=8192 cols=4096",
+            "softmax rows=128 cols=32768 dtype=f16",
+            "softmax rows=1 cols=128256",
+            "softmax rows=64 cols=128256 algo=log",
+            "softmax rows=1024 cols=151936 dtype=f16",
+            NULL,
+        },
+};

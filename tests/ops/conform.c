@@ -1,0 +1,114 @@
+/* Runs the conformance cases from a shell, for work on kernels. It needs no test framework. */
+#include <conformance/selftest.h>
+#include <inttypes.h>
+#include <kerndial/loader.h>
+#include <signal.h>
+#include <unistd.h>
+
+static const char usage[] = "usage: conform DEVICE [op=NAME] [kernel=NAME] [cases=N] [seed=N] [threads=N]\n"
+                            "               [effort=quick|full|long] [part=all|fixed|random] [replay=CASE]\n";
+
+static char crash_message[256];
+
+static void on_crash(int signal_number) {
+    if (write(STDERR_FILENO, crash_message, strlen(crash_message)) >= 0)
+        raise(signal_number);
+}
+
+static void on_start(void *device, const char *replay) {
+    snprintf(crash_message, sizeof crash_message, "stopped in: conform %s replay=%s\n", (const char *)device,
+             replay);
+}
+
+static void on_failure(void *device, const char *replay, const char *report) {
+    printf("FAIL %s\n  again: conform %s replay=%s\n\n", report, (const char *)device, replay);
+    fflush(stdout);
+}
+
+static void on_kernel(void *device, const kd_kernel_report *report) {
+    (void)device;
+    printf("%-18s %-24s %8" PRId64 " runs %6" PRId64 " failed   worst error %.3f of its bound\n", report->op,
+           report->kernel, report->runs, report->failures, report->worst);
+}
+
+static const char *value_of(const char *argument, const char *key) {
+    return strncmp(argument, key, strlen(key)) == 0 ? argument + strlen(key) : NULL;
+}
+
+static int find_word(const char *value, const char *const words[3]) {
+    for (int i = 0; value && i < 3; i++)
+        if (strcmp(value, words[i]) == 0)
+            return i;
+    return -1;
+}
+
+static bool parse(const char *argument, kd_selftest_options *options) {
+    int effort = find_word(value_of(argument, "effort="), (const char *[]){"full", "quick", "long"});
+    int part = find_word(value_of(argument, "part="), (const char *[]){"all", "fixed", "random"});
+    const char *value = strchr(argument, '=');
+    if (!value++)
+        return false;
+    if (effort >= 0)
+        options->effort = (kd_effort)effort;
+    else if (part >= 0)
+        options->part = (kd_selftest_part)part;
+    else if (value_of(argument, "op="))
+        options->op = value;
+    else if (value_of(argument, "kernel="))
+        options->kernel = value;
+    else if (value_of(argument, "replay="))
+        options->replay = value;
+    else if (value_of(argument, "cases="))
+        options->cases = strtoll(value, NULL, 10);
+    else if (value_of(argument, "seed="))
+        options->seed = strtoull(value, NULL, 10);
+    else if (value_of(argument, "threads="))
+        options->threads = (int)strtol(value, NULL, 10);
+    else
+        return false;
+    return true;
+}
+
+static int run(const kd_api *api, const char *device, const kd_selftest_options *options) {
+    kd_context *context;
+    if (api->context_create(&(kd_context_options){sizeof(kd_context_options), device}, &context) != KD_OK) {
+        fprintf(stderr, "%s\n", api->last_error());
+        return EXIT_FAILURE;
+    }
+    kd_selftest_result result;
+    if (kd_selftest(api, context, options, &result) != KD_OK)
+        fprintf(stderr, "%s\n%s", kd_conformance_error(), crash_message);
+    printf("%s on %s: %" PRId64 " cases, %" PRId64 " skipped, %" PRId64 " runs, %" PRId64
+           " failures, %d kernels never ran\n",
+           result.passed ? "passed" : "FAILED", device, result.cases, result.skipped, result.runs,
+           result.failures, result.kernels_never_run);
+    api->context_destroy(context);
+    return result.passed ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+int main(int argc, char **argv) {
+    kd_selftest_options options = {.effort = KD_EFFORT_QUICK,
+                                   .starting = on_start,
+                                   .failure = on_failure,
+                                   .kernel_done = on_kernel,
+                                   .user = argv[1]};
+    bool understood = argc > 1;
+    for (int i = 2; i < argc; i++)
+        understood &= parse(argv[i], &options);
+    if (!understood) {
+        fputs(usage, stderr);
+        return 2;
+    }
+    static const int signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTERM};
+    for (size_t i = 0; i < sizeof signals / sizeof *signals; i++)
+        sigaction(signals[i], &(struct sigaction){.sa_handler = on_crash, .sa_flags = SA_RESETHAND}, NULL);
+
+    kd_plugin plugin;
+    if (!kd_plugin_open(&plugin, NULL)) {
+        fprintf(stderr, "%s\n", plugin.error);
+        return EXIT_FAILURE;
+    }
+    int status = run(plugin.api, argv[1], &options);
+    kd_plugin_close(&plugin);
+    return status;
+}
