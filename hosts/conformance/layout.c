@@ -26,7 +26,7 @@ static void set_strides(kd_case *c, kd_operand *operand, const layout *plan) {
     }
 }
 
-/* i4 keeps its rows dense, so `fixed` is 1 for it. */
+/* The rows of i4 start on a byte, so its last axis stays innermost: `fixed` is 1. */
 static void shuffle_axes(layout *plan, int rank, int fixed, uint64_t seed) {
     for (int i = rank - 1; i > fixed; i--) {
         int other = fixed + (int)(kd_next_random(&seed) % (uint64_t)(i + 1 - fixed)), axis = plan->order[i];
@@ -40,7 +40,7 @@ static void scatter(kd_case *c, kd_operand *operand, layout *plan) {
     if (c->order_seed % 3 || kd_one_in(c, 3))
         shuffle_axes(plan, operand->shape.rank, nibbles,
                      c->order_seed % 3 == 1 ? c->order_seed : kd_next_random(&c->random));
-    plan->step = nibbles ? 1 : (int64_t)KD_PICK(c, 1, 1, 1, 2, 3);
+    plan->step = (int64_t)KD_PICK(c, 1, 1, 1, 2, 3);
     plan->gaps = kd_one_in(c, 2);
     if (kd_one_in(c, 2))
         operand->shift = (int)kd_bytes(operand->dtype, kd_below(c, 9));
@@ -97,7 +97,7 @@ void kd_arrange(kd_case *c, kd_operand *operand) {
         plan.order[i] = operand->shape.rank - 1 - i;
     if (arrangement == KD_SHIFTED)
         operand->shift = (int)kd_bytes(operand->dtype, 1);
-    else if (arrangement == KD_SPACED && operand->dtype != KD_I4)
+    else if (arrangement == KD_SPACED)
         plan.step = 2;
     else if (arrangement == KD_SCATTERED)
         scatter(c, operand, &plan);

@@ -1,9 +1,9 @@
 /* Runs the conformance cases from a shell, for work on kernels. It needs no test framework. */
+#include "standalone.h"
+
 #include <conformance/selftest.h>
 #include <inttypes.h>
-#include <kerndial/loader.h>
 #include <signal.h>
-#include <unistd.h>
 
 static const char usage[] = "usage: conform DEVICE [op=NAME] [kernel=NAME] [cases=N] [seed=N] [threads=N]\n"
                             "               [effort=quick|full|long] [part=all|fixed|random] [replay=CASE]\n";
@@ -69,12 +69,10 @@ static bool parse(const char *argument, kd_selftest_options *options) {
     return true;
 }
 
-static int run(const kd_api *api, const char *device, const kd_selftest_options *options) {
-    kd_context *context;
-    if (api->context_create(&(kd_context_options){sizeof(kd_context_options), device}, &context) != KD_OK) {
-        fprintf(stderr, "%s\n", api->last_error());
-        return EXIT_FAILURE;
-    }
+static int run(const char *device, const kd_selftest_options *options) {
+    kd_plugin plugin;
+    kd_context *context = kd_open_device(&plugin, device);
+    const kd_api *api = plugin.api;
     kd_selftest_result result;
     if (kd_selftest(api, context, options, &result) != KD_OK)
         fprintf(stderr, "%s\n%s", kd_conformance_error(), crash_message);
@@ -83,6 +81,7 @@ static int run(const kd_api *api, const char *device, const kd_selftest_options 
            result.passed ? "passed" : "FAILED", device, result.cases, result.skipped, result.runs,
            result.failures, result.kernels_never_run);
     api->context_destroy(context);
+    kd_plugin_close(&plugin);
     return result.passed ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
@@ -102,13 +101,5 @@ int main(int argc, char **argv) {
     static const int signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTERM};
     for (size_t i = 0; i < sizeof signals / sizeof *signals; i++)
         sigaction(signals[i], &(struct sigaction){.sa_handler = on_crash, .sa_flags = SA_RESETHAND}, NULL);
-
-    kd_plugin plugin;
-    if (!kd_plugin_open(&plugin, NULL)) {
-        fprintf(stderr, "%s\n", plugin.error);
-        return EXIT_FAILURE;
-    }
-    int status = run(plugin.api, argv[1], &options);
-    kd_plugin_close(&plugin);
-    return status;
+    return run(argv[1], &options);
 }

@@ -1,0 +1,27 @@
+/* For programs in build/tests that are carried to a machine with a GPU. */
+#ifndef KD_TEST_STANDALONE_H
+#define KD_TEST_STANDALONE_H
+
+#include <kerndial/loader.h>
+#include <limits.h>
+#include <unistd.h>
+
+/* A context on `device`, from the plugin in the folder above this program's. Exits if there is none. */
+static inline kd_context *kd_open_device(kd_plugin *plugin, const char *device) {
+    static const char relative[] = "/../libkerndial.so";
+    char path[PATH_MAX] = "";
+    char *slash =
+        readlink("/proc/self/exe", path, sizeof path - sizeof relative) > 0 ? strrchr(path, '/') : NULL;
+    if (slash)
+        memcpy(slash, relative, sizeof relative);
+    const kd_api *api = kd_plugin_open(plugin, path);
+    kd_context *context = NULL;
+    if (!api ||
+        api->context_create(&(kd_context_options){sizeof(kd_context_options), device}, &context) != KD_OK) {
+        fprintf(stderr, "%s\n", api ? api->last_error() : plugin->error);
+        exit(EXIT_FAILURE);
+    }
+    return context;
+}
+
+#endif
