@@ -112,6 +112,9 @@ typedef struct kdsim_api {
     // Copies the text of the latest finding, which also went to standard error, and forgets it.
     // False if there is none.
     bool (*take_fault)(char *text, size_t capacity);
+
+    // How many of a code object's instructions could not be run. `text` gets a line for each cause.
+    size_t (*unknown_instructions)(const void *code_object, char *text, size_t capacity);
 } kdsim_api;
 
 typedef const kdsim_api *(*kdsim_get_api_fn)(void);

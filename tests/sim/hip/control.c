@@ -1,0 +1,175 @@
+// The control table of kdsim.h.
+#include "hip/runtime.h"
+#include "machine/tally.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static char finding[SIM_FINDING_BYTES];
+
+static struct {
+    char function[64]; // empty for any
+    uint64_t countdown;
+    hipError_t error;
+    const char *failed;
+} failure;
+
+static struct counting {
+    bool is_on;
+    uint32_t sample;
+    sim_watch watches[KDSIM_WATCHES];
+    kdsim_counts *launches;
+    size_t launch_count;
+} counting;
+
+hipError_t sim_report(hipError_t error, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(finding, sizeof finding, format, arguments);
+    va_end(arguments);
+    (void)fprintf(stderr, "kerndial simulator: %s\n", finding);
+    return error;
+}
+
+static bool take_fault(char *text, size_t capacity) {
+    sim_lock();
+    const bool found = finding[0];
+    (void)snprintf(text, capacity, "%s", finding);
+    finding[0] = '\0';
+    sim_unlock();
+    return found;
+}
+
+hipError_t sim_requested_failure(const char *function) {
+    if (!failure.countdown || (failure.function[0] && strcmp(failure.function, function) != 0) ||
+        --failure.countdown)
+        return hipSuccess;
+    failure.failed = function;
+    return failure.error;
+}
+
+static void fail_call(const char *function, uint64_t nth, int hip_error) {
+    sim_lock();
+    (void)snprintf(failure.function, sizeof failure.function, "%s", function ? function : "");
+    failure.countdown = nth;
+    failure.error = (hipError_t)hip_error;
+    failure.failed = NULL;
+    sim_unlock();
+}
+
+static const char *failed_call(void) {
+    sim_lock();
+    const char *function = failure.failed;
+    sim_unlock();
+    return function;
+}
+
+static sim_tally *start_tally(const sim_launch *launch) {
+    kdsim_counts *grown = realloc(counting.launches, (counting.launch_count + 1) * sizeof *grown);
+    if (!grown)
+        return NULL;
+    counting.launches = grown;
+    return sim_tally_create(launch, counting.watches);
+}
+
+hipError_t sim_run_launch(const sim_launch *launch) {
+    sim_tally *tally = counting.is_on ? start_tally(launch) : NULL;
+    if (counting.is_on && !tally)
+        return hipErrorOutOfMemory;
+    uint64_t workgroups = sim_launch_workgroups(launch);
+    if (tally && counting.sample && counting.sample < workgroups)
+        workgroups = counting.sample;
+    char text[SIM_FINDING_BYTES];
+    const bool is_clean = sim_dispatch(launch, workgroups, tally, text);
+    if (tally)
+        sim_tally_finish(tally, workgroups, &counting.launches[counting.launch_count++]);
+    return is_clean ? hipSuccess : sim_report(hipErrorLaunchFailure, "%s", text);
+}
+
+void sim_forget_counts(void) {
+    free(counting.launches);
+    counting = (struct counting){0};
+}
+
+static void start_counting(uint32_t sample) {
+    sim_lock();
+    sim_forget_counts();
+    counting.is_on = true;
+    counting.sample = sample;
+    sim_unlock();
+}
+
+static void stop_counting(void) {
+    sim_lock();
+    counting.is_on = false;
+    sim_unlock();
+}
+
+static void watch(unsigned slot, const void *base, size_t bytes) {
+    sim_lock();
+    if (slot < KDSIM_WATCHES)
+        counting.watches[slot] = (sim_watch){(uintptr_t)base, bytes};
+    sim_unlock();
+}
+
+static bool launch_counts(size_t index, kdsim_counts *counts) {
+    sim_lock();
+    const bool found = index < counting.launch_count;
+    if (found)
+        *counts = counting.launches[index];
+    sim_unlock();
+    return found;
+}
+
+static void summed_counts(kdsim_counts *counts) {
+    sim_lock();
+    const kdsim_counts *launches = counting.launches;
+    size_t busiest = 0;
+    for (size_t i = 0; i < counting.launch_count; i++)
+        if (sim_work_instructions(&launches[i].total) > sim_work_instructions(&launches[busiest].total))
+            busiest = i;
+    *counts = counting.launch_count ? launches[busiest] : (kdsim_counts){0};
+    for (size_t i = 0; i < counting.launch_count; i++)
+        if (i != busiest)
+            sim_counts_add(counts, &launches[i]);
+    sim_unlock();
+}
+
+static uint32_t count_objects(sim_kind kind) {
+    uint32_t count = 0;
+    for (const sim_object *object = sim_first(kind); object; object = object->next)
+        count++;
+    return count;
+}
+
+static void live_objects(kdsim_live *live) {
+    sim_lock();
+    *live = (kdsim_live){
+        .allocations = sim_memory_allocations(),
+        .modules = count_objects(SIM_MODULE),
+        .streams = count_objects(SIM_STREAM),
+        .events = count_objects(SIM_EVENT),
+        .graphs = count_objects(SIM_GRAPH) + count_objects(SIM_GRAPH_EXEC),
+    };
+    sim_unlock();
+}
+
+static size_t unknown_instructions(const void *code_object, char *text, size_t capacity) {
+    sim_program program;
+    const char *problem = sim_program_load(&program, code_object);
+    if (!problem && !program.object.target)
+        problem = "its architecture is not simulated";
+    (void)snprintf(text, capacity, "%s", problem ? problem : "");
+    const size_t unknown = problem ? 1 : sim_program_unknown(&program, text, capacity);
+    sim_program_unload(&program);
+    return unknown;
+}
+
+const kdsim_api *kdsim_get_api(void) {
+    static const kdsim_api api = {
+        start_counting, stop_counting, watch,        launch_counts, summed_counts,
+        fail_call,      failed_call,   live_objects, take_fault,    unknown_instructions,
+    };
+    return &api;
+}

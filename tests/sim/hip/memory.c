@@ -1,0 +1,113 @@
+#include "hip/runtime.h"
+
+#include <string.h>
+
+static uint64_t free_bytes(void) {
+    return SIM_DEVICE_BYTES - sim_memory_used(sim_current_device());
+}
+
+static hipError_t allocate(void **pointer, size_t bytes) {
+    if (!pointer)
+        return hipErrorInvalidValue;
+    *pointer = NULL;
+    const hipError_t error = sim_refuse_in_capture();
+    if (error != hipSuccess || !bytes)
+        return error;
+    const uint64_t address = bytes <= free_bytes() ? sim_memory_allocate(sim_current_device(), bytes) : 0;
+    memcpy((void *)pointer, &address, sizeof *pointer);
+    return address ? hipSuccess : hipErrorOutOfMemory;
+}
+
+hipError_t hipMalloc(void **pointer, size_t bytes) {
+    SIM_HIP_CALL(allocate(pointer, bytes));
+}
+
+static hipError_t release(void *pointer) {
+    const hipError_t error = sim_refuse_in_capture();
+    if (error != hipSuccess || !pointer)
+        return error;
+    return sim_memory_free((uintptr_t)pointer) ? hipSuccess : hipErrorInvalidValue;
+}
+
+hipError_t hipFree(void *pointer) {
+    SIM_HIP_CALL(release(pointer));
+}
+
+static hipError_t get_info(size_t *available, size_t *total) {
+    if (available)
+        *available = free_bytes();
+    if (total)
+        *total = SIM_DEVICE_BYTES;
+    return hipSuccess;
+}
+
+hipError_t hipMemGetInfo(size_t *available, size_t *total) {
+    SIM_HIP_CALL(get_info(available, total));
+}
+
+static bool is_on_device(const void *pointer) {
+    return sim_is_device_address((uintptr_t)pointer);
+}
+
+static bool is_allocated(const void *pointer, size_t bytes) {
+    const sim_extent *near = sim_memory_near((uintptr_t)pointer);
+    return near && sim_range_holds(near->address, near->bytes, (uintptr_t)pointer, bytes);
+}
+
+static bool is_usable(const void *pointer, size_t bytes) {
+    return is_on_device(pointer) ? is_allocated(pointer, bytes) : pointer != NULL;
+}
+
+static hipError_t run_copy(const sim_command *copy) {
+    if (!is_usable(copy->to, copy->bytes) || !is_usable(copy->from, copy->bytes))
+        return sim_report(hipErrorInvalidValue, "copy of %zu bytes from %p to %p, outside an allocation",
+                          copy->bytes, copy->from, copy->to);
+    const void *from = copy->from;
+    if (is_on_device(from)) {
+        const sim_window window = sim_memory_window((uintptr_t)from, copy->bytes);
+        from = window.host + ((uintptr_t)from - window.address);
+    }
+    if (is_on_device(copy->to))
+        sim_memory_write((uintptr_t)copy->to, from, copy->bytes);
+    else
+        memmove(copy->to, from, copy->bytes);
+    return hipSuccess;
+}
+
+static hipError_t run_set(const sim_command *set) {
+    if (!is_allocated(set->to, set->bytes))
+        return sim_report(hipErrorInvalidValue, "fill of %zu bytes at %p, outside an allocation", set->bytes,
+                          set->to);
+    sim_memory_set((uintptr_t)set->to, set->value, set->bytes);
+    return hipSuccess;
+}
+
+static hipError_t copy(void *to, const void *from, size_t bytes, hipMemcpyKind kind, hipStream_t stream) {
+    if (kind > hipMemcpyDefault)
+        return hipErrorInvalidValue;
+    return bytes ? sim_submit(stream, &(sim_command){.run = run_copy, .to = to, .from = from, .bytes = bytes})
+                 : hipSuccess;
+}
+
+static hipError_t set(void *to, int value, size_t bytes, hipStream_t stream) {
+    return bytes
+               ? sim_submit(stream,
+                            &(sim_command){.run = run_set, .to = to, .value = (uint8_t)value, .bytes = bytes})
+               : hipSuccess;
+}
+
+hipError_t hipMemcpyAsync(void *to, const void *from, size_t bytes, hipMemcpyKind kind, hipStream_t stream) {
+    SIM_HIP_CALL(copy(to, from, bytes, kind, stream));
+}
+
+hipError_t hipMemcpy(void *to, const void *from, size_t bytes, hipMemcpyKind kind) {
+    SIM_HIP_CALL(copy(to, from, bytes, kind, NULL));
+}
+
+hipError_t hipMemsetAsync(void *to, int value, size_t bytes, hipStream_t stream) {
+    SIM_HIP_CALL(set(to, value, bytes, stream));
+}
+
+hipError_t hipMemset(void *to, int value, size_t bytes) {
+    SIM_HIP_CALL(set(to, value, bytes, NULL));
+}

@@ -1,0 +1,144 @@
+// The lock, errors and handles.
+#include "hip/runtime.h"
+
+#include "isa/decode.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static _Thread_local hipError_t last_error;
+static sim_object *objects[SIM_KINDS];
+static uint64_t last_serial;
+
+void sim_lock(void) {
+    pthread_mutex_lock(&lock);
+}
+
+void sim_unlock(void) {
+    pthread_mutex_unlock(&lock);
+}
+
+hipError_t sim_enter(const char *function) {
+    sim_lock();
+    const hipError_t failure = sim_requested_failure(function);
+    return failure == hipSuccess ? sim_find_devices() : failure;
+}
+
+hipError_t sim_leave(hipError_t error) {
+    sim_unlock();
+    if (error != hipSuccess)
+        last_error = error;
+    return error;
+}
+
+hipError_t hipPeekAtLastError(void) {
+    return last_error;
+}
+
+hipError_t hipGetLastError(void) {
+    const hipError_t error = last_error;
+    last_error = hipSuccess;
+    return error;
+}
+
+#define ERRORS(E)                                                                         \
+    E(hipSuccess, "no error")                                                             \
+    E(hipErrorInvalidValue, "invalid argument")                                           \
+    E(hipErrorOutOfMemory, "out of memory")                                               \
+    E(hipErrorInvalidConfiguration, "invalid launch configuration")                       \
+    E(hipErrorNoDevice, "no device")                                                      \
+    E(hipErrorInvalidDevice, "invalid device")                                            \
+    E(hipErrorInvalidImage, "invalid code object")                                        \
+    E(hipErrorNoBinaryForGpu, "no code object for this device")                           \
+    E(hipErrorInvalidHandle, "invalid handle")                                            \
+    E(hipErrorIllegalState, "not possible in the present state")                          \
+    E(hipErrorNotFound, "symbol not found")                                               \
+    E(hipErrorIllegalAddress, "illegal memory access")                                    \
+    E(hipErrorLaunchFailure, "launch failed")                                             \
+    E(hipErrorNotSupported, "not supported")                                              \
+    E(hipErrorStreamCaptureUnsupported, "not permitted while a stream is capturing")      \
+    E(hipErrorStreamCaptureInvalidated, "an earlier error ruined the capture")            \
+    E(hipErrorStreamCaptureUnmatched, "the capture began on another stream")              \
+    E(hipErrorStreamCaptureImplicit, "the null stream would wait for a capturing stream") \
+    E(hipErrorCapturedEvent, "the event was recorded in a capture")                       \
+    E(hipErrorStreamCaptureWrongThread, "the capture began on another thread")
+
+#define RETURN_NAME(code, text) \
+    case code: return #code;
+#define RETURN_TEXT(code, text) \
+    case code: return text;
+
+const char *hipGetErrorName(hipError_t error) {
+    switch (error) {
+        ERRORS(RETURN_NAME)
+    default: return "hipErrorUnknown";
+    }
+}
+
+const char *hipGetErrorString(hipError_t error) {
+    switch (error) {
+        ERRORS(RETURN_TEXT)
+    default: return "unknown error";
+    }
+}
+
+void *sim_create(sim_kind kind, size_t bytes, void (*release)(void *object)) {
+    sim_object *object = calloc(1, bytes);
+    if (object) {
+        *object = (sim_object){objects[kind], release, ++last_serial, sim_current_device()};
+        objects[kind] = object;
+    }
+    return object;
+}
+
+static sim_object **link_to(sim_kind kind, const void *object) {
+    sim_object **link = &objects[kind];
+    while (*link && *link != object)
+        link = &(*link)->next;
+    return link;
+}
+
+hipError_t sim_destroy(sim_kind kind, void *object) {
+    sim_object **link = link_to(kind, object);
+    sim_object *found = *link;
+    if (!found)
+        return hipErrorInvalidHandle;
+    *link = found->next;
+    if (found->release)
+        found->release(found);
+    free(found);
+    return hipSuccess;
+}
+
+bool sim_exists(sim_kind kind, const void *object) {
+    return *link_to(kind, object) != NULL;
+}
+
+void *sim_find(sim_kind kind, uint64_t serial) {
+    sim_object *object = objects[kind];
+    while (object && object->serial != serial)
+        object = object->next;
+    return object;
+}
+
+sim_object *sim_first(sim_kind kind) {
+    return objects[kind];
+}
+
+// A child of fork must not inherit the lock from a thread that it lacks.
+__attribute__((constructor)) static void load(void) {
+    pthread_atfork(sim_lock, sim_unlock, sim_unlock);
+}
+
+__attribute__((destructor)) static void unload(void) {
+    sim_lock();
+    for (sim_kind kind = 0; kind < SIM_KINDS; kind++)
+        while (objects[kind])
+            sim_destroy(kind, objects[kind]);
+    sim_forget_counts();
+    sim_memory_free_all();
+    sim_dispatch_release();
+    sim_decode_release();
+    sim_unlock();
+}

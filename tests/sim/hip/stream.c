@@ -1,0 +1,285 @@
+// Streams, events, and the graphs that streams capture.
+#include "hip/runtime.h"
+
+#include <math.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+// Also serves as an executable graph. Replaying in the order of capture satisfies every dependency.
+struct ihipGraph {
+    sim_object object;
+    sim_command *commands;
+    size_t count;
+    uint64_t origin; // the serial of the stream that is capturing it; 0 afterwards
+    pthread_t thread;
+    hipStreamCaptureMode mode;
+    bool is_ruined;
+};
+
+struct ihipStream_t {
+    sim_object object;
+    bool is_blocking;
+    uint64_t graph; // the serial of the last one that it captured into
+};
+
+struct ihipEvent_t {
+    sim_object object;
+    uint64_t graph;
+};
+
+static hipGraph_t capture_in_progress(uint64_t serial) {
+    hipGraph_t graph = serial ? sim_find(SIM_GRAPH, serial) : NULL;
+    return graph && graph->origin ? graph : NULL;
+}
+
+static hipGraph_t capture_of(hipStream_t stream) {
+    return stream ? capture_in_progress(stream->graph) : NULL;
+}
+
+static hipError_t ruin(hipGraph_t capture, hipError_t error) {
+    capture->is_ruined = true;
+    return error;
+}
+
+hipError_t sim_refuse_in_capture(void) {
+    hipError_t error = hipSuccess;
+    for (sim_object *object = sim_first(SIM_GRAPH); object; object = object->next) {
+        hipGraph_t graph = (hipGraph_t)object;
+        if (graph->origin && graph->mode != hipStreamCaptureModeRelaxed &&
+            (graph->mode == hipStreamCaptureModeGlobal || pthread_equal(graph->thread, pthread_self())))
+            error = ruin(graph, hipErrorStreamCaptureUnsupported);
+    }
+    return error;
+}
+
+int sim_stream_device(hipStream_t stream) {
+    if (!stream)
+        return sim_current_device();
+    return sim_exists(SIM_STREAM, stream) ? stream->object.device : -1;
+}
+
+// The null stream waits for every blocking stream of its device, which one that is capturing cannot allow.
+static hipError_t check_stream(hipStream_t stream) {
+    if (stream)
+        return sim_exists(SIM_STREAM, stream) ? hipSuccess : hipErrorInvalidHandle;
+    for (sim_object *object = sim_first(SIM_STREAM); object; object = object->next) {
+        hipStream_t other = (hipStream_t)object;
+        if (other->is_blocking && object->device == sim_current_device() && capture_of(other))
+            return ruin(capture_of(other), hipErrorStreamCaptureImplicit);
+    }
+    return hipSuccess;
+}
+
+static hipError_t append(hipGraph_t graph, const sim_command *commands, size_t count) {
+    if (!count)
+        return hipSuccess;
+    sim_command *grown = realloc(graph->commands, (graph->count + count) * sizeof *grown);
+    if (!grown)
+        return ruin(graph, hipErrorOutOfMemory);
+    memcpy(grown + graph->count, commands, count * sizeof *grown);
+    graph->commands = grown;
+    graph->count += count;
+    return hipSuccess;
+}
+
+hipError_t sim_submit(hipStream_t stream, const sim_command *command) {
+    const hipError_t error = check_stream(stream);
+    if (error != hipSuccess)
+        return error;
+    hipGraph_t capture = capture_of(stream);
+    if (!capture)
+        return command->run(command);
+    return capture->is_ruined ? hipErrorStreamCaptureInvalidated : append(capture, command, 1);
+}
+
+static void abandon_capture(void *object) {
+    hipStream_t stream = object;
+    hipGraph_t capture = capture_of(stream);
+    if (capture && capture->origin == stream->object.serial)
+        sim_destroy(SIM_GRAPH, capture);
+}
+
+static hipError_t create_stream(hipStream_t *stream, unsigned flags) {
+    if (!stream || flags > hipStreamNonBlocking)
+        return hipErrorInvalidValue;
+    *stream = sim_create(SIM_STREAM, sizeof **stream, abandon_capture);
+    if (!*stream)
+        return hipErrorOutOfMemory;
+    (*stream)->is_blocking = flags != hipStreamNonBlocking;
+    return hipSuccess;
+}
+
+hipError_t hipStreamCreateWithFlags(hipStream_t *stream, unsigned flags) {
+    SIM_HIP_CALL(create_stream(stream, flags));
+}
+
+hipError_t hipStreamCreate(hipStream_t *stream) {
+    SIM_HIP_CALL(create_stream(stream, hipStreamDefault));
+}
+
+hipError_t hipStreamDestroy(hipStream_t stream) {
+    SIM_HIP_CALL(sim_destroy(SIM_STREAM, stream));
+}
+
+static hipError_t synchronize_stream(hipStream_t stream) {
+    const hipError_t error = check_stream(stream);
+    return error == hipSuccess && capture_of(stream)
+               ? ruin(capture_of(stream), hipErrorStreamCaptureUnsupported)
+               : error;
+}
+
+hipError_t hipStreamSynchronize(hipStream_t stream) {
+    SIM_HIP_CALL(synchronize_stream(stream));
+}
+
+static hipError_t create_event(hipEvent_t *event) {
+    if (!event)
+        return hipErrorInvalidValue;
+    *event = sim_create(SIM_EVENT, sizeof **event, NULL);
+    return *event ? hipSuccess : hipErrorOutOfMemory;
+}
+
+hipError_t hipEventCreate(hipEvent_t *event) {
+    SIM_HIP_CALL(create_event(event));
+}
+
+hipError_t hipEventCreateWithFlags(hipEvent_t *event, unsigned flags) {
+    (void)flags;
+    SIM_HIP_CALL(create_event(event));
+}
+
+hipError_t hipEventDestroy(hipEvent_t event) {
+    SIM_HIP_CALL(sim_destroy(SIM_EVENT, event));
+}
+
+static hipError_t record_event(hipEvent_t event, hipStream_t stream) {
+    if (!sim_exists(SIM_EVENT, event) || event->object.device != sim_stream_device(stream))
+        return hipErrorInvalidHandle;
+    event->graph = capture_of(stream) ? stream->graph : 0;
+    return check_stream(stream);
+}
+
+hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
+    SIM_HIP_CALL(record_event(event, stream));
+}
+
+// Waiting for an event of a capture draws the stream into that capture.
+static hipError_t wait_for_event(hipStream_t stream, hipEvent_t event, unsigned flags) {
+    if (!sim_exists(SIM_EVENT, event) || sim_stream_device(stream) < 0)
+        return hipErrorInvalidHandle;
+    if (stream && capture_in_progress(event->graph) && !capture_of(stream))
+        stream->graph = event->graph;
+    return flags ? hipErrorInvalidValue : check_stream(stream);
+}
+
+hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned flags) {
+    SIM_HIP_CALL(wait_for_event(stream, event, flags));
+}
+
+static hipError_t synchronize_event(hipEvent_t event) {
+    if (!sim_exists(SIM_EVENT, event))
+        return hipErrorInvalidHandle;
+    hipGraph_t capture = capture_in_progress(event->graph);
+    return capture ? ruin(capture, hipErrorCapturedEvent) : hipSuccess;
+}
+
+hipError_t hipEventSynchronize(hipEvent_t event) {
+    SIM_HIP_CALL(synchronize_event(event));
+}
+
+// Nothing simulated may pass for a measurement, even with a caller that ignores the error.
+hipError_t hipEventElapsedTime(float *milliseconds, hipEvent_t start, hipEvent_t stop) {
+    (void)start, (void)stop;
+    if (milliseconds)
+        *milliseconds = NAN;
+    SIM_HIP_CALL(hipErrorNotSupported);
+}
+
+static void free_commands(void *graph) {
+    free(((hipGraph_t)graph)->commands);
+}
+
+static hipError_t begin_capture(hipStream_t stream, hipStreamCaptureMode mode) {
+    if (!sim_exists(SIM_STREAM, stream))
+        return stream ? hipErrorInvalidHandle : hipErrorStreamCaptureUnsupported;
+    if (mode > hipStreamCaptureModeRelaxed)
+        return hipErrorInvalidValue;
+    if (capture_of(stream))
+        return hipErrorIllegalState;
+    hipGraph_t graph = sim_create(SIM_GRAPH, sizeof *graph, free_commands);
+    if (!graph)
+        return hipErrorOutOfMemory;
+    graph->origin = stream->object.serial;
+    graph->thread = pthread_self();
+    graph->mode = mode;
+    stream->graph = graph->object.serial;
+    return hipSuccess;
+}
+
+hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode) {
+    SIM_HIP_CALL(begin_capture(stream, mode));
+}
+
+static hipError_t end_capture(hipStream_t stream, hipGraph_t *graph) {
+    if (!graph || sim_stream_device(stream) < 0)
+        return graph ? hipErrorInvalidHandle : hipErrorInvalidValue;
+    *graph = NULL;
+    hipGraph_t capture = capture_of(stream);
+    if (!capture)
+        return hipErrorIllegalState;
+    if (capture->origin != stream->object.serial)
+        return hipErrorStreamCaptureUnmatched;
+    if (capture->mode != hipStreamCaptureModeRelaxed && !pthread_equal(capture->thread, pthread_self()))
+        return hipErrorStreamCaptureWrongThread;
+    if (capture->is_ruined) {
+        sim_destroy(SIM_GRAPH, capture);
+        return hipErrorStreamCaptureInvalidated;
+    }
+    capture->origin = 0;
+    *graph = capture;
+    return hipSuccess;
+}
+
+hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t *graph) {
+    SIM_HIP_CALL(end_capture(stream, graph));
+}
+
+static hipError_t instantiate(hipGraphExec_t *executable, hipGraph_t graph) {
+    if (!executable || !sim_exists(SIM_GRAPH, graph))
+        return hipErrorInvalidValue;
+    hipGraph_t copy = sim_create(SIM_GRAPH_EXEC, sizeof *copy, free_commands);
+    if (!copy || append(copy, graph->commands, graph->count) != hipSuccess) {
+        sim_destroy(SIM_GRAPH_EXEC, copy);
+        return hipErrorOutOfMemory;
+    }
+    *executable = (hipGraphExec_t)copy;
+    return hipSuccess;
+}
+
+hipError_t hipGraphInstantiate(hipGraphExec_t *executable, hipGraph_t graph, hipGraphNode_t *error_node,
+                               char *log, size_t log_bytes) {
+    (void)error_node, (void)log, (void)log_bytes;
+    SIM_HIP_CALL(instantiate(executable, graph));
+}
+
+static hipError_t replay(const struct ihipGraph *graph, hipStream_t stream) {
+    if (!sim_exists(SIM_GRAPH_EXEC, graph))
+        return hipErrorInvalidValue;
+    hipError_t error = synchronize_stream(stream);
+    for (size_t i = 0; i < graph->count && error == hipSuccess; i++)
+        error = graph->commands[i].run(&graph->commands[i]);
+    return error;
+}
+
+hipError_t hipGraphLaunch(hipGraphExec_t executable, hipStream_t stream) {
+    SIM_HIP_CALL(replay((hipGraph_t)executable, stream));
+}
+
+hipError_t hipGraphDestroy(hipGraph_t graph) {
+    SIM_HIP_CALL(sim_destroy(SIM_GRAPH, graph) == hipSuccess ? hipSuccess : hipErrorInvalidValue);
+}
+
+hipError_t hipGraphExecDestroy(hipGraphExec_t executable) {
+    SIM_HIP_CALL(sim_destroy(SIM_GRAPH_EXEC, executable) == hipSuccess ? hipSuccess : hipErrorInvalidValue);
+}

@@ -1,0 +1,114 @@
+// The int8 matrix instructions, D = A x B + C on a square tile, with the lane layouts of AMD's Matrix
+// Instruction Calculator. The wave's lanes form groups of `size`. Lane n of a group holds row n of A and
+// column n of B, C and D; the groups share out K, and take the rows of C and D in turns of `run`.
+#include "isa/pairs.h"
+#include "isa/vector.h"
+#include "machine/wave.h"
+
+enum { MAX_SIZE = 32, MAX_DWORDS = 16, SHAPE_SHIFT = 2 };
+
+typedef struct matrix_shape {
+    const char *name;
+    unsigned generation;
+    unsigned size;
+    unsigned depth; // K
+    unsigned run;
+    uint16_t cycles;
+} matrix_shape;
+
+// The calculator lacks gfx950's two deeper instructions. Their results follow the same layout, and the
+// order of K cannot matter while A and B share it.
+static const matrix_shape shapes[] = {
+    {"v_mfma_i32_16x16x16i8", 9, 16, 16, 4, 32},    {"v_mfma_i32_32x32x8i8", 9, 32, 8, 4, 64},
+    {"v_mfma_i32_16x16x32_i8", 9, 16, 32, 4, 16},   {"v_mfma_i32_32x32x16_i8", 9, 32, 16, 4, 32},
+    {"v_mfma_i32_16x16x64_i8", 9, 16, 64, 4, 16},   {"v_mfma_i32_32x32x32_i8", 9, 32, 32, 4, 32},
+    {"v_wmma_i32_16x16x16_iu8", 11, 16, 16, 1, 32}, {"v_wmma_i32_16x16x16_iu8", 12, 16, 16, 8, 8},
+};
+
+// [2 * dword of K + 0 or 1][row of A, or column of B]: two elements, widened to 16 bits.
+typedef uint32_t widened[2 * MAX_DWORDS][MAX_SIZE];
+
+static void widen(sim_wave *wave, const sim_operand *operand, const matrix_shape *shape, bool is_signed,
+                  widened to) {
+    for (size_t dword = 0; dword < shape->depth / 4; dword++) {
+        const uint32_t *from =
+            sim_row(wave, operand->reg + (dword % operand->dwords)) + (dword / operand->dwords * shape->size);
+        for (size_t n = 0; n < shape->size; n += OCTET) {
+            *(octet *)&to[2 * dword][n] = even_bytes(*(const octet *)(from + n), is_signed);
+            *(octet *)&to[(2 * dword) + 1][n] = odd_bytes(*(const octet *)(from + n), is_signed);
+        }
+    }
+}
+
+// On gfx11 one group holds all of K, and the other must repeat it.
+static void check_repeated(sim_wave *wave, const sim_step *step, const sim_operand *operand, unsigned size) {
+    for (size_t i = 0; i < operand->dwords; i++) {
+        const uint32_t *row = sim_row(wave, operand->reg + i);
+        for (unsigned lane = size; lane < wave->lanes; lane++)
+            if (row[lane] != row[lane - size])
+                sim_fault(wave, step->instruction, (int)lane, "v%zu does not repeat lane %u",
+                          operand->reg + i, lane - size);
+    }
+}
+
+// Sixteen lanes of one register of D.
+static void accumulate(uint32_t *to, const uint32_t *from, widened a, size_t row, widened b, size_t column,
+                       size_t pairs) {
+    octet left = *(const octet *)from;
+    octet right = *(const octet *)(from + OCTET);
+    for (size_t pair = 0; pair < pairs; pair++) {
+        const octet spread = (octet){0} + a[pair][row];
+        left += multiply_pairs(spread, *(const octet *)&b[pair][column]);
+        right += multiply_pairs(spread, *(const octet *)&b[pair][column + OCTET]);
+    }
+    *(octet *)to = left;
+    *(octet *)(to + OCTET) = right;
+}
+
+static void multiply(sim_wave *wave, const sim_step *step) {
+    const matrix_shape *shape = &shapes[step->k >> SHAPE_SHIFT];
+    if (!sim_exec(wave))
+        return;
+    if (sim_exec(wave) != wave->all_lanes)
+        sim_fault(wave, step->instruction, (int)sim_lowest_lane(~sim_exec(wave)),
+                  "it needs every lane active");
+    for (size_t i = 0; shape->generation == 11 && i < 2; i++)
+        check_repeated(wave, step, &step->src[i], shape->size);
+    widened a;
+    widened b;
+    widen(wave, &step->src[0], shape, step->k & 1, a);
+    widen(wave, &step->src[1], shape, step->k & 2, b);
+
+    const size_t groups = wave->lanes / shape->size;
+    const uint32_t *c = sim_operand_rows(wave, &step->src[2], 2);
+    const size_t c_stride = step->src[2].kind == SIM_VECTOR ? SIM_LANES : 0;
+    // D may overlap C, so the registers go in the order that reads each before it is written.
+    const bool backwards = step->src[2].reg < step->dst.reg;
+    for (size_t turn = 0; turn < step->dst.dwords; turn++) {
+        const size_t reg = backwards ? step->dst.dwords - 1 - turn : turn;
+        const size_t first_row = (reg / shape->run * shape->run * groups) + (reg % shape->run);
+        for (size_t group = 0, lane = 0; group < groups; group++)
+            for (size_t column = 0; column < shape->size; column += 16, lane += 16)
+                accumulate(sim_row(wave, step->dst.reg + reg) + lane, c + (reg * c_stride) + lane, a,
+                           first_row + (group * shape->run), b, column, shape->depth / 2);
+    }
+}
+
+bool sim_decode_matrix(sim_decoder *decoder, sim_syntax *syntax) {
+    for (uint32_t i = 0; i < SIM_COUNT_OF(shapes); i++) {
+        if (shapes[i].generation != decoder->target->generation || strcmp(shapes[i].name, syntax->name) != 0)
+            continue;
+        const uint32_t signs =
+            sim_is_rdna(decoder->target) ? sim_take_list(syntax, "neg_lo", 1, 0, NULL) : BOTH_SIGNED;
+        const sim_term *terms = syntax->terms;
+        sim_emit(decoder, (sim_step){.run = multiply,
+                                     .k = i << SHAPE_SHIFT | (signs & BOTH_SIGNED),
+                                     .dst = terms[0].operand,
+                                     .src = {terms[1].operand, terms[2].operand,
+                                             sim_source(decoder, &terms[3], SIM_I32)}});
+        decoder->instruction->class = KDSIM_MATRIX;
+        decoder->instruction->cycles = shapes[i].cycles;
+        return true;
+    }
+    return false;
+}

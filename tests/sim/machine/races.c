@@ -1,0 +1,84 @@
+// Finds LDS races: two waves that access a byte with no barrier between, unless both read or both are atomic.
+// Between barriers, waves run one after another in falling rank. So a byte's highest mark is its first
+// visitor's, and a mark above a wave's own rank is another wave's.
+#include "machine/wave.h"
+
+enum { TOP_RANK = 255, WIDEST = 16 };
+
+static inline __attribute__((always_inline)) void raise_marks(uint8_t *restrict marks,
+                                                              const uint8_t *restrict to, unsigned bytes) {
+    for (unsigned i = 0; i < bytes; i++)
+        marks[i] = marks[i] > to[i] ? marks[i] : to[i];
+}
+
+static _Noreturn void report(sim_wave *wave, const sim_step *step, const sim_lds_request *request,
+                             uint32_t offset, sim_access_kind earlier) {
+    static const char *const verbs[SIM_ACCESS_KINDS] = {"read", "written", "updated"};
+    SIM_FOR_LANES(lane, request->lanes) {
+        for (uint32_t i = 0; i < step->access.bytes; i++) {
+            const uint32_t address = request->bases[lane] + offset + i;
+            const unsigned other = TOP_RANK - wave->group->lds_marks[earlier][address];
+            if (other < wave->index)
+                sim_fault(
+                    wave, step->instruction, (int)lane,
+                    "LDS race: byte %u is %s by wave %u and %s here, and no completed barrier lies between",
+                    address, verbs[earlier], other, verbs[step->access.kind]);
+        }
+    }
+    __builtin_unreachable();
+}
+
+// Inlined for each width, which turns the loops over bytes into single vector operations.
+static inline __attribute__((always_inline)) void claim_part(sim_wave *wave, const sim_step *step,
+                                                             const sim_lds_request *request, uint32_t offset,
+                                                             unsigned bytes) {
+    sim_workgroup *group = wave->group;
+    const sim_access_kind kind = step->access.kind;
+    const uint8_t rank = (uint8_t)(TOP_RANK - wave->index);
+    for (sim_access_kind earlier = 0; earlier < SIM_ACCESS_KINDS; earlier++) {
+        if ((earlier == kind && kind != SIM_WRITE) || group->lds_first_mark[earlier] <= rank)
+            continue;
+        uint8_t highest[WIDEST] = {0};
+        SIM_FOR_LANES(lane, request->lanes) {
+            raise_marks(highest, &group->lds_marks[earlier][request->bases[lane] + offset], bytes);
+        }
+        for (unsigned i = 0; i < bytes; i++)
+            if (highest[i] > rank)
+                report(wave, step, request, offset, earlier);
+    }
+    uint8_t ranks[WIDEST];
+    memset(ranks, rank, sizeof ranks);
+    raise_marks(&group->lds_first_mark[kind], ranks, 1);
+    SIM_FOR_LANES(lane, request->lanes) {
+        raise_marks(&group->lds_marks[kind][request->bases[lane] + offset], ranks, bytes);
+    }
+}
+
+void sim_lds_claim(sim_wave *wave, uint32_t request) {
+    const sim_step *step = wave->scoreboard.queues[SIM_LDS_COUNTER].entries[request % SIM_QUEUE_DEPTH];
+    const sim_lds_request *addresses = &wave->lds_requests[request % SIM_QUEUE_DEPTH];
+    for (unsigned part = 0; part < step->access.parts; part++) {
+        const uint32_t offset = (uint32_t)step->access.offsets[part];
+        switch (step->access.bytes) {
+        case 4: claim_part(wave, step, addresses, offset, 4); break;
+        case 8: claim_part(wave, step, addresses, offset, 8); break;
+        case WIDEST: claim_part(wave, step, addresses, offset, WIDEST); break;
+        default: claim_part(wave, step, addresses, offset, step->access.bytes); break;
+        }
+    }
+}
+
+void sim_lds_reclaim(sim_wave *wave) {
+    const uint32_t issued = wave->scoreboard.queues[SIM_LDS_COUNTER].issued;
+    const uint32_t unfenced = issued - wave->lds_unfenced;
+    for (uint32_t back = unfenced < SIM_QUEUE_DEPTH ? unfenced : SIM_QUEUE_DEPTH; back; back--)
+        sim_lds_claim(wave, issued - back);
+}
+
+void sim_lds_forget(sim_workgroup *group) {
+    for (size_t kind = 0; kind < SIM_ACCESS_KINDS; kind++) {
+        if (group->lds_first_mark[kind])
+            memset(group->lds_marks[kind], 0, group->lds_bytes);
+        group->lds_first_mark[kind] = 0;
+    }
+}

@@ -1,0 +1,32 @@
+// The facts that tell the simulated architectures apart.
+#ifndef SIM_TARGET_H
+#define SIM_TARGET_H
+
+#include <stdbool.h>
+
+#define SIM_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+enum { SIM_TARGETS = 7 };
+
+typedef struct sim_target {
+    const char *name;
+    unsigned elf_machine; // EF_AMDGPU_MACH
+    unsigned generation;
+    unsigned wave_size;
+    unsigned compute_units;
+    unsigned simds;        // per compute unit
+    unsigned lds_bytes;    // per compute unit, and the most that a workgroup may have
+    unsigned max_waves;    // per SIMD
+    unsigned vgpr_file;    // per lane of a SIMD
+    unsigned vgpr_granule; // of allocation
+    bool packed_ids;       // v0 holds all three work-item ids
+    bool unified_agprs;    // AGPRs come out of the VGPR file
+} sim_target;
+
+extern const sim_target sim_targets[SIM_TARGETS];
+
+static inline bool sim_is_rdna(const sim_target *target) {
+    return target->generation >= 10;
+}
+
+#endif
