@@ -1,0 +1,256 @@
+/* NVIDIA's tensor cores and the asynchronous copies that feed them. Shared memory goes by 32-bit address. */
+#ifndef KD_TARGET_NVIDIA_MATRIX_H
+#define KD_TARGET_NVIDIA_MATRIX_H
+
+#include "target/gpu.h"
+
+/* The launch's dynamic shared memory, aligned for the 128-byte swizzle. */
+extern KD_LOCAL __attribute__((aligned(1024))) char kd_tile_memory[];
+
+KD_INLINE uint32_t kd_address_of(KD_LOCAL const void *pointer) {
+    return (uint32_t)(uintptr_t)pointer;
+}
+
+KD_INLINE void kd_prefetch_line(KD_GLOBAL const void *address) {
+    __asm__ volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+/* For results that this kernel will not read again, so that they do not push its inputs out of the L2. */
+KD_INLINE void kd_stream_16(KD_GLOBAL void *to, kd_i32x4 bits) {
+    __asm__ volatile("st.global.cs.v4.b32 [%0], {%1,%2,%3,%4};" ::"l"(to), "r"(bits.x), "r"(bits.y),
+                     "r"(bits.z), "r"(bits.w)
+                     : "memory");
+}
+
+/* ---- sm_80 ---- */
+
+/* Copies `bytes`, 0 to 16, and fills the rest of the 16 with zeros. */
+KD_INLINE void kd_async_copy(uint32_t to, KD_GLOBAL const void *from, uint32_t bytes) {
+    __asm__ volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes)
+                     : "memory");
+}
+
+KD_INLINE void kd_async_commit(void) {
+    __asm__ volatile("cp.async.commit_group;" ::: "memory");
+}
+
+KD_INLINE void kd_async_wait(int groups_left) {
+    __asm__ volatile("cp.async.wait_group %0;" ::"n"(groups_left) : "memory");
+}
+
+/* Lane i names row i % 8 of matrix i / 8, each 8 rows of 16 bytes; lane i gets word i % 4 of row i / 4 of
+ * each. */
+KD_INLINE kd_i32x4 kd_load_matrices_4(uint32_t row) {
+    int32_t x, y, z, w;
+    __asm__ volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+                     : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
+                     : "r"(row)
+                     : "memory");
+    return (kd_i32x4){x, y, z, w};
+}
+
+KD_INLINE kd_i32x2 kd_load_matrices_2(uint32_t row) {
+    int32_t x, y;
+    __asm__ volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0,%1}, [%2];"
+                     : "=r"(x), "=r"(y)
+                     : "r"(row)
+                     : "memory");
+    return (kd_i32x2){x, y};
+}
+
+/* 16 rows by 8 columns by 32. Lane i holds columns 2 * (i % 4) and the next, of rows i / 4 and 8 below. */
+KD_INLINE kd_i32x4 kd_mma(kd_i32x4 rows, kd_i32x2 columns, kd_i32x4 sum) {
+    int32_t x, y, z, w;
+    __asm__ volatile("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+                     "{%10,%11,%12,%13};"
+                     : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
+                     : "r"(rows.x), "r"(rows.y), "r"(rows.z), "r"(rows.w), "r"(columns.x), "r"(columns.y),
+                       "r"(sum.x), "r"(sum.y), "r"(sum.z), "r"(sum.w));
+    return (kd_i32x4){x, y, z, w};
+}
+
+#if __CUDA_ARCH__ >= 900
+
+/* ---- sm_90: clusters and barriers in memory ---- */
+
+KD_INLINE void kd_cluster_sync(void) {
+    __asm__ volatile("barrier.cluster.arrive;\n\tbarrier.cluster.wait;" ::: "memory");
+}
+
+/* As kd_cluster_sync, but without waiting for this thread's stores. */
+KD_INLINE void kd_cluster_leave(void) {
+    __asm__ volatile("barrier.cluster.arrive.relaxed;\n\tbarrier.cluster.wait;" ::: "memory");
+}
+
+/* The same place in the shared memory of the cluster's workgroup `rank`. */
+KD_INLINE uint32_t kd_peer_address(uint32_t address, uint32_t rank) {
+    __asm__("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
+    return address;
+}
+
+KD_INLINE kd_i32x4 kd_peer_load_16(uint32_t address) {
+    int32_t x, y, z, w;
+    __asm__ volatile("ld.shared::cluster.v4.b32 {%0,%1,%2,%3}, [%4];"
+                     : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
+                     : "r"(address)
+                     : "memory");
+    return (kd_i32x4){x, y, z, w};
+}
+
+KD_INLINE void kd_warpgroup_sync(uint32_t warpgroup) {
+    __asm__ volatile("bar.sync %0, 128;" ::"r"(warpgroup + 1) : "memory");
+}
+
+/* Of the workgroup's first `count`. */
+KD_INLINE void kd_warpgroups_sync(int count) {
+    __asm__ volatile("bar.sync 3, %0;" ::"n"(128 * count) : "memory");
+}
+
+KD_INLINE void kd_mbarrier_init(uint32_t barrier, uint32_t arrivals) {
+    __asm__ volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
+}
+
+/* Makes initialised barriers visible to the copy engine and the cluster. */
+KD_INLINE void kd_mbarrier_publish(void) {
+    __asm__ volatile("fence.mbarrier_init.release.cluster;\n\tfence.proxy.async.shared::cta;" ::: "memory");
+}
+
+KD_INLINE void kd_mbarrier_expect(uint32_t barrier, uint32_t bytes) {
+    __asm__ volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
+                     : "memory");
+}
+
+KD_INLINE void kd_mbarrier_arrive(uint32_t peer_barrier) {
+    __asm__ volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(peer_barrier) : "memory");
+}
+
+/* Returns once the phase of this parity is complete. On a new barrier, parity 1 is. */
+KD_INLINE void kd_mbarrier_wait(uint32_t barrier, uint32_t parity) {
+    __asm__ volatile(
+        "{\n\t.reg .pred done;\nagain:\n\t"
+        "mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n\t@!done bra again;\n\t}" ::"r"(barrier),
+        "r"(parity)
+        : "memory");
+}
+
+/* ---- sm_90: the tensor memory accelerator ---- */
+
+/* It must read its maps in place, but clang would copy an argument whose address is taken. */
+#define KD_ARGUMENT_ADDRESS(kernel)                                                             \
+    ({                                                                                          \
+        uint64_t address_;                                                                      \
+        __asm__("mov.u64 %0, " #kernel "_param_0;\n\tcvta.param.u64 %0, %0;" : "=l"(address_)); \
+        address_;                                                                               \
+    })
+
+KD_INLINE void kd_map_prefetch(uint64_t map) {
+    __asm__ volatile("prefetch.tensormap [%0];" ::"l"(map));
+}
+
+KD_INLINE void kd_box_prefetch(uint64_t map, int32_t byte, int32_t row) {
+    __asm__ volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1,%2}];" ::"l"(map), "r"(byte),
+                     "r"(row));
+}
+
+KD_INLINE void kd_box_load(uint32_t to, uint64_t map, int32_t byte, int32_t row, uint32_t barrier) {
+    __asm__ volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, "
+                     "{%2,%3}], [%4];" ::"r"(to),
+                     "l"(map), "r"(byte), "r"(row), "r"(barrier)
+                     : "memory");
+}
+
+/* Lands in both workgroups of a cluster of two, and counts on the barrier of each. */
+KD_INLINE void kd_box_load_to_pair(uint32_t to, uint64_t map, int32_t byte, int32_t row, uint32_t barrier) {
+    __asm__ volatile(
+        "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+        " [%0], [%1, {%2,%3}], [%4], %5;" ::"r"(to),
+        "l"(map), "r"(byte), "r"(row), "r"(barrier), "h"((uint16_t)3)
+        : "memory");
+}
+
+/* ---- sm_90: products by a warpgroup, which is four warps ---- */
+
+KD_INLINE void kd_registers_give_up(int keep) {
+    __asm__ volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(keep));
+}
+
+KD_INLINE void kd_registers_claim(int total) {
+    __asm__ volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(total));
+}
+
+/* Tells the compiler that all lanes agree, so that it keeps the value in a uniform register. */
+KD_INLINE uint32_t kd_same_in_warp(uint32_t value) {
+    return __nvvm_shfl_sync_idx_i32(~0u, value, 0, 31);
+}
+
+/* For rows of 128 swizzled bytes, in groups of 8 that lie 1024 bytes apart. */
+KD_INLINE uint64_t kd_wgmma_descriptor(uint32_t address) {
+    return (address & 0x3ffff) >> 4 | UINT64_C(1) << 16 | (uint64_t)(1024 >> 4) << 32 | UINT64_C(1) << 62;
+}
+
+KD_INLINE void kd_wgmma_begin(void) {
+    __asm__ volatile("wgmma.fence.sync.aligned;" ::: "memory");
+}
+
+KD_INLINE void kd_wgmma_commit(void) {
+    __asm__ volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+KD_INLINE void kd_wgmma_wait(int groups_left) {
+    __asm__ volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(groups_left) : "memory");
+}
+
+/* Keeps the compiler from using a sum before the wait that makes it valid. */
+KD_INLINE void kd_wgmma_settle(int32_t *sum) {
+    __asm__ volatile("" : "+r"(*sum)::"memory");
+}
+
+/* Adds 64 rows by `width` columns by 32 to d[width / 2]. Warp w has rows 16 w on, laid out as by kd_mma for
+ * every 8 columns. */
+#define KD_WGMMA(width, d, rows, columns)                                                                    \
+    __asm__ volatile("wgmma.mma_async.sync.aligned.m64n" #width "k32.s32.s8.s8 {" KD_WGMMA_REGISTERS_##width \
+                     "}, %[a], %[b], 1;"                                                                     \
+                     : KD_WGMMA_SUMS_##width(d)                                                              \
+                     : [a] "l"(rows), [b] "l"(columns))
+
+/* The instruction names each of its registers. */
+#define KD_WGMMA_REGISTERS_16 "%0,%1,%2,%3,%4,%5,%6,%7"
+#define KD_WGMMA_REGISTERS_32 KD_WGMMA_REGISTERS_16 ",%8,%9,%10,%11,%12,%13,%14,%15"
+#define KD_WGMMA_REGISTERS_48 KD_WGMMA_REGISTERS_32 ",%16,%17,%18,%19,%20,%21,%22,%23"
+#define KD_WGMMA_REGISTERS_64 KD_WGMMA_REGISTERS_48 ",%24,%25,%26,%27,%28,%29,%30,%31"
+#define KD_WGMMA_REGISTERS_80 KD_WGMMA_REGISTERS_64 ",%32,%33,%34,%35,%36,%37,%38,%39"
+#define KD_WGMMA_REGISTERS_96 KD_WGMMA_REGISTERS_80 ",%40,%41,%42,%43,%44,%45,%46,%47"
+#define KD_WGMMA_REGISTERS_112 KD_WGMMA_REGISTERS_96 ",%48,%49,%50,%51,%52,%53,%54,%55"
+#define KD_WGMMA_REGISTERS_128 KD_WGMMA_REGISTERS_112 ",%56,%57,%58,%59,%60,%61,%62,%63"
+#define KD_WGMMA_REGISTERS_144 KD_WGMMA_REGISTERS_128 ",%64,%65,%66,%67,%68,%69,%70,%71"
+#define KD_WGMMA_REGISTERS_160 KD_WGMMA_REGISTERS_144 ",%72,%73,%74,%75,%76,%77,%78,%79"
+#define KD_WGMMA_REGISTERS_176 KD_WGMMA_REGISTERS_160 ",%80,%81,%82,%83,%84,%85,%86,%87"
+#define KD_WGMMA_REGISTERS_192 KD_WGMMA_REGISTERS_176 ",%88,%89,%90,%91,%92,%93,%94,%95"
+#define KD_WGMMA_REGISTERS_208 KD_WGMMA_REGISTERS_192 ",%96,%97,%98,%99,%100,%101,%102,%103"
+#define KD_WGMMA_REGISTERS_224 KD_WGMMA_REGISTERS_208 ",%104,%105,%106,%107,%108,%109,%110,%111"
+#define KD_WGMMA_REGISTERS_240 KD_WGMMA_REGISTERS_224 ",%112,%113,%114,%115,%116,%117,%118,%119"
+#define KD_WGMMA_REGISTERS_256 KD_WGMMA_REGISTERS_240 ",%120,%121,%122,%123,%124,%125,%126,%127"
+
+#define KD_WGMMA_EIGHT(d, i)                                                                      \
+    "+r"((d)[i]), "+r"((d)[(i) + 1]), "+r"((d)[(i) + 2]), "+r"((d)[(i) + 3]), "+r"((d)[(i) + 4]), \
+        "+r"((d)[(i) + 5]), "+r"((d)[(i) + 6]), "+r"((d)[(i) + 7])
+#define KD_WGMMA_SUMS_16(d) KD_WGMMA_EIGHT(d, 0)
+#define KD_WGMMA_SUMS_32(d) KD_WGMMA_SUMS_16(d), KD_WGMMA_EIGHT(d, 8)
+#define KD_WGMMA_SUMS_48(d) KD_WGMMA_SUMS_32(d), KD_WGMMA_EIGHT(d, 16)
+#define KD_WGMMA_SUMS_64(d) KD_WGMMA_SUMS_48(d), KD_WGMMA_EIGHT(d, 24)
+#define KD_WGMMA_SUMS_80(d) KD_WGMMA_SUMS_64(d), KD_WGMMA_EIGHT(d, 32)
+#define KD_WGMMA_SUMS_96(d) KD_WGMMA_SUMS_80(d), KD_WGMMA_EIGHT(d, 40)
+#define KD_WGMMA_SUMS_112(d) KD_WGMMA_SUMS_96(d), KD_WGMMA_EIGHT(d, 48)
+#define KD_WGMMA_SUMS_128(d) KD_WGMMA_SUMS_112(d), KD_WGMMA_EIGHT(d, 56)
+#define KD_WGMMA_SUMS_144(d) KD_WGMMA_SUMS_128(d), KD_WGMMA_EIGHT(d, 64)
+#define KD_WGMMA_SUMS_160(d) KD_WGMMA_SUMS_144(d), KD_WGMMA_EIGHT(d, 72)
+#define KD_WGMMA_SUMS_176(d) KD_WGMMA_SUMS_160(d), KD_WGMMA_EIGHT(d, 80)
+#define KD_WGMMA_SUMS_192(d) KD_WGMMA_SUMS_176(d), KD_WGMMA_EIGHT(d, 88)
+#define KD_WGMMA_SUMS_208(d) KD_WGMMA_SUMS_192(d), KD_WGMMA_EIGHT(d, 96)
+#define KD_WGMMA_SUMS_224(d) KD_WGMMA_SUMS_208(d), KD_WGMMA_EIGHT(d, 104)
+#define KD_WGMMA_SUMS_240(d) KD_WGMMA_SUMS_224(d), KD_WGMMA_EIGHT(d, 112)
+#define KD_WGMMA_SUMS_256(d) KD_WGMMA_SUMS_240(d), KD_WGMMA_EIGHT(d, 120)
+
+#endif
+
+#endif
