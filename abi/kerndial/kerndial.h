@@ -204,6 +204,8 @@ typedef struct kd_api {
     /* Moves with each successful reload. A captured graph keeps its kernels: recapture when this moves. */
     uint64_t (*config_generation)(kd_context *context);
     kd_status (*config_info)(kd_context *context, kd_config_info *info);
+    /* Copies the text of the rules in force, as UTF-8 with a final NUL. 4 MiB always suffices. */
+    kd_status (*config_text)(kd_context *context, char *text, uint64_t capacity);
     /* Checks a file against the architecture that it names. Each error and warning goes to `log`, as
      * "file:line:column: text". Warnings alone give KD_OK. */
     kd_status (*config_check)(const char *path, kd_log_fn *log, void *user);
