@@ -1,0 +1,24 @@
+"""kerndial's ops on NumPy arrays and DLPack tensors, without copies. kerndial.torch adds PyTorch custom ops."""
+
+from ._abi import Error
+from ._context import CallOptions, Choice, Context, Device, default_context, devices
+from ._ops import gelu, gelu_backward, gemm_i8, quantize, reduce, softmax, softmax_backward
+from ._views import Int4
+
+__all__ = [
+    "CallOptions",
+    "Choice",
+    "Context",
+    "Device",
+    "Error",
+    "Int4",
+    "default_context",
+    "devices",
+    "gelu",
+    "gelu_backward",
+    "gemm_i8",
+    "quantize",
+    "reduce",
+    "softmax",
+    "softmax_backward",
+]

@@ -1,0 +1,191 @@
+"""Borrows the memory of NumPy arrays, PyTorch tensors and any DLPack tensor, and makes outputs of the same kind."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from ctypes import (
+    POINTER,
+    PYFUNCTYPE,
+    Structure,
+    c_char_p,
+    c_int32,
+    c_int64,
+    c_uint8,
+    c_uint16,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+    py_object,
+    pythonapi,
+)
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from . import _abi
+
+Array = Any
+"""A NumPy array, a PyTorch tensor, or any object with __dlpack__."""
+
+_LONG_NAMES = {
+    "f32": "float32",
+    "f16": "float16",
+    "bf16": "bfloat16",
+    "i8": "int8",
+    "u8": "uint8",
+    "i32": "int32",
+    "i64": "int64",
+}
+_SHORT_NAMES = {long: short for short, long in _LONG_NAMES.items()}
+_DLPACK_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat"}
+_DLPACK_DEVICES = {1: "cpu", 2: "cuda", 3: "cpu", 10: "hip", 11: "cpu", 13: "cuda"}
+
+
+@dataclass(frozen=True)
+class Int4:
+    """4-bit weights [..., N, K], given as bytes [..., N, K / 2] whose low nibble is the even element."""
+
+    packed: Array
+
+
+@dataclass
+class View:
+    address: int
+    dtype: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    device: str
+    writable: bool
+    owner: object
+
+    def as_struct(self) -> _abi.Tensor:
+        return _abi.Tensor(self.address, _abi.DTYPES.index(self.dtype), len(self.shape), self.shape, self.strides)
+
+
+class _DlTensor(Structure):
+    _fields_ = (
+        ("data", c_void_p),
+        ("device_type", c_int32),
+        ("device_id", c_int32),
+        ("rank", c_int32),
+        ("kind", c_uint8),
+        ("bits", c_uint8),
+        ("lanes", c_uint16),
+        ("shape", POINTER(c_int64)),
+        ("strides", POINTER(c_int64)),
+        ("byte_offset", c_uint64),
+    )
+
+
+class _DlVersioned(Structure):
+    _fields_ = (
+        ("major", c_uint32),
+        ("minor", c_uint32),
+        ("manager", c_void_p),
+        ("deleter", c_void_p),
+        ("flags", c_uint64),
+        ("tensor", _DlTensor),
+    )
+
+
+_capsule_name = PYFUNCTYPE(c_char_p, py_object)(("PyCapsule_GetName", pythonapi))
+_capsule_pointer = PYFUNCTYPE(c_void_p, py_object, c_char_p)(("PyCapsule_GetPointer", pythonapi))
+
+
+def is_torch(array: Array) -> bool:
+    return "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)
+
+
+def device_of(name: str, array: Array) -> str:
+    """The id of the kerndial device that holds the array."""
+    if isinstance(array, np.ndarray):
+        return "cpu"
+    if is_torch(array):
+        if array.is_cuda:
+            return f"{'hip' if sys.modules['torch'].version.hip else 'cuda'}:{array.device.index}"
+        return str(array.device.type)
+    if not hasattr(array, "__dlpack_device__"):
+        raise TypeError(f"{name} is a {type(array).__name__}; it must be a NumPy array or a DLPack tensor")
+    kind, ordinal = array.__dlpack_device__()
+    if kind not in _DLPACK_DEVICES:
+        raise _abi.Error(f"{name} is on a device of DLPack type {int(kind)}, which kerndial cannot use")
+    return "cpu" if _DLPACK_DEVICES[kind] == "cpu" else f"{_DLPACK_DEVICES[kind]}:{ordinal}"
+
+
+def _dtype_of(name: str, long_name: str) -> str:
+    if long_name not in _SHORT_NAMES:
+        raise _abi.Error(f"{name} has dtype {long_name}; kerndial has {', '.join(_SHORT_NAMES)}")
+    return _SHORT_NAMES[long_name]
+
+
+def _view_numpy(name: str, array: Array) -> View:
+    dtype = _dtype_of(name, str(array.dtype))
+    if any(stride % array.itemsize for stride in array.strides):
+        raise _abi.Error(f"{name} has strides {array.strides} that are not whole elements")
+    strides = tuple(stride // array.itemsize for stride in array.strides)
+    return View(array.ctypes.data, dtype, array.shape, strides, "cpu", array.flags.writeable, array)
+
+
+def _view_dlpack(name: str, array: Array, stream: int) -> View:
+    device = device_of(name, array)
+    # DLPack numbers CUDA's default stream 1.
+    order = {} if device == "cpu" else {"stream": stream or int(device.startswith("cuda"))}
+    try:
+        capsule = array.__dlpack__(max_version=(1, 0), **order)
+    except TypeError:
+        capsule = array.__dlpack__(**order)
+    address = _capsule_pointer(capsule, _capsule_name(capsule))
+    if _capsule_name(capsule) == b"dltensor_versioned":
+        versioned = _DlVersioned.from_address(address)
+        tensor, writable = versioned.tensor, not versioned.flags & 0b11  # neither read-only nor a copy
+    else:
+        tensor, writable = _DlTensor.from_address(address), True
+
+    lanes = f"x{tensor.lanes}" if tensor.lanes != 1 else ""
+    dtype = _dtype_of(name, f"{_DLPACK_KINDS.get(tensor.kind, 'other')}{tensor.bits}{lanes}")
+    shape = tuple(tensor.shape[axis] for axis in range(tensor.rank))
+    strides = tuple(
+        tensor.strides[axis] if tensor.strides else int(np.prod(shape[axis + 1 :])) for axis in range(tensor.rank)
+    )
+    # The capsule is never consumed, so dropping it releases the tensor.
+    return View((tensor.data or 0) + tensor.byte_offset, dtype, shape, strides, device, writable, capsule)
+
+
+def _view_int4(name: str, packed: View) -> View:
+    if packed.dtype not in ("i8", "u8") or not packed.shape or (packed.strides[-1] != 1 and packed.shape[-1] > 1):
+        raise _abi.Error(f"{name} must pack its nibbles into dense rows of bytes")
+    packed.dtype = "i4"
+    packed.shape = (*packed.shape[:-1], 2 * packed.shape[-1])
+    packed.strides = (*(2 * stride for stride in packed.strides[:-1]), 1)
+    return packed
+
+
+def view_of(name: str, array: Array, stream: int) -> View:
+    if isinstance(array, Int4):
+        view = _view_int4(name, view_of(name, array.packed, stream))
+    elif isinstance(array, np.ndarray):
+        view = _view_numpy(name, array)
+    elif is_torch(array):
+        array = array.resolve_neg()
+        dtype = _dtype_of(name, str(array.dtype).removeprefix("torch."))
+        view = View(array.data_ptr(), dtype, tuple(array.shape), array.stride(), device_of(name, array), True, array)
+    else:
+        view = _view_dlpack(name, array, stream)
+    if len(view.shape) > _abi.MAX_RANK:
+        raise _abi.Error(f"{name} has rank {len(view.shape)}; the most is {_abi.MAX_RANK}")
+    return view
+
+
+def empty(like: Array, shape: Sequence[int], dtype: str) -> Array:
+    """A new array from the library, and on the device, of `like`."""
+    if dtype not in _LONG_NAMES:
+        raise _abi.Error(f"unknown dtype '{dtype}'; there are {', '.join(_LONG_NAMES)}", _abi.UNKNOWN_NAME)
+    if is_torch(like):
+        return like.new_empty(tuple(shape), dtype=getattr(sys.modules["torch"], _LONG_NAMES[dtype]))
+    if device_of("the input", like) != "cpu":
+        raise _abi.Error(f"cannot make a {type(like).__name__} on a GPU; pass the output arrays")
+    if dtype == "bf16" and "bfloat16" not in np.sctypeDict:
+        raise _abi.Error("NumPy has no bfloat16; pass the output array")
+    return np.empty(shape, _LONG_NAMES[dtype])
