@@ -147,6 +147,8 @@ static enum kd_layout layout_of(kd_gemm_work *work, int which, int64_t k) {
         matrix->col = 1;
     if (matrix->col != 1)
         return KD_LAYOUT_STRIDED;
+    if ((which == KD_GEMM_A ? work->m : work->n) > 1 && matrix->row < k)
+        return KD_LAYOUT_DENSE; /* copy engines do not promise to read rows that overlap */
     int64_t steps = matrix->row;
     for (int d = 0; d < work->batch_rank; d++)
         steps |= work->batch_dim[d].stride[which];

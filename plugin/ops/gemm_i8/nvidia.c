@@ -145,7 +145,8 @@ static kd_status map_matrix(const kd_job *job, const kd_gemm_work *work, int ope
     kd_tile_source source = {.data = matrix->view.data,
                              .row_bytes = work->k,
                              .rows = operand == KD_GEMM_A ? work->m : work->n,
-                             .row_stride = matrix->row,
+                             .row_stride = matrix->row ? matrix->row
+                                                       : kd_ceil_div(work->k, 16) * 16, /* one row has none */
                              .box_rows = box_rows};
     return kd_tile_map(job, &source, map);
 }
