@@ -29,19 +29,25 @@ KD_INLINE bool kd_gemm_is_plain(const kd_gemm_work *work) {
            !work->operand[KD_GEMM_RESIDUAL].view.data;
 }
 
-/* Takes a scaled value the rest of the way into a floating or i8 c. The offsets are in elements. */
-KD_INLINE void kd_gemm_store(const kd_gemm_work *work, int64_t c_at, int64_t residual_at, float scaled) {
-    kd_view c = work->operand[KD_GEMM_C].view, residual = work->operand[KD_GEMM_RESIDUAL].view;
+/* Takes an activated value into a floating or i8 c. The offsets are in elements. */
+KD_INLINE void kd_gemm_blend(kd_blend blend, kd_view c, int64_t c_at, kd_view residual, int64_t residual_at,
+                             float activated) {
     KD_GLOBAL int8_t *codes = (KD_GLOBAL int8_t *)c.data;
-    float value = work->blend.alpha * kd_gemm_activate(work->act, scaled);
+    float value = blend.alpha * activated;
     if (residual.data)
         value += kd_load(residual, residual_at);
-    if (work->blend.beta != 0)
-        value = __builtin_fmaf(work->blend.beta, c.dtype == KD_I8 ? codes[c_at] : kd_load(c, c_at), value);
+    if (blend.beta != 0)
+        value = __builtin_fmaf(blend.beta, c.dtype == KD_I8 ? codes[c_at] : kd_load(c, c_at), value);
     if (c.dtype == KD_I8)
         codes[c_at] = kd_to_i8(value);
     else
         kd_store(c, c_at, value);
+}
+
+/* Takes a scaled value the rest of the way. */
+KD_INLINE void kd_gemm_store(const kd_gemm_work *work, int64_t c_at, int64_t residual_at, float scaled) {
+    kd_gemm_blend(work->blend, work->operand[KD_GEMM_C].view, c_at, work->operand[KD_GEMM_RESIDUAL].view,
+                  residual_at, kd_gemm_activate(work->act, scaled));
 }
 
 /* Where an operand's matrix of one batch starts, in elements. */

@@ -1,0 +1,41 @@
+# Which kernel runs each call on gfx1100: Radeon RX 7900 and Radeon Pro W7800 and W7900.
+#
+# The rules come from the simulator's counts (docs/amd.md). They were not timed on a card; `kerndial tune` does
+# that. gfx906.yaml explains the format.
+schema: 1
+arch: gfx1100
+ops:
+  # wmma_ kernels run on the matrix cores, and dl_ kernels on dot4. Either may take the other's place in a rule.
+  gemm_i8:
+    # Decode is bound by memory, and this kernel reads each weight once.
+    - when: {m: {max: 16}}
+      use: dl_gemv
+
+    # Scales per block of 32. Few tiles would leave most of the 70 to 96 compute units idle, hence split_k.
+    - when: {scales: 32, m: {max: 32}, n: {max: 8192}, k: {min: 2048}}
+      use: wmma_32x64_b32
+      params: {split_k: 4}
+    - when: {scales: 32, m: {max: 64}}
+      use: wmma_32x64_b32
+    - when: {scales: 32, m: {max: 256}, n: {max: 8192}}
+      use: wmma_32x64_b32
+    - when: {scales: 32, k: {max: 32768}}
+      use: wmma_128x128_b32
+    - when: {scales: 32}
+      use: wmma_128x128_b32
+      params: {split_k: 4}
+
+    # Scales per row. The largest tile that still gives every unit a workgroup reads the least.
+    - when: {m: {max: 32}, n: {max: 8192}, k: {min: 2048}}
+      use: wmma_32x64
+      params: {split_k: 4}
+    - when: {m: {max: 32}}
+      use: wmma_32x64
+    - when: {m: {max: 128}, n: {max: 8192}, k: {min: 2048}}
+      use: wmma_64x64
+      params: {split_k: 2}
+    - when: {m: {max: 64}}
+      use: wmma_64x64
+    - when: {m: {max: 256}, n: {max: 8192}}
+      use: wmma_64x64
+    - use: wmma_128x128

@@ -1,0 +1,59 @@
+# Which kernel runs each call on gfx906: Radeon Instinct MI50 and MI60, Radeon VII and Radeon Pro VII.
+#
+# The rules come from the simulator's counts (docs/amd.md). They were not timed on a card.
+#
+# For each call, the op's rules are read from the top. The first wins whose `when` matches and whose kernel
+# accepts the call. After the last comes the kernel `generic`, which accepts everything. So a rule changes
+# speed, never meaning, and an edit needs no rebuild.
+#
+#   kerndial kernels --arch gfx906 gemm_i8                       the names, their limits and parameters
+#   kerndial explain --arch gfx906 gemm_i8 m=1 n=4096 k=14336    which rule wins, and why the others lose
+#   kerndial check configs/gfx906.yaml                           mistakes, by line and column
+#   kerndial tune --model llama3-8b -o mine.yaml                 rules from timings on your card
+#
+# KERNDIAL_CONFIG=mine.yaml puts a file in this one's place. docs/config.md has the whole format.
+schema: 1
+arch: gfx906
+ops:
+  # c[m, n] = a[m, k] x b[n, k], where m counts tokens and b holds the weights.
+  # gfx906 has no matrix cores, so all its kernels are on the dot-product (DL) path.
+  gemm_i8:
+    # Decode is bound by memory, and this kernel reads each weight once.
+    # A test is a value, a list such as [f16, bf16], or any of min, max and multiple_of.
+    - when: {m: {max: 16}}
+      use: dl_gemv
+
+    # Scales per block of 32, as in llama.cpp's Q8_0 and Q4_0. All the tests of a `when` must hold.
+    # Few tiles would leave most of the 60 compute units idle, so split_k gives each tile several workgroups.
+    # That takes workspace; a call that brings too little passes on to the next rule.
+    - when: {scales: 32, m: {max: 64}, n: {max: 8192}, k: {min: 2048}}
+      use: dl_32x64_b32
+      params: {split_k: 4}
+    - when: {scales: 32, m: {max: 96}}
+      use: dl_32x64_b32
+    - when: {scales: 32, m: {max: 128}, n: {max: 8192}, k: {min: 2048}}
+      use: dl_128x64_b32
+      params: {split_k: 4}
+    - when: {scales: 32, k: {max: 32768}}
+      use: dl_128x64_b32
+    - when: {scales: 32}
+      use: dl_128x64_b32
+      params: {split_k: 4}
+
+    # Scales per row. A small tile wastes less on a few rows, and makes more workgroups.
+    - when: {m: {max: 32}, n: {max: 8192}, k: {min: 2048}}
+      use: dl_32x64
+      params: {split_k: 4}
+    - when: {m: {max: 32}}
+      use: dl_32x64
+    - when: {m: {max: 128}, n: {max: 8192}, k: {min: 2048}}
+      use: dl_64x128
+      params: {split_k: 4}
+    - when: {m: {max: 448}}
+      use: dl_64x128
+    # 512 x 4096 is 128 tiles: three rounds on 60 units, the last nearly empty. Halves take 2.5.
+    - when: {m: {max: 512}, n: {max: 4096, min: 3841}, k: {min: 4096}}
+      use: dl_128x128
+      params: {split_k: 2}
+    # A rule without `when` matches every call.
+    - use: dl_128x128

@@ -1,0 +1,198 @@
+/* dl_gemv, for decode: a few rows of a against weights that are read once, with many loads in flight. */
+#include "gemm_i8/gemv_step.h"
+
+enum { MAX_UNROLL = 2, PARTNERS = 16, PARTNER_BITS = 4 };
+
+KD_INLINE uint32_t team_of(gemv shape) {
+    return shape.teams == 1 ? 0 : kd_same_in_wave(kd_thread() / shape.lanes);
+}
+
+KD_INLINE uint32_t step_length(gemv shape) {
+    return shape.unroll * shape.lanes * chunk_length(shape);
+}
+
+KD_INLINE sources sources_of(gemv shape, const kd_gemm_work *work) {
+    return (sources){.a = kd_operand(work, KD_GEMM_A),
+                     .b = kd_operand(work, KD_GEMM_B),
+                     .a_scales = kd_terms_of(work, KD_GEMM_A_SCALE),
+                     .b_scales = kd_terms_of(work, KD_GEMM_B_SCALE),
+                     .first_m = team_of(shape) * own_rows(shape),
+                     .first_n = (kd_group_x() * shape.teams + team_of(shape)) * ROWS,
+                     .last_m = shape.m == 1 ? 0 : work->m - 1,
+                     .last_n = work->n - 1,
+                     .flip = kd_sign_flip(work)};
+}
+
+/* While the previous kernel ends, the first weights can already travel to the L2. */
+KD_INLINE void prefetch(gemv shape, const sources *from, uint32_t length) {
+    uint32_t lane = kd_thread() % shape.lanes;
+    if (lane < ROWS && length)
+        kd_prefetch(row_of_b(shape, from, lane), kd_min_u32(length, step_length(shape)) >> shape.packed);
+}
+
+KD_INLINE void exchange_a(gemv shape, const sources *from, const loaded in[], KD_LOCAL kd_i32x4 *shared) {
+    kd_barrier();
+    KD_UNROLL
+    for (int part = 0; part < shape.unroll; part++) {
+        KD_UNROLL
+        for (int i = 0; i < own_rows(shape); i++)
+            share_piece(shape, shared, piece_index(shape, part, from->first_m + i),
+                        own_piece(shape, from, &in[part], i));
+    }
+    kd_barrier();
+}
+
+/* Chunks past `length` count as zero. */
+KD_INLINE void take_step(gemv shape, const sources *from, uint32_t first_k, uint32_t length,
+                         KD_LOCAL kd_i32x4 *shared, int32_t sums[], bool sums_b, int32_t b_sums[]) {
+    loaded in[MAX_UNROLL] = {0};
+    KD_UNROLL
+    for (int part = 0; part < shape.unroll; part++) {
+        uint32_t k = first_k + (part * shape.lanes + kd_thread() % shape.lanes) * chunk_length(shape);
+        if (k < length)
+            load(shape, from, k, &in[part]);
+    }
+    if (shape.teams > 1)
+        exchange_a(shape, from, in, shared);
+    if (sums_b) {
+        KD_UNROLL
+        for (int i = 0; i < shape.unroll * ROWS; i++)
+            b_sums[i % ROWS] = kd_dot16(in[i / ROWS].b[i % ROWS], KD_BYTE_ONES, b_sums[i % ROWS]);
+    }
+    a_piece next = shape.teams > 1 ? shared_piece(shape, shared, piece_index(shape, 0, 0)) : (a_piece){0};
+    KD_UNROLL
+    for (int i = 0; i < shape.unroll * shape.m; i++) {
+        int part = i / shape.m, m = i % shape.m;
+        a_piece a = shape.teams > 1 ? next : own_piece(shape, from, &in[part], m);
+        if (shape.teams > 1 && i + 1 < shape.unroll * shape.m)
+            next = shared_piece(shape, shared, piece_index(shape, 0, i + 1));
+        kd_keep_order(); /* or the scheduler reads all of a at once, and spills */
+        multiply(shape, from, &in[part], a, &sums[m * scaled_rows(shape)]);
+        kd_keep_order();
+    }
+}
+
+/* Adds `count` sums over each 16 lanes, and leaves them in `shared` as [16 lanes][count]. Each fold halves
+ * what a lane holds, so this costs three instructions a sum. The first `folded` bits have been folded before.
+ */
+KD_INLINE void leave_sums(bool floating, int32_t sums[], int count, int folded, KD_LOCAL int32_t *shared) {
+    KD_UNROLL
+    for (int bit = folded; bit < PARTNER_BITS; bit++) {
+        int pairs = count >> (bit + 1);
+        KD_UNROLL
+        for (int i = 0; i < MAX_SUMS / 2; i++)
+            if (i < pairs)
+                sums[i] = fold(floating, sums[2 * i], sums[2 * i + 1], bit);
+        if (!pairs)
+            sums[0] = add(floating, sums[0], (int32_t)kd_lane_xor(sums[0], 1 << bit));
+    }
+    uint32_t lane = kd_thread() % PARTNERS;
+    KD_UNROLL
+    for (int i = 0; i * PARTNERS < count; i++)
+        if (lane < (uint32_t)count)
+            shared[kd_thread() / PARTNERS * count + i * PARTNERS + lane] = sums[i];
+}
+
+KD_INLINE int32_t gather_sum(gemv shape, bool floating, KD_LOCAL const int32_t *shared, int count,
+                             uint32_t team, uint32_t index) {
+    KD_LOCAL const int32_t *parts = shared + team * (shape.lanes / PARTNERS) * count + index;
+    int32_t sum = parts[0];
+    KD_UNROLL
+    for (int i = 1; i < shape.lanes / PARTNERS; i++)
+        sum = add(floating, sum, parts[i * count]);
+    return sum;
+}
+
+/* The products from `first_k` on, which fill no chunk. */
+KD_INLINE int32_t ragged_sum(const sources *from, uint32_t m, uint32_t n, uint32_t first_k, uint32_t end,
+                             int32_t zero) {
+    KD_GLOBAL const char *a = from->a.view.data + m * from->a.row, *b = from->b.view.data + n * from->b.row;
+    int32_t sum = 0;
+    KD_ROLLED
+    for (uint32_t k = first_k; k < end; k++)
+        sum += ((int8_t)(a[k] ^ from->flip) - zero) * (int8_t)b[k];
+    return sum;
+}
+
+KD_INLINE uint32_t load_term(kd_terms terms, uint32_t row) {
+    KD_GLOBAL const char *at = terms.data + row * terms.row_bytes;
+    uint32_t bits;
+    kd_load_terms(terms, &at, 1, &bits);
+    return bits;
+}
+
+KD_INLINE void store(const kd_gemm_work *work, uint32_t m, uint32_t n, bool raw, int32_t sum, float scaled) {
+    kd_matrix c = kd_operand(work, KD_GEMM_C), residual = kd_operand(work, KD_GEMM_RESIDUAL);
+    if (raw)
+        ((KD_GLOBAL int32_t *)c.view.data)[m * c.row + n * c.col] = sum;
+    else
+        kd_gemm_blend(work->blend, c.view, m * c.row + n * c.col, residual.view,
+                      m * residual.row + n * residual.col, kd_gemm_activate(work->act, scaled));
+}
+
+KD_INLINE void gemv_kernel(const kd_gemm_work *work, gemv shape, KD_LOCAL kd_i32x4 *shared) {
+    sources from = sources_of(shape, work);
+    uint32_t length = work->k / KD_GEMM_CHUNK * KD_GEMM_CHUNK, step = step_length(shape);
+    prefetch(shape, &from, length);
+    kd_wait_for_previous();
+
+    /* A thread ends with one element of c at most. Its terms are loaded first, so that nothing waits for
+     * them. */
+    uint32_t width = shape.teams * ROWS, column = kd_thread() % width;
+    uint32_t m = kd_thread() / width, n = kd_group_x() * width + column;
+    bool finishes = m <= from.last_m && n <= from.last_n, sums_b = !shape.blocked && kd_has_zero_point(work);
+    kd_terms biases = kd_terms_of(work, KD_GEMM_BIAS);
+    uint32_t a_scale = 0, b_scale = 0, bias = 0;
+    if (finishes) {
+        a_scale = shape.blocked ? 0 : load_term(from.a_scales, m);
+        b_scale = shape.blocked ? 0 : load_term(from.b_scales, n);
+        bias = load_term(biases, n);
+    }
+
+    /* Rows are often a power of two apart, so workgroups that all began at 0 would queue at a few channels.
+     */
+    uint32_t steps = (length + step - 1) / step, at = shape.teams > 1 && steps ? kd_group_x() % steps : 0;
+    int32_t sums[MAX_SUMS] = {0}, b_sums[ROWS] = {0};
+    KD_ROLLED
+    for (uint32_t left = steps; left; left--, at = at + 1 == steps ? 0 : at + 1)
+        take_step(shape, &from, at * step, length, shared, sums, sums_b, b_sums);
+
+    int count = shape.m * ROWS;
+    KD_LOCAL int32_t *parts = (KD_LOCAL int32_t *)shared;
+    KD_LOCAL int32_t *b_parts = parts + shape.teams * shape.lanes / PARTNERS * count;
+    if (shape.teams > 1)
+        kd_barrier();
+    leave_sums(shape.blocked, sums, count, trades_halves(shape), parts);
+    if (sums_b)
+        leave_sums(false, b_sums, ROWS, 0, b_parts);
+    kd_barrier();
+    if (!finishes)
+        return;
+
+    int32_t sum = gather_sum(shape, shape.blocked, parts, count, column / ROWS, m * ROWS + column % ROWS);
+    float scaled = kd_float_of(sum) + kd_float_term(biases, bias);
+    if (!shape.blocked) {
+        int32_t zero = sums_b ? kd_zero_point(work, m, 0) : 0;
+        if (sums_b)
+            sum -= zero * gather_sum(shape, false, b_parts, ROWS, column / ROWS, column % ROWS);
+        sum += ragged_sum(&from, m, n, length, work->k, zero);
+        scaled = kd_gemm_scaled(sum, kd_float_term(from.a_scales, a_scale),
+                                kd_float_term(from.b_scales, b_scale), kd_float_term(biases, bias));
+    }
+    store(work, m, n, work->operand[KD_GEMM_C].view.dtype == KD_I32, sum, scaled);
+}
+
+#define GEMV(m, weights, lanes, teams, unroll, groups)                                                  \
+    KD_KERNEL(gemm_i8_gemv_##m##_##weights, (lanes) * (teams), groups, kd_gemm_grid_args) {             \
+        enum {                                                                                          \
+            A_BYTES = (teams) > 1 ? (unroll) * (m) * (lanes) * GEMV_PIECE_BYTES(KD_GEMV_##weights) : 0, \
+            SUM_BYTES = (lanes) * (teams) / PARTNERS * ((m) + 1) * ROWS * 4                             \
+        };                                                                                              \
+        KD_SHARED kd_i32x4 shared[(A_BYTES > SUM_BYTES ? A_BYTES : SUM_BYTES) / KD_GEMM_CHUNK];         \
+        gemv_kernel(&args->work,                                                                        \
+                    (gemv){m, lanes, teams, unroll, KD_GEMV_##weights != KD_GEMV_row,                   \
+                           KD_GEMV_##weights == KD_GEMV_b32_i4},                                        \
+                    shared);                                                                            \
+    }
+
+KD_GEMV_VARIANTS(GEMV)
