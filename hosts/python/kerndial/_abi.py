@@ -46,7 +46,7 @@ class Tensor(Structure):
     )
 
 
-def _sized(name: str, **fields: Any) -> Any:
+def _sized(name: str, /, **fields: Any) -> Any:
     """A struct that opens with its size, and sets it."""
 
     def initialise(self: Structure, **values: Any) -> None:
