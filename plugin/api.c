@@ -75,6 +75,12 @@ static kd_status config_info(kd_context *context, kd_config_info *info) {
     return kd_sized_write(info, &ours, sizeof ours, "info");
 }
 
+static kd_status config_text(kd_context *context, char *text, uint64_t capacity) {
+    REQUIRE(context);
+    REQUIRE(text);
+    return kd_selector_config_text(context->selector, text, capacity);
+}
+
 static kd_status config_check(const char *path, kd_log_fn *log, void *user) {
     REQUIRE(path);
     return kd_config_check(path, log, user);
@@ -266,6 +272,7 @@ static const kd_api api = {
     .config_reload = config_reload,
     .config_generation = config_generation,
     .config_info = config_info,
+    .config_text = config_text,
     .config_check = config_check,
     .trace_start = trace_start,
     .trace_stop = trace_stop,

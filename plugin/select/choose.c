@@ -79,8 +79,6 @@ static void tell_why_lost(const kd_rule *rule, const kd_problem *problem, const 
 }
 
 kd_status kd_selector_explain(kd_selector *selector, const kd_explain_args *args, uint64_t workspace_bytes) {
-    if (!args->problem)
-        return kd_fail(KD_INVALID_ARGUMENT, "problem is NULL");
     kd_problem problem;
     KD_TRY(kd_problem_read(args->problem, selector->compute_units, &problem));
     kd_resources resources = {selector->target, selector->features, workspace_bytes};

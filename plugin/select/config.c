@@ -1,5 +1,6 @@
 #include "config.h"
 
+#include "encoding.h"
 #include "parse.h"
 #include "paths.h"
 
@@ -19,6 +20,7 @@ typedef struct loading {
 void kd_config_release(kd_config *config) {
     if (config && atomic_fetch_sub(&config->owners, 1) == 1) {
         kd_rules_free(&config->rules);
+        free(config->text);
         free(config);
     }
 }
@@ -44,7 +46,9 @@ static kd_status load_bytes(loading *load, const char *name, const char *path, k
     if (bytes.length > KD_MOST_CONFIG_BYTES)
         kd_report_error(&report, (kd_position){1, 1}, "the file exceeds the size limit of 1 MiB");
     else
-        kd_parse_rules(&parse, bytes, &config->rules, &report);
+        config->text = kd_plain_text(bytes, &report);
+    if (config->text)
+        kd_parse_rules(&parse, config->text, &config->rules, &report);
 
     kd_status status = kd_report_status(&report);
     if (status == KD_OK && (!load->target || parse.named == load->target))
@@ -146,8 +150,6 @@ uint64_t kd_config_hash_on_disk(const kd_config *config) {
 }
 
 kd_status kd_config_check(const char *path, kd_log_fn *log, void *user) {
-    if (!path)
-        return kd_fail(KD_INVALID_ARGUMENT, "path is NULL");
     kd_config *config;
     kd_status status = kd_config_load(path, NULL, &(kd_logger){log, user}, &config);
     kd_config_release(config);

@@ -11,6 +11,7 @@ enum { KD_MOST_CONFIG_BYTES = 1 << 20 };
 
 typedef struct kd_config {
     kd_rules rules;
+    char *text; /* in UTF-8 */
     atomic_int owners;
     uint64_t hash;       /* of the bytes that were read */
     char path[PATH_MAX]; /* absolute, or "embedded:<arch>.yaml" */

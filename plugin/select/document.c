@@ -1,7 +1,5 @@
 #include "document.h"
 
-#include "encoding.h"
-
 #include <search.h>
 #include <stdalign.h>
 #include <stdlib.h>
@@ -215,11 +213,8 @@ static void keep_anchor(void *entry) {
     (void)entry; /* the document's blocks own it */
 }
 
-bool kd_document_read(kd_document *document, kd_word bytes, kd_report *report) {
+bool kd_document_read(kd_document *document, const char *text, kd_report *report) {
     *document = (kd_document){0};
-    char *text = kd_plain_text(bytes, report);
-    if (!text)
-        return false;
     reader in = {.text = text, .document = document, .report = report};
     bool read = yaml_parser_initialize(&in.parser);
     if (read) {
@@ -230,7 +225,6 @@ bool kd_document_read(kd_document *document, kd_word bytes, kd_report *report) {
         report->out_of_memory = true;
     }
     tdestroy(in.anchors, keep_anchor);
-    free(text);
     return read;
 }
 

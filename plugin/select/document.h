@@ -28,8 +28,8 @@ typedef struct kd_document {
     struct kd_block *blocks;
 } kd_document;
 
-/* False after reporting why. Free the document either way. */
-bool kd_document_read(kd_document *document, kd_word bytes, kd_report *report);
+/* `text` is from kd_plain_text. False after reporting why. Free the document either way. */
+bool kd_document_read(kd_document *document, const char *text, kd_report *report);
 void kd_document_free(kd_document *document);
 
 #endif

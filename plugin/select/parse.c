@@ -171,11 +171,11 @@ static void read_root(kd_parse *parse, const kd_node *root, kd_rules *rules, kd_
         kd_warn_of_dead_rules(rules, in.target, report);
 }
 
-void kd_parse_rules(kd_parse *parse, kd_word bytes, kd_rules *rules, kd_report *report) {
+void kd_parse_rules(kd_parse *parse, const char *text, kd_rules *rules, kd_report *report) {
     *rules = (kd_rules){0};
     parse->named = NULL;
     kd_document document;
-    if (kd_document_read(&document, bytes, report))
+    if (kd_document_read(&document, text, report))
         read_root(parse, document.root, rules, report);
     kd_document_free(&document);
 }

@@ -1,4 +1,4 @@
-/* From the bytes of a config to its rules. */
+/* From the text of a config to its rules. */
 #ifndef KD_SELECT_PARSE_H
 #define KD_SELECT_PARSE_H
 
@@ -13,6 +13,6 @@ typedef struct kd_parse {
 } kd_parse;
 
 /* Reports everything that is wrong. The rules can be used if that is nothing; free them either way. */
-void kd_parse_rules(kd_parse *parse, kd_word bytes, kd_rules *rules, kd_report *report);
+void kd_parse_rules(kd_parse *parse, const char *text, kd_rules *rules, kd_report *report);
 
 #endif

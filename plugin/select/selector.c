@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static void free_selector(kd_selector *selector) {
     kd_trace_destroy(selector->trace);
@@ -88,10 +89,18 @@ void kd_selector_config_info(kd_selector *selector, kd_config_info *info) {
     kd_config_release(config);
 }
 
+kd_status kd_selector_config_text(kd_selector *selector, char *text, uint64_t capacity) {
+    kd_config *config = kd_selector_hold_config(selector);
+    size_t size = strlen(config->text) + 1;
+    if (size <= capacity)
+        memcpy(text, config->text, size);
+    kd_config_release(config);
+    if (size > capacity)
+        return kd_fail(KD_INVALID_ARGUMENT, "capacity is too small: the text takes %zu bytes", size);
+    return KD_OK;
+}
+
 kd_status kd_selector_trace_start(kd_selector *selector, const char *path) {
-    if (!selector->device_id[0])
-        return kd_fail(KD_UNSUPPORTED, "a context for an absent %s runs nothing to trace",
-                       selector->target->name);
     pthread_mutex_lock(&selector->trace_lock);
     kd_trace *trace = atomic_load(&selector->trace);
     kd_status status =

@@ -38,6 +38,7 @@ kd_status kd_selector_explain(kd_selector *selector, const kd_explain_args *args
 kd_status kd_selector_reload(kd_selector *selector, const char *path);
 uint64_t kd_selector_generation(const kd_selector *selector);
 void kd_selector_config_info(kd_selector *selector, kd_config_info *info);
+kd_status kd_selector_config_text(kd_selector *selector, char *text, uint64_t capacity);
 kd_status kd_selector_trace_start(kd_selector *selector, const char *path);
 kd_status kd_selector_trace_stop(kd_selector *selector);
 kd_status kd_config_check(const char *path, kd_log_fn *log, void *user);

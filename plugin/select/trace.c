@@ -45,8 +45,8 @@ struct kd_trace {
 
 kd_status kd_trace_create(const char *path, const char *device_id, const kd_target *target, int compute_units,
                           kd_trace **result) {
-    if (!path || !*path)
-        return kd_fail(KD_INVALID_ARGUMENT, "the trace's path is %s", path ? "empty" : "NULL");
+    if (!*path)
+        return kd_fail(KD_INVALID_ARGUMENT, "the trace's path is empty");
     char absolute[PATH_MAX];
     KD_TRY(kd_absolute_path(path, absolute));
     KD_TRY(kd_trace_file_check(absolute));
