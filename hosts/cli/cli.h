@@ -31,6 +31,7 @@ typedef enum flag {
     FLAG_OUTPUT,
     FLAG_BUDGET,
     FLAG_ALL,
+    FLAG_SAMPLE,
     FLAG_QUICK,
     FLAG_LONG,
     FLAG_OP,
@@ -76,6 +77,12 @@ PRINTF_LIKE(1) void warn(const char *format, ...);
 
 #define fail(...) (warn(__VA_ARGS__), EXIT_FAILED)
 #define fail_unknown(...) (warn(__VA_ARGS__), EXIT_UNKNOWN)
+
+/* While it is not NULL, messages open with this, as "file:line". It is borrowed. */
+void set_message_place(const char *place);
+
+/* A kd_log_fn. It leaves out errors, which also come back as the call's message. */
+void print_warning(void *user, int32_t level, const char *message);
 
 int flush_output(void);
 

@@ -135,10 +135,3 @@ void discard_draft(draft *file) {
         unlink(file->path);
     *file = (draft){0};
 }
-
-int check_writable(const char *destination) {
-    draft probe = {0};
-    int status = open_draft(&probe, destination);
-    discard_draft(&probe);
-    return status;
-}

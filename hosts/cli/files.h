@@ -30,7 +30,4 @@ int publish_draft(draft *file);
 /* Removes the draft unless it was published. */
 void discard_draft(draft *file);
 
-/* Finds out before a long job, rather than after it. */
-int check_writable(const char *destination);
-
 #endif

@@ -18,6 +18,7 @@ static const struct {
     [FLAG_OUTPUT] = {"--output", "FILE", "the file to write; -o for short"},
     [FLAG_BUDGET] = {"--budget", "SECONDS", "stop timing after this long, and write what was found"},
     [FLAG_ALL] = {"--all", NULL, "every kernel and parameter value that accepts the problem"},
+    [FLAG_SAMPLE] = {"--sample", "N", "simulate only N workgroups of each launch; 0 for all"},
     [FLAG_QUICK] = {"--quick", NULL, "fewer and smaller cases"},
     [FLAG_LONG] = {"--long", NULL, "add the shapes of real models"},
     [FLAG_OP] = {"--op", "OP", "only this op"},

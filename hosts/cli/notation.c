@@ -26,6 +26,23 @@ const char *value_for(const char *word, const char *key) {
     return !strncmp(word, key, length) && word[length] == '=' ? word + length + 1 : NULL;
 }
 
+const char *find_value(const char *problem, const char *key) {
+    for (const char *space = strchr(problem, ' '); space; space = strchr(space + 1, ' '))
+        if (value_for(space + 1, key))
+            return value_for(space + 1, key);
+    return NULL;
+}
+
+text with_value(const char *problem, const char *key, const char *value) {
+    const char *old = find_value(problem, key);
+    text changed = {0};
+    if (old)
+        text_add(&changed, "%.*s%s%s", (int)(old - problem), problem, value, strchrnul(old, ' '));
+    else
+        text_add(&changed, "%s %s=%s", problem, key, value);
+    return changed;
+}
+
 text joined_words(const command_line *line) {
     text joined = {0};
     for (int i = 0; i < line->word_count; i++)

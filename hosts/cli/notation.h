@@ -19,6 +19,12 @@ kd_call forcing(kd_call call, const candidate *forced);
 /* The value if `word` is "key=value", and otherwise NULL. */
 const char *value_for(const char *word, const char *key);
 
+/* Where a key's value starts in a problem, or NULL. */
+const char *find_value(const char *problem, const char *key);
+
+/* The problem with another value for one of its keys. */
+text with_value(const char *problem, const char *key, const char *value);
+
 /* The command's operands as one line, so that a problem may be one quoted argument or many. */
 text joined_words(const command_line *line);
 

@@ -10,12 +10,19 @@
 
 const kd_api *api;
 static kd_plugin plugin;
+static const char *message_place;
+
+void set_message_place(const char *place) {
+    message_place = place;
+}
 
 void warn(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     fflush(stdout);
     fputs("kerndial: ", stderr);
+    if (message_place)
+        fprintf(stderr, "%s: ", message_place);
     vfprintf(stderr, format, arguments);
     fputc('\n', stderr);
     va_end(arguments);
@@ -67,8 +74,7 @@ void close_plugin(void) {
     api = NULL;
 }
 
-/* Errors also come back as the call's message. */
-static void print_warning(void *user, int32_t level, const char *message) {
+void print_warning(void *user, int32_t level, const char *message) {
     (void)user;
     if (level == KD_LOG_WARNING)
         warn("%s", message);

@@ -1,12 +1,11 @@
 #include "run/request.h"
 
+#include <conformance/number.h>
 #include <errno.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-const char *const dtype_words[] = {"f32", "f16", "bf16", "i8", "u8", "i32", "i64", "i4", NULL};
 
 void set_field(request *asked, const field *member, const void *value, size_t size) {
     memcpy((char *)asked->args + member->offset, value, size);
@@ -109,7 +108,7 @@ static int parse_option(request *asked, int index) {
 static int parse_output_type(const char *value, int32_t *dtype) {
     static const char *const words[] = {"f32", "f16", "bf16", "i8", "i32", NULL};
     TRY(find_word("out", value, words, dtype));
-    return find_word("out", value, dtype_words, dtype);
+    return find_word("out", value, kd_dtype_names, dtype);
 }
 
 static int refuse_key(const runnable_op *op, const char *word) {

@@ -29,6 +29,4 @@ void set_field(request *asked, const field *member, const void *value, size_t si
 
 void print_runnable_ops(void);
 
-extern const char *const dtype_words[];
-
 #endif

@@ -3,6 +3,7 @@
 #include "npy.h"
 #include "run/request.h"
 
+#include <conformance/number.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -55,7 +56,7 @@ static int unpack_view(npy_array *weights) {
 }
 
 static void describe(text *to, const kd_tensor *tensor) {
-    text_add(to, "%s [", dtype_words[tensor->dtype]);
+    text_add(to, "%s [", kd_dtype_names[tensor->dtype]);
     for (int axis = 0; axis < tensor->rank; axis++)
         text_add(to, "%s%" PRId64, axis ? ", " : "", tensor->shape[axis]);
     text_add(to, "]");
@@ -94,7 +95,7 @@ static int make_output(const replay *job, const field *member, bool is_main, ope
     TRY(allocate(on, &output->array));
     if (!output->array.data_bytes)
         return 0;
-    uint8_t poison = tensor->dtype <= KD_BF16 ? FLOAT_POISON : INTEGER_POISON;
+    uint8_t poison = kd_is_floating(tensor->dtype) ? FLOAT_POISON : INTEGER_POISON;
     return checked(api->fill(on->context, tensor->data, poison, output->array.data_bytes, on->call.stream));
 }
 

@@ -1,0 +1,74 @@
+/* kerndial bench */
+#include "bench/table.h"
+
+#include <stdlib.h>
+
+typedef struct benchmark {
+    table output;
+    bool everyone;
+    int64_t sample;
+    int wrong;
+} benchmark;
+
+static int run_contest(benchmark *job, contest *match) {
+    for (int i = 0; i < match->count; i++) {
+        trial *entry = &match->trials[i];
+        if (match->on->device.simulated) {
+            TRY(count_trial(&job->output, match, entry, job->sample));
+        } else {
+            TRY(measure_trial(match, entry));
+            print_timed_trial(&job->output, match, entry, i == 0 && match->count > 1);
+        }
+        job->wrong += entry->wrong;
+    }
+    return 0;
+}
+
+static int bench_problems(session *on, const command_line *line, problem_list *problems) {
+    benchmark job = {.output = {line->flags[FLAG_JSON]}, .everyone = line->flags[FLAG_ALL], .sample = -1};
+    TRY(number_flag(line, FLAG_SAMPLE, 0, &job.sample));
+    if (job.sample >= 0 && !on->device.simulated)
+        return fail("--sample is for a simulated device, and %s is real", on->device.id);
+    TRY(gather_problems(on, line, problems));
+    TRY(session_prepare_calls(on));
+
+    job.output.problem_width = widest_brief(problems);
+    if (!job.output.json)
+        printf("%s (%s): %s\n", on->device.id, on->device.name,
+               on->device.simulated ? "simulated, so only counted" : "per call, with cold caches");
+    if (!on->device.simulated)
+        print_table_heading(&job.output);
+    for (int i = 0; i < problems->count; i++) {
+        contest match;
+        int status = open_contest(on, &problems->items[i], job.everyone, &match);
+        if (!status)
+            status = run_contest(&job, &match);
+        close_contest(&match);
+        TRY(status);
+    }
+    return job.wrong ? fail("wrong results: %d", job.wrong) : 0;
+}
+
+static int bench(session *on, const command_line *line) {
+    problem_list problems = {0};
+    int status = bench_problems(on, line, &problems);
+    free(problems.items);
+    return status;
+}
+
+const command bench_command = {
+    .name = "bench",
+    .summary = "check and time problems; on a simulated device, count",
+    .operands = "PROBLEM... | --trace FILE | --model NAME",
+    .flags = WITH(DEVICE) | WITH(CONFIG) | WITH(TRACE) | WITH(MODEL) | WITH(TOKENS) | WITH(ALL) |
+             WITH(SAMPLE) | WITH(JSON),
+    .help =
+        "Checks each problem's result, and prints the median time of graph replays with cold caches. On a\n"
+        "simulated device it prints counts of instructions and traffic instead. kernel=NAME forces a "
+        "kernel.\n"
+        "\n"
+        "  kerndial bench gemm_i8 m=1,16,512 n=4096 k=14336 softmax rows=64 cols=128256\n"
+        "  kerndial bench --all --model llama3-8b --tokens 1 scales=32\n",
+    .print_more_help = print_problem_help,
+    .run_in_session = bench,
+};
