@@ -32,6 +32,14 @@ static kd_status force(const char *kernel, const char *params, const kd_problem 
     return kd_fail(KD_UNSUPPORTED, "the kernel %s %s (%s)", selection->kernel->name, refusal, text.data);
 }
 
+/* Only an op that was left out of a target has no generic kernel there. */
+static kd_status require_kernel(const kd_selection *selection, const kd_problem *problem,
+                                const kd_target *target) {
+    if (!selection->kernel)
+        return kd_fail(KD_UNSUPPORTED, "%s has no kernel for %s", target->name, problem->op->name);
+    return KD_OK;
+}
+
 static kd_status write_choice(kd_choice *theirs, const kd_problem *problem, const kd_selection *selection) {
     kd_choice choice = {.size = sizeof choice,
                         .workspace_bytes = selection->workspace_bytes,
@@ -58,7 +66,9 @@ kd_status kd_select(kd_selector *selector, const kd_problem *problem, const kd_c
     atomic_uint *reader = kd_reader_enter(&selector->readers);
     if (!forced)
         kd_winner(&atomic_load(&selector->config)->rules, problem, &resources, selection);
-    kd_status status = call->choice ? write_choice(call->choice, problem, selection) : KD_OK;
+    kd_status status = require_kernel(selection, problem, selector->target);
+    if (status == KD_OK && call->choice)
+        status = write_choice(call->choice, problem, selection);
     kd_trace *trace = atomic_load(&selector->trace);
     if (trace && status == KD_OK && !(call->flags & KD_CALL_DRY_RUN))
         kd_trace_count(trace, problem, selection);
@@ -93,5 +103,6 @@ kd_status kd_selector_explain(kd_selector *selector, const kd_explain_args *args
             tell_why_lost(rule, &problem, &resources, args);
         kd_config_release(config);
     }
+    KD_TRY(require_kernel(&selection, &problem, selector->target));
     return args->choice ? write_choice(args->choice, &problem, &selection) : KD_OK;
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 enum { BYTE_ORDER_MARK = 0xfeff, REPLACEMENT = 0xfffd, DOS_END_OF_FILE = 0x1a };
+enum { HIGH_SURROGATES = 0xd800, LOW_SURROGATES = 0xdc00, SURROGATES_END = 0xe000 };
 
 typedef struct decoder {
     const unsigned char *at, *end;
@@ -53,6 +54,11 @@ static uint32_t take_utf8_tail(decoder *in, uint32_t lead) {
 
 static uint32_t take_character(decoder *in) {
     uint32_t code = take_unit(in);
+    if (in->unit_bytes == 2 && code >> 10 == HIGH_SURROGATES >> 10) {
+        decoder pair = *in;
+        if (take_unit(&pair) >> 10 == LOW_SURROGATES >> 10)
+            *in = pair;
+    }
     return in->unit_bytes == 1 && code >= 0x80 ? take_utf8_tail(in, code) : code;
 }
 
@@ -71,8 +77,8 @@ static uint32_t plain_character(uint32_t code) {
         return '\'';
     if (code == 0x201c || code == 0x201d)
         return '"';
-    bool unprintable =
-        (code >= 0x7f && code < 0xa0) || (code >= 0xd800 && code < 0xe000) || code > REPLACEMENT;
+    bool unprintable = (code >= 0x7f && code < 0xa0) || (code >= HIGH_SURROGATES && code < SURROGATES_END) ||
+                       code > REPLACEMENT;
     return unprintable ? REPLACEMENT : code;
 }
 

@@ -152,8 +152,12 @@ static void read_root(kd_parse *parse, const kd_node *root, kd_rules *rules, kd_
     static const char *const names[] = {"schema", "arch", "ops", NULL};
     static const kd_form form = {"a map of schema, arch and ops", find_top_field, (const void *)names};
     const kd_node *keys[FIELDS] = {0};
+    /* First in silence, because keys that are unknown here may be right in a newer schema. */
+    kd_read_fields(root, &form, keys, &(kd_report){.file = ""});
+    if (keys[SCHEMA] && !read_schema(keys[SCHEMA]->next, report))
+        return;
     kd_read_fields(root, &form, keys, report);
-    if (root->kind != KD_NODE_MAP || (keys[SCHEMA] && !read_schema(keys[SCHEMA]->next, report)))
+    if (root->kind != KD_NODE_MAP)
         return;
     if (!keys[SCHEMA])
         kd_report_error(report, root->at, "the file lacks 'schema: %d'", KD_SCHEMA);
