@@ -49,25 +49,29 @@ if(KD_GPU_TARGETS)
   find_program(KD_PTXAS ptxas PATHS /usr/local/cuda/bin ENV CUDA_HOME PATH_SUFFIXES bin)
 endif()
 
+# What compile_commands.json is for host code; scripts/tidy.py reads it.
+set(KD_GPU_COMMANDS "${PROJECT_BINARY_DIR}/gpu_commands.txt")
+file(WRITE "${KD_GPU_COMMANDS}" "")
+
 function(kd_compile_gpu target source stem outputs)
   cmake_path(ABSOLUTE_PATH source)
   cmake_path(GET stem PARENT_PATH folder)
   file(MAKE_DIRECTORY "${folder}")
-  set(compile ${CMAKE_C_COMPILER_LAUNCHER} "${KD_CLANG}" -std=gnu11 -O3 -ffreestanding -nogpulib
+  set(flags -std=gnu11 -O3 -ffreestanding -nogpulib
       -fvisibility=hidden -ffp-contract=off -fno-math-errno -fno-strict-aliasing ${KD_WARNINGS}
-      "-I${PROJECT_SOURCE_DIR}/abi" "-I${PROJECT_SOURCE_DIR}/kernels" -MD -MF "${stem}.d" ${ARGN})
+      "-I${PROJECT_SOURCE_DIR}/abi" "-I${PROJECT_SOURCE_DIR}/kernels" ${ARGN})
+  set(compile ${CMAKE_C_COMPILER_LAUNCHER} "${KD_CLANG}" -MD -MF "${stem}.d")
   set(check_scratch "${PROJECT_SOURCE_DIR}/cmake/RefuseScratch.cmake")
 
   if(KD_DRIVER_OF_${target} STREQUAL "HIP")
     # Code object 4 is the newest that HIP 5 loads.
     set(files "${stem}.co")
+    set(machine --target=amdgcn-amd-amdhsa -mcpu=${target} -mcode-object-version=4)
     add_custom_command(
       OUTPUT ${files}
-      COMMAND ${compile} --target=amdgcn-amd-amdhsa -mcpu=${target} -mcode-object-version=4
-              -MT "${stem}.co" -S "${source}" -o "${stem}.s"
+      COMMAND ${compile} ${flags} ${machine} -MT "${stem}.co" -S "${source}" -o "${stem}.s"
       COMMAND "${CMAKE_COMMAND}" "-DASSEMBLY=${stem}.s" -P "${check_scratch}"
-      COMMAND "${KD_CLANG}" --target=amdgcn-amd-amdhsa -mcpu=${target} -mcode-object-version=4
-              -c "${stem}.s" -o "${stem}.o"
+      COMMAND "${KD_CLANG}" ${machine} -c "${stem}.s" -o "${stem}.o"
       COMMAND "${KD_LLD}" -shared --no-undefined "${stem}.o" -o "${stem}.co"
       DEPENDS "${source}" "${check_scratch}" DEPFILE "${stem}.d" VERBATIM)
   else()
@@ -76,6 +80,7 @@ function(kd_compile_gpu target source stem outputs)
       string(APPEND arch a)
     endif()
     set(files "${stem}.ptx")
+    set(machine --target=nvptx64-nvidia-cuda -march=${arch} --cuda-feature=+ptx80 -Wno-unknown-cuda-version)
     set(assemble)
     if(KD_PTXAS) # spares the driver compiling PTX each time a context opens
       list(APPEND files "${stem}.cubin")
@@ -84,12 +89,12 @@ function(kd_compile_gpu target source stem outputs)
     endif()
     add_custom_command(
       OUTPUT ${files}
-      COMMAND ${compile} --target=nvptx64-nvidia-cuda -march=${arch} --cuda-feature=+ptx80
-              -Wno-unknown-cuda-version -MT "${stem}.ptx" -S "${source}" -o "${stem}.ptx"
+      COMMAND ${compile} ${flags} ${machine} -MT "${stem}.ptx" -S "${source}" -o "${stem}.ptx"
       COMMAND "${CMAKE_COMMAND}" "-DPTX=${stem}.ptx" -P "${PROJECT_SOURCE_DIR}/cmake/PtxBounds.cmake"
       COMMAND "${CMAKE_COMMAND}" "-DASSEMBLY=${stem}.ptx" -P "${check_scratch}"
       ${assemble}
       DEPENDS "${source}" "${check_scratch}" DEPFILE "${stem}.d" VERBATIM)
   endif()
+  file(APPEND "${KD_GPU_COMMANDS}" "${source};${flags};${machine}\n")
   set(${outputs} ${files} PARENT_SCOPE)
 endfunction()

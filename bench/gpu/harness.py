@@ -67,7 +67,7 @@ def measure_bandwidth() -> float:
     """GB/s of a large copy, counting bytes read and written."""
     source = torch.randn(1 << 28, device="cuda")
     target = torch.empty_like(source)
-    return 2 * source.nbytes / time_contenders({"copy": lambda _: target.copy_(source)}, 1)["copy"] / 1e3
+    return 2 * int(source.nbytes) / time_contenders({"copy": lambda _: target.copy_(source)}, 1)["copy"] / 1e3
 
 
 @dataclass

@@ -173,7 +173,7 @@ class Call:
             )
         return view
 
-    def run(self, op: str, inputs: Mapping[str, Array], outputs: Mapping[str, Array], **scalars: Any) -> None:
+    def run(self, op: str, /, inputs: Mapping[str, Array], outputs: Mapping[str, Array], **scalars: Any) -> None:
         views = {
             name: array if isinstance(array, View) else self.view(name, array)
             for name, array in {**inputs, **outputs}.items()

@@ -1,0 +1,63 @@
+# shellcheck shell=bash
+# Installs missing tools: system packages with apt, Python ones in a cache outside the checkout.
+
+KD_CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/kerndial
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+is_installed() {
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]
+}
+
+refresh_package_lists() {
+    [[ ${lists_are_fresh:-} ]] || as_root apt-get update -qq
+    lists_are_fresh=1
+}
+
+# Elsewhere than on Debian and Ubuntu, CMake names what it cannot find.
+need_packages() {
+    command -v apt-get >/dev/null || return 0
+    local package missing=()
+    for package in "$@"; do
+        is_installed "$package" || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    echo "dev: installing ${missing[*]}" >&2
+    refresh_package_lists
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# Sets LLVM to the newest version that is installed, or else that apt has.
+choose_llvm() {
+    for LLVM in 22 21 20; do
+        ! command -v "clang-$LLVM" >/dev/null || return 0
+    done
+    command -v apt-get >/dev/null || return 0
+    refresh_package_lists
+    for LLVM in 22 21 20; do
+        [[ $(apt-cache policy "clang-$LLVM") != *Candidate:\ [0-9]* ]] || return 0
+    done
+    echo "dev: the GPU kernels need clang 20 or later, which apt does not have here; see apt.llvm.org" >&2
+    return 1
+}
+
+need_build_tools() {
+    choose_llvm
+    need_packages build-essential cmake ninja-build pkg-config libyaml-dev "clang-$LLVM" "lld-$LLVM" \
+        check "llvm-$LLVM-dev" libamdhip64-dev libsimde-dev locales python3 python3-venv
+}
+
+# need_python NAME REQUIREMENT... sets PYTHON to an environment that has the requirements.
+need_python() {
+    local folder=$KD_CACHE/venv-$1
+    shift
+    PYTHON=$folder/bin/python
+    [[ $(cat "$folder/requirements" 2>/dev/null) != "$*" ]] || return 0
+    need_packages python3 python3-venv
+    echo "dev: installing $* in $folder" >&2
+    python3 -m venv "$folder"
+    "$PYTHON" -m pip install --quiet --disable-pip-version-check "$@" >&2
+    echo "$*" >"$folder/requirements"
+}

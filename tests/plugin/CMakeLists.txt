@@ -1,0 +1,1 @@
+kd_add_suite(views views.c)
