@@ -51,7 +51,7 @@ static kd_status load_bytes(loading *load, const char *name, const char *path, k
         kd_parse_rules(&parse, config->text, &config->rules, &report);
 
     kd_status status = kd_report_status(&report);
-    if (status == KD_OK && (!load->target || parse.named == load->target))
+    if (status == KD_OK && (!load->optional || parse.named == load->target))
         load->config = config;
     else
         kd_config_release(config);
@@ -59,6 +59,8 @@ static kd_status load_bytes(loading *load, const char *name, const char *path, k
 }
 
 static kd_status load_file(loading *load, const char *name) {
+    if (!*name)
+        return logged(load, kd_fail(KD_INVALID_ARGUMENT, "the config's path is empty"));
     char path[PATH_MAX];
     KD_TRY(logged(load, kd_absolute_path(name, path)));
     size_t length;
@@ -84,9 +86,7 @@ static kd_status load_from_folder(loading *load, const char *folder) {
 
 static kd_status load_named(loading *load, const char *named) {
     struct stat status;
-    if (!*named)
-        return logged(load, kd_fail(KD_INVALID_ARGUMENT, "the config's path is empty"));
-    bool is_folder = load->target && !stat(named, &status) && S_ISDIR(status.st_mode);
+    bool is_folder = !stat(named, &status) && S_ISDIR(status.st_mode);
     return is_folder ? load_from_folder(load, named) : load_file(load, named);
 }
 
@@ -150,8 +150,8 @@ uint64_t kd_config_hash_on_disk(const kd_config *config) {
 }
 
 kd_status kd_config_check(const char *path, kd_log_fn *log, void *user) {
-    kd_config *config;
-    kd_status status = kd_config_load(path, NULL, &(kd_logger){log, user}, &config);
-    kd_config_release(config);
+    loading load = {.logger = &(kd_logger){log, user}};
+    kd_status status = load_file(&load, path);
+    kd_config_release(load.config);
     return status;
 }

@@ -33,7 +33,8 @@ static void *allocate(reader *in, size_t bytes) {
     struct kd_block *block = in->document->blocks;
     if (!block || block->size - block->used < bytes) {
         size_t size = bytes > BLOCK_BYTES ? bytes : BLOCK_BYTES;
-        if (!(block = malloc(sizeof *block + size))) {
+        block = malloc(sizeof *block + size);
+        if (!block) {
             in->report->out_of_memory = true;
             return NULL;
         }
@@ -59,23 +60,24 @@ static kd_position position_of(yaml_mark_t mark) {
     return (kd_position){(int32_t)mark.line + 1, (int32_t)mark.column + 1};
 }
 
-/* The column of a tab among the line's indentation, or 0. */
-static int32_t indenting_tab(const char *text, int32_t line) {
-    while (--line > 0 && (text = strchr(text, '\n')))
-        text++;
-    size_t spaces = text ? strspn(text, " ") : 0;
-    return text && text[spaces] == '\t' ? (int32_t)spaces + 1 : 0;
+static const char *start_of_line(const char *text, int32_t line) {
+    for (; line > 1 && *text; text++)
+        line -= *text == '\n';
+    return text;
 }
 
 static void report_syntax_error(reader *in) {
     const yaml_parser_t *parser = &in->parser;
     kd_position at = position_of(parser->problem_mark);
-    int32_t tab = indenting_tab(in->text, at.line);
+    const char *line = start_of_line(in->text, at.line);
+    int32_t spaces = (int32_t)strspn(line, " ");
     if (parser->error == YAML_MEMORY_ERROR || !parser->problem)
         in->report->out_of_memory = true;
-    else if (tab)
-        kd_report_error(in->report, (kd_position){at.line, tab},
+    else if (line[spaces] == '\t')
+        kd_report_error(in->report, (kd_position){at.line, spaces + 1},
                         "a tab indents this line; YAML takes spaces only");
+    else if (!strncmp(line, "```", 3))
+        kd_report_error(in->report, at, "this is a Markdown fence, not YAML; delete the line");
     else if (parser->context)
         kd_report_error(in->report, at, "%s %s that starts at line %d", parser->problem, parser->context,
                         position_of(parser->context_mark).line);
@@ -98,9 +100,12 @@ static int compare_anchors(const void *a, const void *b) {
 static bool define_anchor(reader *in, const yaml_char_t *name, const kd_node *node) {
     if (!name)
         return true;
-    anchor *entry = allocate(in, sizeof *entry), **found = NULL;
-    if (entry && (entry->name = copy_word(in, kd_word_of((const char *)name))))
-        found = (anchor **)tsearch(entry, &in->anchors, compare_anchors);
+    const char *copy = copy_word(in, kd_word_of((const char *)name));
+    anchor *entry = copy ? allocate(in, sizeof *entry) : NULL;
+    if (!entry)
+        return false;
+    entry->name = copy;
+    anchor **found = (anchor **)tsearch(entry, &in->anchors, compare_anchors);
     if (found)
         (*found)->node = node;
     else

@@ -5,7 +5,7 @@
 #include <string.h>
 
 enum { MOST_FIELDS = 64 };
-_Static_assert((int)KD_OP_COUNT <= MOST_FIELDS && (int)KD_MAX_KEYS <= MOST_FIELDS,
+_Static_assert(KD_OP_COUNT - MOST_FIELDS <= 0 && KD_MAX_KEYS - MOST_FIELDS <= 0,
                "a form has too many fields");
 
 int kd_find_listed_field(const void *subject, kd_word key, kd_text *why) {
@@ -13,12 +13,13 @@ int kd_find_listed_field(const void *subject, kd_word key, kd_text *why) {
 }
 
 void kd_report_shape(kd_report *report, const kd_node *node, const char *shape) {
-    static const char *const kinds[] = {
-        [KD_NODE_EMPTY] = "nothing", [KD_NODE_LIST] = "a list", [KD_NODE_MAP] = "a map"};
+    const char *kind = node->kind == KD_NODE_LIST  ? "a list"
+                       : node->kind == KD_NODE_MAP ? "a map"
+                                                   : "nothing";
     if (node->kind == KD_NODE_SCALAR)
         kd_report_error(report, node->at, "expected %s, found '%.60s'", shape, node->text);
     else
-        kd_report_error(report, node->at, "expected %s, found %s", shape, kinds[node->kind]);
+        kd_report_error(report, node->at, "expected %s, found %s", shape, kind);
 }
 
 bool kd_read_scalar(const kd_node *node, const char *shape, kd_word *word, kd_report *report) {

@@ -60,16 +60,18 @@ static void read_rule(parser *in, const kd_node *node, const kd_op *op, kd_rule 
     rule->column = node->at.column;
 }
 
-/* The number of rules in `node`, which may be absent; -1 beyond the limit. */
-static int count_rules(parser *in, const kd_node *node) {
-    if (!node || node->kind == KD_NODE_EMPTY || (node->kind == KD_NODE_MAP && !node->first))
-        return 0;
-    if (node->kind != KD_NODE_LIST) {
+/* NULL if the op has none. */
+static const kd_node *first_rule(parser *in, const kd_node *node) {
+    bool is_list = node->kind == KD_NODE_LIST;
+    if (!is_list && node->kind != KD_NODE_EMPTY && (node->kind != KD_NODE_MAP || node->first))
         kd_report_shape(in->report, node, "a list of rules, each starting with '- '");
-        return 0;
-    }
+    return is_list ? node->first : NULL;
+}
+
+/* -1 beyond the limit. */
+static int count_rules(parser *in, const kd_node *first) {
     int count = 0;
-    for (const kd_node *item = node->first; item; item = item->next, count++) {
+    for (const kd_node *item = first; item; item = item->next, count++) {
         if (++in->rule_count > KD_MOST_RULES) {
             kd_report_error(in->report, item->at,
                             "the file exceeds the limit of %d rules after aliases expand", KD_MOST_RULES);
@@ -79,15 +81,16 @@ static int count_rules(parser *in, const kd_node *node) {
     return count;
 }
 
-static bool read_op(parser *in, const kd_node *node, const kd_op *op, kd_rule_list *list) {
-    int count = count_rules(in, node);
+static bool read_op(parser *in, const kd_node *first, const kd_op *op, kd_rule_list *list) {
+    int count = count_rules(in, first);
     if (count < 0)
         return false;
-    if (!(list->rules = calloc((size_t)count + 1, sizeof *list->rules))) {
+    list->rules = calloc((size_t)count + 1, sizeof *list->rules);
+    if (!list->rules) {
         in->report->out_of_memory = true;
         return false;
     }
-    for (const kd_node *item = count ? node->first : NULL; item; item = item->next) {
+    for (const kd_node *item = first; item; item = item->next) {
         kd_rule *rule = &list->rules[list->count++];
         read_rule(in, item, op, rule);
         rule->use.rule = list->count;
@@ -108,7 +111,7 @@ static void read_ops(parser *in, const kd_node *ops, kd_rules *rules) {
     if (ops)
         kd_read_fields(ops, &(kd_form){"ops, each with its list of rules", find_op, NULL}, keys, in->report);
     for (int id = 0; id < KD_OP_COUNT; id++)
-        if (!read_op(in, keys[id] ? keys[id]->next : NULL, kd_ops[id], &rules->of_op[id]))
+        if (!read_op(in, keys[id] ? first_rule(in, keys[id]->next) : NULL, kd_ops[id], &rules->of_op[id]))
             return;
 }
 

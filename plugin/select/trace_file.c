@@ -27,7 +27,7 @@ typedef struct entry {
 
 typedef struct entries {
     entry *at;
-    size_t count;
+    size_t count, room;
 } entries;
 
 static size_t count_lines(const char *text) {
@@ -39,7 +39,8 @@ static size_t count_lines(const char *text) {
 
 static void cut_lines(char *text, entries *all) {
     const char *device = "";
-    for (char *rest, *line = strtok_r(text, "\r\n", &rest); line; line = strtok_r(NULL, "\r\n", &rest)) {
+    for (char *rest, *line = strtok_r(text, "\r\n", &rest); line && all->count < all->room;
+         line = strtok_r(NULL, "\r\n", &rest)) {
         if (!strcmp(line, first_line))
             continue;
         bool is_device = !strncmp(line, KD_TRACE_DEVICE, strlen(KD_TRACE_DEVICE));
@@ -115,7 +116,8 @@ static kd_status check_content(const char *path, const char *text, size_t length
 static kd_status merge(const char *path, mode_t mode, char *old_lines, char *new_lines) {
     for (char *at = old_lines; (at = strchr(at, '\r'));)
         *at = '\n';
-    entries all = {calloc(count_lines(old_lines) + count_lines(new_lines), sizeof *all.at), 0};
+    size_t room = count_lines(old_lines) + count_lines(new_lines);
+    entries all = {calloc(room, sizeof *all.at), 0, room};
     if (!all.at)
         return kd_fail(KD_OUT_OF_MEMORY, "%s: out of memory for the trace", path);
     cut_lines(old_lines, &all);
@@ -157,8 +159,8 @@ static kd_status check_kind(const char *path, bool *exists) {
 
 kd_status kd_trace_file_add(const char *path, char *lines) {
     bool existed;
-    int descriptor;
-    struct stat locked;
+    int descriptor = -1;
+    struct stat locked = {0};
     KD_TRY(check_kind(path, &existed));
     KD_TRY(lock(path, &descriptor, &locked));
 

@@ -53,7 +53,8 @@ static void read_list(const kd_node *list, const kd_key *key, kd_test *test, kd_
         kd_report_error(report, list->at, "the list for %s is empty, so nothing can match", key->name);
         return;
     }
-    if (!(test->values = calloc(list->weight, sizeof *test->values))) {
+    test->values = calloc(list->weight, sizeof *test->values);
+    if (!test->values) {
         report->out_of_memory = true;
         return;
     }
@@ -118,12 +119,15 @@ void kd_when_read(const kd_node *when, const kd_op *op, kd_rule *rule, kd_report
     size_t count = 0;
     for (int key = 0; key < op->key_count; key++)
         count += keys[key] != NULL;
-    if (count && !(rule->tests = calloc(count, sizeof *rule->tests))) {
+    if (!count)
+        return;
+    rule->tests = calloc(count, sizeof *rule->tests);
+    if (!rule->tests) {
         report->out_of_memory = true;
         return;
     }
     /* Sizes come first: they fail most often, and make the most telling reason. */
-    for (int i = 0; i < op->key_count && count; i++) {
+    for (int i = 0; i < op->key_count; i++) {
         int key = (i + KD_COMMON_KEYS) % op->key_count;
         if (!keys[key])
             continue;
