@@ -1,0 +1,25 @@
+# Compiles kernels/*/cpu/*.c once per instruction set. The plugin picks among the copies at run time.
+
+file(GLOB KD_CPU_SOURCES CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/kernels/*/cpu/*.c")
+set_property(GLOBAL PROPERTY KD_CPU_SOURCES "${KD_CPU_SOURCES}")
+
+# kd_cpu_kernels(<target> <GENERIC|AVX2|AVX512> [flags...]) makes an object library of them.
+function(kd_cpu_kernels target isa)
+  get_property(sources GLOBAL PROPERTY KD_CPU_SOURCES)
+  add_library(${target} OBJECT ${sources})
+  set_target_properties(${target} PROPERTIES C_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON)
+  target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/kernels")
+  target_link_libraries(${target} PRIVATE kerndial-abi)
+  target_compile_definitions(${target} PRIVATE KD_CPU_${isa})
+  target_compile_options(${target} PRIVATE -fno-math-errno ${ARGN})
+endfunction()
+
+kd_cpu_kernels(kerndial-cpu-generic GENERIC)
+target_link_libraries(kerndial PRIVATE kerndial-cpu-generic)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  set(avx2 -mavx2 -mfma -mf16c)
+  kd_cpu_kernels(kerndial-cpu-avx2 AVX2 ${avx2})
+  kd_cpu_kernels(kerndial-cpu-avx512 AVX512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+  target_link_libraries(kerndial PRIVATE kerndial-cpu-avx2 kerndial-cpu-avx512)
+endif()

@@ -1,0 +1,58 @@
+#include "common/cpu/vectors.h"
+
+/* A dense run ends with a whole vector that overlaps the one before, which spares masks. */
+KD_INLINE int vector_start(int at, int count) {
+    return at + KD_LANES <= count ? at : count - KD_LANES;
+}
+
+KD_INLINE bool holds_vectors(const kd_run *run) {
+    return run->stride == 1 && run->count >= KD_LANES;
+}
+
+static float load_element(kd_view view, int64_t at) {
+    switch (view.dtype) {
+    case KD_I8: return ((const int8_t *)view.data)[at];
+    case KD_I32: return (float)((const int32_t *)view.data)[at];
+    default: return kd_load(view, at);
+    }
+}
+
+void kd_gather(const kd_run *source, float *to) {
+    const kd_run run = *source;
+    if (holds_vectors(&run) && run.view.dtype <= KD_BF16) {
+        for (int at = 0; at < run.count; at += KD_LANES) {
+            int start = vector_start(at, run.count);
+            kd_floats values;
+            kd_load_vectors(&values, 1, run.view.data + start * run.view.element_bytes, run.view.dtype);
+            kd_store_floats(to + start, values);
+        }
+    } else if (run.stride == 0 && run.count >= KD_LANES) {
+        kd_floats value = kd_floats_of(load_element(run.view, 0));
+        for (int at = 0; at < run.count; at += KD_LANES)
+            kd_store_floats(to + vector_start(at, run.count), value);
+    } else {
+        for (int i = 0; i < run.count; i++)
+            to[i] = load_element(run.view, i * run.stride);
+    }
+}
+
+void kd_scatter(const kd_run *target, const float *from) {
+    const kd_run run = *target;
+    if (holds_vectors(&run)) {
+        for (int at = 0; at < run.count; at += KD_LANES) {
+            int start = vector_start(at, run.count);
+            kd_floats values = kd_load_floats(from + start);
+            char *to = run.view.data + start * run.view.element_bytes;
+            if (run.view.dtype == KD_I8)
+                kd_store_i8(to, values);
+            else
+                kd_store_vectors(&values, 1, to, run.view.dtype, false);
+        }
+    } else if (run.view.dtype == KD_I8) {
+        for (int i = 0; i < run.count; i++)
+            ((int8_t *)run.view.data)[i * run.stride] = kd_to_i8(from[i]);
+    } else {
+        for (int i = 0; i < run.count; i++)
+            kd_store(run.view, i * run.stride, from[i]);
+    }
+}

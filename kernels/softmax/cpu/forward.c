@@ -1,0 +1,181 @@
+/* softmax. A tile that fits in scratch is read once and exponentiated once; a longer one, piece by piece,
+ * twice. A partial is the sum of exp(z - shift), and the shift. */
+#include "common/cpu/lanes.h"
+#include "softmax/args.h"
+
+enum { FLOAT_SUM_STEPS = 16 }; /* added as floats, before they join the double sums */
+
+typedef struct state {
+    kd_lane_floats shift, factor;
+    kd_lane_sums sums;
+    kd_stage stage, mask_stage;
+    /* z, and then exp(z - shift); the log form keeps z - shift. Padding may run over by a step. */
+    float kept[KD_TILE_KEPT + KD_TILE_MAX_WIDTH];
+} state;
+
+_Static_assert(sizeof(state) <= KD_ROW_SCRATCH_BYTES, "the state must fit in scratch");
+
+KD_INLINE int64_t steps_of(const kd_tile *tile) {
+    return (tile->end - tile->first + (1 << tile->fold_bits) - 1) >> tile->fold_bits;
+}
+
+KD_INLINE bool fits(const kd_tile *tile) {
+    return steps_of(tile) <= KD_TILE_KEPT && steps_of(tile) * tile->width <= KD_TILE_KEPT;
+}
+
+KD_INLINE void score_chunk(const kd_tile *tile, kd_chunk chunk, float scale, bool masked, state *s,
+                           float *kept) {
+    const int width = tile->width;
+    kd_panel x = kd_read(tile, chunk, KD_SOFTMAX_X, NAN, s->stage), mask = x;
+    if (masked)
+        mask = kd_read(tile, chunk, KD_SOFTMAX_MASK, 0, s->mask_stage);
+    for (int lane = 0; lane < width; lane += KD_GROUP_FLOATS) {
+        kd_floats most[KD_GROUP], z[KD_GROUP], added[KD_GROUP];
+        kd_get_lanes(most, s->factor + lane);
+        for (int step = 0; step < chunk.steps; step++) {
+            kd_load_group(z, x, step, lane);
+            if (masked)
+                kd_load_group(added, mask, step, lane);
+            KD_EACH_VECTOR(i) {
+                z[i] = masked ? kd_fma(scale, z[i], added[i]) : z[i] * scale;
+                most[i] = kd_greater(z[i], most[i]);
+            }
+            kd_put_lanes(z, kept + step * width + lane);
+        }
+        kd_put_lanes(most, s->factor + lane);
+    }
+}
+
+/* Keeps z, and leaves each lane's greatest in `factor`. Padding is NaN, which the maximum passes over
+ * whatever the scale, and is kept as -inf, which adds nothing to the sum. */
+static void score(const kd_tile *tile, const kd_softmax_work *work, state *s) {
+    kd_fill_lanes(tile, s->factor, -INFINITY);
+    float *kept = s->kept;
+    KD_EACH_CHUNK(chunk, tile) {
+        if (work->space.operand[KD_SOFTMAX_MASK].data)
+            score_chunk(tile, chunk, work->scale, true, s, kept);
+        else
+            score_chunk(tile, chunk, work->scale, false, s, kept);
+        if (chunk.cols < 1 << tile->fold_bits)
+            kd_fill_lanes(tile, kept + chunk.cols * tile->outputs, -INFINITY);
+        kept += chunk.steps * tile->width;
+    }
+}
+
+static kd_panel next_row(const kd_tile *tile) {
+    const kd_space *space = tile->space;
+    kd_panel next = kd_panel_in_place(tile, (kd_chunk){tile->first}, KD_SOFTMAX_X);
+    next.ahead = space->rows.dim[0].stride[KD_SOFTMAX_X] * next.view.element_bytes;
+    if (!kd_is_one_row(tile) || space->cols.rank > 1)
+        next.pitch = next.ahead = 0;
+    return next;
+}
+
+/* This pass touches no tensor, so it fetches the next row meanwhile. */
+static void exponentiate(const kd_tile *tile, bool log_form, state *s) {
+    const int steps = (int)steps_of(tile), width = tile->width;
+    const kd_panel next = next_row(tile);
+    kd_clear_sums(tile, s->sums);
+    for (int first = 0; first < steps; first += FLOAT_SUM_STEPS) {
+        int end = first + FLOAT_SUM_STEPS < steps ? first + FLOAT_SUM_STEPS : steps;
+        for (int lane = 0; lane < width; lane += KD_GROUP_FLOATS) {
+            kd_floats sum[KD_GROUP] = {0};
+            for (int step = first; step < end; step++) {
+                kd_prefetch_group(next.view.data, next.ahead + step * next.pitch);
+                KD_EACH_VECTOR(i) {
+                    float *kept = s->kept + step * width + lane + i * KD_LANES;
+                    kd_floats shifted = kd_load_floats(kept) - kd_load_floats(s->shift + lane + i * KD_LANES);
+                    kd_floats power = kd_exp(shifted);
+                    kd_store_floats(kept, log_form ? shifted : power);
+                    sum[i] += power;
+                }
+            }
+            kd_group_sums sums = kd_get_sums(s->sums + lane);
+            kd_add_group(&sums, sum);
+            kd_put_sums(&sums, s->sums + lane);
+        }
+    }
+}
+
+static void measure_piece(const kd_tile *tile, const kd_softmax_work *work, state *s) {
+    score(tile, work, s);
+    for (int output = 0; output < tile->outputs; output++)
+        s->shift[output] = kd_exp_shift(kd_output_max(tile, s->factor, output));
+    kd_spread_lanes(tile, s->shift);
+    exponentiate(tile, work->algo == KD_SOFTMAX_LOG, s);
+}
+
+static void measure(const kd_tile *tile, const void *work, kd_partial *partials, void *scratch) {
+    state *s = scratch;
+    for (int64_t first = tile->first; first < tile->end;) {
+        kd_tile piece = kd_piece_at(tile, first, KD_TILE_KEPT);
+        measure_piece(&piece, work, s);
+        for (int output = 0; output < tile->outputs; output++) {
+            kd_partial found = {kd_output_sum(tile, s->sums, output), {s->shift[output]}};
+            if (first == tile->first)
+                partials[output] = found;
+            else
+                kd_merge_exp_sums(&partials[output], found);
+        }
+        first = piece.end;
+    }
+}
+
+static void merge(const void *work, kd_partial *earlier, const kd_partial *later, int count) {
+    (void)work;
+    for (int i = 0; i < count; i++)
+        kd_merge_exp_sums(&earlier[i], later[i]);
+}
+
+/* What multiplies the kept values, or in the log form is added to them. An infinite sum makes NaN of +inf
+ * alone, and a sum of 0 makes NaN of all. */
+static float factor_of(const kd_softmax_work *work, double sum) {
+    if (sum == 0 && work->masked_rows == KD_MASKED_ROWS_ZERO)
+        return 0;
+    return work->algo == KD_SOFTMAX_LOG ? -logf((float)sum) : 1 / (float)sum;
+}
+
+static void store(const kd_tile *tile, const kd_softmax_work *work, const kd_partial *partials, state *s) {
+    const bool log_form = work->algo == KD_SOFTMAX_LOG;
+    const int width = tile->width;
+    for (int output = 0; output < tile->outputs; output++)
+        s->factor[output] = factor_of(work, partials[output].value);
+    kd_spread_lanes(tile, s->factor);
+
+    const float *kept = s->kept;
+    KD_EACH_CHUNK(chunk, tile) {
+        kd_panel y = kd_begin_write(tile, chunk, KD_SOFTMAX_Y, work->blend, s->stage);
+        for (int step = 0; step < chunk.steps; step++) {
+            for (int lane = 0; lane < width; lane += KD_GROUP_FLOATS, kept += KD_GROUP_FLOATS) {
+                kd_floats values[KD_GROUP], factor[KD_GROUP];
+                kd_get_lanes(values, kept);
+                kd_get_lanes(factor, s->factor + lane);
+                KD_EACH_VECTOR(i)
+                    values[i] = log_form ? values[i] + factor[i] : values[i] * factor[i];
+                kd_store_group(values, y, step, lane);
+            }
+        }
+        kd_end_write(tile, chunk, KD_SOFTMAX_Y, work->blend, s->stage, y);
+    }
+}
+
+static void finish(const kd_tile *tile, const void *any_work, const kd_partial *partials, void *scratch) {
+    const kd_softmax_work *work = any_work;
+    state *s = scratch;
+    if (kd_spans_rows(tile) && fits(tile)) {
+        store(tile, work, partials, s);
+        return;
+    }
+    for (int output = 0; output < tile->outputs; output++)
+        s->shift[output] = (float)partials[output].other;
+    kd_spread_lanes(tile, s->shift);
+    for (int64_t first = tile->first; first < tile->end;) {
+        kd_tile piece = kd_piece_at(tile, first, KD_TILE_KEPT);
+        score(&piece, work, s);
+        exponentiate(&piece, work->algo == KD_SOFTMAX_LOG, s);
+        store(&piece, work, partials, s);
+        first = piece.end;
+    }
+}
+
+KD_ROW_KERNEL(kd_softmax_rows, measure, merge, finish);

@@ -1,0 +1,191 @@
+/* Where rows are cut depends on their shape alone, never on the number of threads: so do the results. */
+#include "ops/cpu_rows.h"
+
+#include "drivers/driver.h"
+#include "error.h"
+#include "gelu/args.h"
+#include "quantize/args.h"
+#include "reduce/args.h"
+#include "softmax/args.h"
+
+#include <string.h>
+
+enum {
+    SHORT_ROW = 16,          /* columns up to which neighbouring rows make better lanes */
+    CHUNK_FLOATS = 2048,     /* a stage of this size stays in the first-level cache */
+    TASK_ELEMENTS = 16384,   /* the least work worth waking a thread for */
+    TASKS_PER_THREAD = 8,    /* evens out threads that run at different speeds */
+    MIN_SEGMENT_COLS = 1024, /* keeps a segment's partials small beside its data */
+    SPLIT_TASKS = 64,
+    SPLIT_PARTIALS = 1 << 16,
+    STREAM_BYTES = 16 << 20
+};
+
+typedef struct plan {
+    const kd_row_kernel *kernel;
+    kd_tile tile, last_tile; /* the shapes of the tiles along inner */
+    int64_t tiles_per_row, tiles, tiles_per_task;
+    int64_t segments, segment_cols;
+    kd_partial *partials; /* of split rows, by segment, row and inner */
+    bool measures, fills_rows;
+    union {
+        kd_space space;
+        kd_softmax_work softmax;
+        kd_softmax_backward_work softmax_backward;
+        kd_reduce_work reduce;
+        kd_gelu_work gelu;
+        kd_quantize_work quantize;
+    } work;
+} plan;
+
+_Static_assert(KD_ROW_SCRATCH_BYTES + KD_TILE_MAX_WIDTH * sizeof(kd_partial) <= KD_CPU_SCRATCH_BYTES,
+               "a tile's partials follow the kernel's scratch");
+
+static kd_partial *partials_in(void *scratch) {
+    return (kd_partial *)((char *)scratch + KD_ROW_SCRATCH_BYTES);
+}
+
+/* Sets *output to the flat number of the tile's first output. */
+static inline kd_tile tile_at(const plan *p, int64_t index, int64_t *output) {
+    const kd_space *space = &p->work.space;
+    int64_t row = p->tiles_per_row > 1 ? index / p->tiles_per_row : index, across = index - row * p->tiles_per_row;
+    kd_tile tile = across == p->tiles_per_row - 1 ? p->last_tile : p->tile;
+    tile.space = space;
+    tile.origin = kd_dims_offsets(&space->rows, row);
+    for (int i = 0; across && i < KD_SPACE_OPERANDS; i++)
+        tile.origin.of[i] += across * p->tile.outputs * space->inner.stride[i];
+    *output = row * space->inner.size + across * p->tile.outputs;
+    return tile;
+}
+
+static void run_whole_tiles(const void *args, int64_t task, void *scratch) {
+    const plan *p = args;
+    int64_t end = kd_min((task + 1) * p->tiles_per_task, p->tiles), output;
+    for (int64_t index = task * p->tiles_per_task; index < end; index++) {
+        kd_tile tile = tile_at(p, index, &output);
+        if (p->measures)
+            p->kernel->measure(&tile, &p->work, partials_in(scratch), scratch);
+        p->kernel->finish(&tile, &p->work, partials_in(scratch), scratch);
+    }
+    if (p->tile.stream)
+        p->kernel->fence();
+}
+
+static kd_tile segment_at(const plan *p, int64_t task, int64_t *output) {
+    kd_tile tile = tile_at(p, task % p->tiles, output);
+    tile.first = task / p->tiles * p->segment_cols;
+    tile.end = kd_min(tile.first + p->segment_cols, tile.end);
+    return tile;
+}
+
+static kd_partial *partials_of(const plan *p, int64_t segment, int64_t output) {
+    return p->partials + segment * p->work.space.rows.count * p->work.space.inner.size + output;
+}
+
+static void measure_segment(const void *args, int64_t task, void *scratch) {
+    const plan *p = args;
+    int64_t output;
+    kd_tile tile = segment_at(p, task, &output);
+    p->kernel->measure(&tile, &p->work, partials_of(p, task / p->tiles, output), scratch);
+}
+
+static void finish_segment(const void *args, int64_t task, void *scratch) {
+    const plan *p = args;
+    int64_t output;
+    kd_tile tile = segment_at(p, task, &output);
+    kd_partial *merged = partials_in(scratch);
+    if (p->measures) {
+        memcpy(merged, partials_of(p, 0, output), tile.outputs * sizeof *merged);
+        for (int64_t segment = 1; segment < p->segments; segment++)
+            p->kernel->merge(&p->work, merged, partials_of(p, segment, output), tile.outputs);
+    }
+    p->kernel->finish(&tile, &p->work, merged, scratch);
+    if (tile.stream)
+        p->kernel->fence();
+}
+
+/* Where a row fills too few lanes, the longest kept dimension provides them instead. */
+static void widen_short_rows(kd_space *space) {
+    kd_dim *longest = &space->rows.dim[0];
+    for (int d = 1; d < space->rows.rank; d++)
+        if (space->rows.dim[d].size > longest->size)
+            longest = &space->rows.dim[d];
+    if (space->cols.count * space->inner.size > SHORT_ROW || longest->size <= space->inner.size)
+        return;
+    kd_dim inner = space->inner;
+    space->inner = *longest;
+    space->rows.count = space->rows.count / longest->size * inner.size;
+    *longest = inner;
+}
+
+/* The least fold that makes whole groups of `outputs`, if the rows are long enough for it; else 1. */
+static int fold_bits_for(int64_t outputs, int64_t cols, int group) {
+    int bits = 0;
+    while ((outputs << bits) % group)
+        bits++;
+    return outputs == 1 || (outputs << bits <= KD_TILE_MAX_WIDTH && cols >= 4 << bits) ? bits : 0;
+}
+
+static kd_tile shape_tile(const plan *p, int64_t outputs, int fold_bits) {
+    const kd_space *space = &p->work.space;
+    int width = (int)kd_ceil_div(outputs << fold_bits, p->kernel->group) * p->kernel->group;
+    int64_t results =
+        space->rows.count * space->inner.size * (p->fills_rows ? space->cols.count : 1);
+    return (kd_tile){.end = space->cols.count,
+                     .outputs = (int)outputs,
+                     .fold_bits = fold_bits,
+                     .width = width,
+                     .chunk_steps = (fold_bits ? CHUNK_FLOATS : KD_TILE_MAX_CHUNK) / width,
+                     .stream = results >= STREAM_BYTES / space->operand[1].element_bytes};
+}
+
+static void cut_into_tiles(plan *p, int32_t tile_floats) {
+    const int group = p->kernel->group;
+    int64_t inner = p->work.space.inner.size, cols = p->work.space.cols.count, most = KD_TILE_MAX_WIDTH;
+    if (tile_floats && cols)
+        most = kd_min(most, kd_max(tile_floats / cols / group, 1) * group);
+    int fold_bits = inner <= most ? fold_bits_for(inner, cols, group) : 0;
+    int64_t outputs = fold_bits || inner < group ? inner : kd_min(most, inner - inner % group);
+    p->tiles_per_row = kd_ceil_div(inner, outputs);
+    p->tiles = p->tiles_per_row * p->work.space.rows.count;
+    p->tile = shape_tile(p, outputs, fold_bits);
+    p->last_tile = shape_tile(p, inner - (p->tiles_per_row - 1) * outputs, fold_bits);
+}
+
+static void cut_into_segments(plan *p, int64_t wanted_tasks) {
+    int64_t cols = p->work.space.cols.count, segments = kd_ceil_div(wanted_tasks, p->tiles);
+    if (p->measures)
+        segments = kd_min(segments, SPLIT_PARTIALS / (p->work.space.rows.count * p->work.space.inner.size));
+    int64_t least = kd_max(MIN_SEGMENT_COLS, TASK_ELEMENTS / p->tile.outputs);
+    segments = kd_max(kd_min(segments, cols / least), 1);
+    p->segment_cols = kd_max(kd_ceil_div(kd_ceil_div(cols, segments), KD_TILE_MAX_GROUP), 1) * KD_TILE_MAX_GROUP;
+    p->segments = kd_ceil_div(cols, p->segment_cols);
+}
+
+kd_status kd_run_rows(const kd_job *job, const kd_row_kernel *kernel, const void *work, kd_row_op op) {
+    plan p; /* too large to clear on every call */
+    p.kernel = kernel;
+    p.measures = op.measures;
+    p.fills_rows = op.fills_rows;
+    p.partials = job->request.kernel->decline == kd_split_rows ? job->workspace : NULL;
+    memcpy(&p.work, work, op.work_bytes);
+    widen_short_rows(&p.work.space);
+    cut_into_tiles(&p, op.tile_floats);
+
+    int64_t wanted_tasks = TASKS_PER_THREAD * job->device->info.compute_units;
+    cut_into_segments(&p, !op.measures ? wanted_tasks : p.partials ? SPLIT_TASKS : 1);
+    if (p.segments > 1) {
+        if (op.measures)
+            KD_TRY(kd_launch_tasks(job, measure_segment, p.tiles * p.segments, &p, sizeof p));
+        return kd_launch_tasks(job, finish_segment, p.tiles * (op.fills_rows ? p.segments : 1), &p, sizeof p);
+    }
+    int64_t tile_elements = kd_max(p.work.space.cols.count, KD_TILE_MAX_GROUP) * p.tile.outputs;
+    p.tiles_per_task = kd_max(kd_ceil_div(TASK_ELEMENTS, tile_elements), p.tiles / wanted_tasks);
+    return kd_launch_tasks(job, run_whole_tiles, kd_ceil_div(p.tiles, p.tiles_per_task), &p, sizeof p);
+}
+
+const char *kd_split_rows(const kd_request *request, uint64_t *workspace_bytes) {
+    (void)request;
+    *workspace_bytes = SPLIT_PARTIALS * sizeof(kd_partial);
+    return NULL;
+}

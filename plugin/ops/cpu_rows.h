@@ -1,0 +1,35 @@
+/* Cuts a row op or an elementwise op into tiles, and runs them on the CPU device's threads. */
+#ifndef KD_OPS_CPU_ROWS_H
+#define KD_OPS_CPU_ROWS_H
+
+#include "common/cpu/rows.h"
+#include "launch.h"
+#include "ops/cpu_isa.h"
+
+/* What the host must know about an op. */
+typedef struct kd_row_op {
+    size_t work_bytes;   /* the struct opens with its kd_space */
+    bool measures;       /* results depend on the whole row */
+    bool fills_rows;     /* it writes every column, rather than one result per row */
+    int32_t tile_floats; /* a tile along `inner` is kept this small if it can be; 0 for no limit */
+} kd_row_op;
+
+/* Rows are split between threads only if the job has a workspace, or the op does not measure. */
+kd_status kd_run_rows(const kd_job *job, const kd_row_kernel *kernel, const void *work, kd_row_op op);
+
+/* The `decline` of a kernel that splits rows; it accepts everything, and asks for the workspace. */
+const char *kd_split_rows(const kd_request *request, uint64_t *workspace_bytes);
+
+#define KD_DECLARE_ROW_KERNELS(name) extern const kd_row_kernel name##_generic, name##_avx2, name##_avx512
+
+/* Entries of an op's kernel list. */
+#define KD_WHOLE_ROWS(isa, code, run_fn)                                                  \
+    {.name = #isa, .summary = KD_ISA_TITLE_##isa " on threads", .constraints = "any call", \
+     .needs = KD_ISA_NEEDS_##isa, .variant = KD_ISA_CODE_##isa(code), .run = (run_fn)}
+
+#define KD_SPLIT_ROWS(isa, code, run_fn)                                                             \
+    {.name = #isa "_split", .summary = KD_ISA_TITLE_##isa ", with a few long rows shared between threads", \
+     .constraints = "any call, with 1 MiB of workspace", .needs = KD_ISA_NEEDS_##isa,                \
+     .variant = KD_ISA_CODE_##isa(code), .decline = kd_split_rows, .run = (run_fn)}
+
+#endif
