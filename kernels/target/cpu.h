@@ -21,7 +21,7 @@
 #endif
 
 #define KD_UNROLL _Pragma("GCC unroll 16")
-#define KD_ROLLED _Pragma("GCC unroll 1")
+#define KD_UNROLL_TWICE _Pragma("GCC unroll 2")
 
 enum { KD_VECTOR_BYTES = 4 * KD_LANES, KD_CACHE_LINE = 64 };
 
@@ -31,16 +31,19 @@ typedef int32_t kd_ints __attribute__((vector_size(KD_VECTOR_BYTES)));
 typedef uint32_t kd_words __attribute__((vector_size(KD_VECTOR_BYTES))); /* integers that may wrap */
 typedef int16_t kd_shorts __attribute__((vector_size(KD_VECTOR_BYTES)));
 typedef uint16_t kd_ushorts __attribute__((vector_size(KD_VECTOR_BYTES)));
+typedef uint8_t kd_bytes __attribute__((vector_size(KD_VECTOR_BYTES)));
 typedef uint16_t kd_halves __attribute__((vector_size(KD_VECTOR_BYTES / 2))); /* a lane each */
 
 /* Loads and stores need no alignment. */
-#define KD_VECTOR_ACCESS(type)                              \
-    KD_INLINE kd_##type kd_load_##type(const void *from) {  \
-        kd_##type value;                                    \
-        memcpy(&value, from, sizeof value);                 \
-        return value;                                       \
-    }                                                       \
-    KD_INLINE void kd_store_##type(void *to, kd_##type value) { memcpy(to, &value, sizeof value); }
+#define KD_VECTOR_ACCESS(type)                                  \
+    KD_INLINE kd_##type kd_load_##type(const void *from) {      \
+        kd_##type value;                                        \
+        memcpy(&value, from, sizeof value);                     \
+        return value;                                           \
+    }                                                           \
+    KD_INLINE void kd_store_##type(void *to, kd_##type value) { \
+        memcpy(to, &value, sizeof value);                       \
+    }
 
 KD_VECTOR_ACCESS(floats)
 KD_VECTOR_ACCESS(doubles)

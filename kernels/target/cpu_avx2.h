@@ -44,6 +44,10 @@ KD_INLINE kd_words kd_widen(kd_halves x) {
     return (kd_words)_mm256_cvtepu16_epi32((__m128i)x);
 }
 
+KD_INLINE kd_ushorts kd_widen_bytes(kd_halves x) {
+    return (kd_ushorts)_mm256_cvtepu8_epi16((__m128i)x);
+}
+
 KD_INLINE kd_halves kd_narrow(kd_words x) {
     return (kd_halves)_mm_packus_epi32(_mm256_castsi256_si128((__m256i)x),
                                        _mm256_extracti128_si256((__m256i)x, 1));

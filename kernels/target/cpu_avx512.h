@@ -49,6 +49,10 @@ KD_INLINE kd_words kd_widen(kd_halves x) {
     return (kd_words)_mm512_cvtepu16_epi32((__m256i)x);
 }
 
+KD_INLINE kd_ushorts kd_widen_bytes(kd_halves x) {
+    return (kd_ushorts)_mm512_cvtepu8_epi16((__m256i)x);
+}
+
 KD_INLINE kd_halves kd_narrow(kd_words x) {
     return (kd_halves)_mm512_cvtepi32_epi16((__m512i)x);
 }

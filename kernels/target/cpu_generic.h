@@ -2,11 +2,11 @@
 #ifndef KD_TARGET_CPU_GENERIC_H
 #define KD_TARGET_CPU_GENERIC_H
 
-#define KD_EACH_LANE(type, value)        \
-    type result;                         \
-    KD_UNROLL                            \
-    for (int i = 0; i < KD_LANES; i++)   \
-        result[i] = (value);             \
+#define KD_EACH_LANE(type, value)      \
+    type result;                       \
+    KD_UNROLL                          \
+    for (int i = 0; i < KD_LANES; i++) \
+        result[i] = (value);           \
     return result
 
 KD_INLINE kd_floats kd_fused(kd_floats a, kd_floats b, kd_floats c) {
@@ -47,6 +47,11 @@ KD_INLINE kd_words kd_widen(kd_halves x) {
     return __builtin_convertvector(x, kd_words);
 }
 
+KD_INLINE kd_ushorts kd_widen_bytes(kd_halves x) {
+    typedef uint8_t bytes __attribute__((vector_size(sizeof x)));
+    return __builtin_convertvector((bytes)x, kd_ushorts);
+}
+
 /* Every lane must fit. */
 KD_INLINE kd_halves kd_narrow(kd_words x) {
     return __builtin_convertvector(x, kd_halves);
@@ -58,7 +63,8 @@ KD_INLINE void kd_store_codes(int8_t *to, kd_ints x) {
         to[i] = (int8_t)x[i];
 }
 
-/* Stores to an aligned address, past the caches if the processor can. Other threads see it after the fence. */
+/* Stores to an aligned address, past the caches if the processor can. Other threads see it after the fence.
+ */
 KD_INLINE void kd_stream_floats(void *to, kd_floats x) {
     kd_store_floats(to, x);
 }
@@ -83,7 +89,8 @@ KD_INLINE kd_words kd_dot_pairs(kd_words sum, kd_words a, kd_words b) {
  * Without KD_FAST_BYTES, it is exact only within the limits of KD_FAST_NIBBLES. */
 KD_INLINE kd_words kd_dot_bytes(kd_words partial, kd_words unsigned_bytes, kd_words signed_bytes) {
     for (int shift = 0; shift < 32; shift += 8)
-        partial += (unsigned_bytes >> shift & 0xff) * (kd_words)((kd_ints)(signed_bytes << (24 - shift)) >> 24);
+        partial +=
+            (unsigned_bytes >> shift & 0xff) * (kd_words)((kd_ints)(signed_bytes << (24 - shift)) >> 24);
     return partial;
 }
 

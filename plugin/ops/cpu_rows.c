@@ -48,7 +48,8 @@ static kd_partial *partials_in(void *scratch) {
 /* Sets *output to the flat number of the tile's first output. */
 static inline kd_tile tile_at(const plan *p, int64_t index, int64_t *output) {
     const kd_space *space = &p->work.space;
-    int64_t row = p->tiles_per_row > 1 ? index / p->tiles_per_row : index, across = index - row * p->tiles_per_row;
+    int64_t row = p->tiles_per_row > 1 ? index / p->tiles_per_row : index,
+            across = index - row * p->tiles_per_row;
     kd_tile tile = across == p->tiles_per_row - 1 ? p->last_tile : p->tile;
     tile.space = space;
     tile.origin = kd_dims_offsets(&space->rows, row);
@@ -129,8 +130,7 @@ static int fold_bits_for(int64_t outputs, int64_t cols, int group) {
 static kd_tile shape_tile(const plan *p, int64_t outputs, int fold_bits) {
     const kd_space *space = &p->work.space;
     int width = (int)kd_ceil_div(outputs << fold_bits, p->kernel->group) * p->kernel->group;
-    int64_t results =
-        space->rows.count * space->inner.size * (p->fills_rows ? space->cols.count : 1);
+    int64_t results = space->rows.count * space->inner.size * (p->fills_rows ? space->cols.count : 1);
     return (kd_tile){.end = space->cols.count,
                      .outputs = (int)outputs,
                      .fold_bits = fold_bits,
@@ -158,7 +158,8 @@ static void cut_into_segments(plan *p, int64_t wanted_tasks) {
         segments = kd_min(segments, SPLIT_PARTIALS / (p->work.space.rows.count * p->work.space.inner.size));
     int64_t least = kd_max(MIN_SEGMENT_COLS, TASK_ELEMENTS / p->tile.outputs);
     segments = kd_max(kd_min(segments, cols / least), 1);
-    p->segment_cols = kd_max(kd_ceil_div(kd_ceil_div(cols, segments), KD_TILE_MAX_GROUP), 1) * KD_TILE_MAX_GROUP;
+    p->segment_cols =
+        kd_max(kd_ceil_div(kd_ceil_div(cols, segments), KD_TILE_MAX_GROUP), 1) * KD_TILE_MAX_GROUP;
     p->segments = kd_ceil_div(cols, p->segment_cols);
 }
 

@@ -22,7 +22,7 @@ KD_INLINE void kd_put_lanes(const kd_floats group[KD_GROUP], float *lanes) {
 }
 
 KD_INLINE void kd_fill_group(float *lanes, float value) {
-    KD_EACH_VECTOR(i)
+    KD_EACH_VECTOR (i)
         kd_store_floats(lanes + i * KD_LANES, kd_floats_of(value));
 }
 
@@ -33,7 +33,7 @@ KD_INLINE void kd_fill_lanes(const kd_tile *tile, float *lanes, float value) {
 
 /* Sets to 1 the lanes whose test holds. */
 KD_INLINE void kd_raise_flags(const kd_ints tests[KD_GROUP], float *lanes) {
-    KD_EACH_VECTOR(i) {
+    KD_EACH_VECTOR (i) {
         float *at = lanes + i * KD_LANES;
         kd_store_floats(at, kd_select(tests[i], kd_floats_of(1), kd_load_floats(at)));
     }
@@ -70,7 +70,8 @@ KD_INLINE float kd_exp_shift(float most) {
 /* Merges partials whose `value` is the sum of exp(x - other). */
 KD_INLINE void kd_merge_exp_sums(kd_partial *earlier, kd_partial later) {
     if (later.other > earlier->other)
-        *earlier = (kd_partial){later.value + earlier->value * exp(earlier->other - later.other), {later.other}};
+        *earlier =
+            (kd_partial){later.value + earlier->value * exp(earlier->other - later.other), {later.other}};
     else
         earlier->value += later.value * exp(later.other - earlier->other);
 }
@@ -100,7 +101,8 @@ KD_INLINE void kd_add_group(kd_group_sums *sums, const kd_floats group[KD_GROUP]
         sums->half[i / 2][i % 2] += kd_half_as_doubles(group[i / 2], i % 2);
 }
 
-KD_INLINE void kd_add_products(kd_group_sums *sums, const kd_floats a[KD_GROUP], const kd_floats b[KD_GROUP]) {
+KD_INLINE void kd_add_products(kd_group_sums *sums, const kd_floats a[KD_GROUP],
+                               const kd_floats b[KD_GROUP]) {
     KD_UNROLL
     for (int i = 0; i < 2 * KD_GROUP; i++)
         sums->half[i / 2][i % 2] += kd_half_as_doubles(a[i / 2], i % 2) * kd_half_as_doubles(b[i / 2], i % 2);
@@ -115,7 +117,7 @@ KD_INLINE double kd_output_sum(const kd_tile *tile, const double *lanes, int out
     if (kd_is_one_row(tile)) {
         kd_group_sums sums = kd_get_sums(lanes);
         kd_doubles pairs[KD_GROUP];
-        KD_EACH_VECTOR(i)
+        KD_EACH_VECTOR (i)
             pairs[i] = sums.half[i][0] + sums.half[i][1];
         return kd_total_of_doubles((pairs[0] + pairs[1]) + (pairs[2] + pairs[3]));
     }

@@ -2,7 +2,8 @@
  *
  * A tile is some neighbouring outputs along `inner`, and a range of their columns. A kernel walks it in steps
  * of `width` floats, a whole number of groups of vectors. A step holds `fold` columns of every output: for a
- * plain row that is one group of columns, and for a wide `inner` one column. So one loop serves every axis. */
+ * plain row that is one group of columns, and for a wide `inner` one column. So one loop serves every axis.
+ */
 #ifndef KD_COMMON_CPU_ROWS_H
 #define KD_COMMON_CPU_ROWS_H
 
@@ -13,7 +14,7 @@
 enum {
     KD_TILE_MAX_WIDTH = 2048,
     KD_TILE_MAX_CHUNK = 8192,
-    KD_TILE_MAX_GROUP = 64, /* every instruction set's group, and so every fold, divides it */
+    KD_TILE_MAX_GROUP = 64,  /* every instruction set's group, and so every fold, divides it */
     KD_TILE_KEPT = 160 << 10 /* floats that a kernel can keep between passes: a vocabulary's row */
 };
 
@@ -25,7 +26,7 @@ typedef struct kd_tile {
     int fold_bits; /* where it is not 0, width is exactly outputs * fold */
     int width;
     int chunk_steps; /* taken at a time; they fit KD_TILE_MAX_CHUNK */
-    bool stream; /* the result is too large to be worth caching */
+    bool stream;     /* the result is too large to be worth caching */
 } kd_tile;
 
 /* What a range of columns says about one output. Each op gives the fields their meaning. */

@@ -6,7 +6,8 @@ enum { BLEND_FLOATS = 256 };
 KD_INLINE kd_run run_from(const kd_tile *tile, kd_chunk chunk, int operand, int col, int *cols) {
     const kd_space *space = tile->space;
     const kd_dim *fastest = &space->cols.dim[0];
-    int64_t index = chunk.first + col, across = space->inner.stride[operand], along = fastest->stride[operand];
+    int64_t index = chunk.first + col, across = space->inner.stride[operand],
+            along = fastest->stride[operand];
     int64_t at = tile->origin.of[operand] + kd_dims_offsets(&space->cols, index).of[operand];
     *cols = 1;
     if (tile->fold_bits && (tile->outputs == 1 || along == across * tile->outputs)) {

@@ -12,7 +12,9 @@ enum {
     KD_PREFETCH_BYTES = 2048
 };
 
-#define KD_EACH_VECTOR(i) KD_UNROLL for (int i = 0; (i) < KD_GROUP; (i)++)
+#define KD_EACH_VECTOR(i) \
+    KD_UNROLL             \
+    for (int i = 0; (i) < KD_GROUP; (i)++)
 
 #define KD_ROW_KERNEL(name, measure, merge, finish) \
     const kd_row_kernel KD_ISA(name) = {KD_GROUP_FLOATS, measure, merge, finish, kd_stream_fence}
@@ -34,7 +36,7 @@ KD_INLINE kd_chunk kd_chunk_at(const kd_tile *tile, int64_t first) {
     return (kd_chunk){first, (int)steps << tile->fold_bits, (int)steps};
 }
 
-#define KD_EACH_CHUNK(chunk, tile)                                       \
+#define KD_EACH_CHUNK(chunk, tile)                                        \
     for (kd_chunk chunk = kd_chunk_at(tile, (tile)->first); (chunk).cols; \
          (chunk) = kd_chunk_at(tile, (chunk).first + (chunk).cols))
 
@@ -86,7 +88,9 @@ KD_INLINE kd_panel kd_panel_in_place(const kd_tile *tile, kd_chunk chunk, int op
     int64_t stride = tile->space->cols.dim[0].stride[operand];
     int64_t pitch = stride * view.element_bytes << tile->fold_bits;
     view.data += (tile->origin.of[operand] + chunk.first * stride) * view.element_bytes;
-    return (kd_panel){view, pitch, tile->width == KD_GROUP_FLOATS && tile->fold_bits ? KD_PREFETCH_BYTES : chunk.steps * pitch, false};
+    return (kd_panel){
+        view, pitch,
+        tile->width == KD_GROUP_FLOATS && tile->fold_bits ? KD_PREFETCH_BYTES : chunk.steps * pitch, false};
 }
 
 #define kd_stage_in KD_ISA(kd_stage_in)

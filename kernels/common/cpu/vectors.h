@@ -23,7 +23,8 @@ KD_INLINE void kd_load_vectors(kd_floats *to, int count, const char *from, int32
 
 KD_INLINE kd_halves kd_floats_to_bf16(kd_floats x) {
     kd_words bits = (kd_words)x, rounded = bits + 0x7fff + (bits >> 16 & 1);
-    return kd_narrow((kd_words)kd_select(kd_is_nan(x), (kd_floats)(bits | 0x400000), (kd_floats)rounded) >> 16);
+    return kd_narrow((kd_words)kd_select(kd_is_nan(x), (kd_floats)(bits | 0x400000), (kd_floats)rounded) >>
+                     16);
 }
 
 /* As kd_to_i8. */

@@ -9,13 +9,13 @@ typedef struct state {
 
 KD_INLINE void apply(kd_floats x[KD_GROUP], int32_t form, bool slope) {
     if (form == KD_GELU_ERF) {
-        KD_EACH_VECTOR(i)
+        KD_EACH_VECTOR (i)
             x[i] = slope ? kd_gelu_erf_slope(x[i]) : kd_gelu_erf(x[i]);
     } else if (form == KD_GELU_TANH) {
-        KD_EACH_VECTOR(i)
+        KD_EACH_VECTOR (i)
             x[i] = slope ? kd_gelu_tanh_slope(x[i]) : kd_gelu_tanh(x[i]);
     } else {
-        KD_EACH_VECTOR(i)
+        KD_EACH_VECTOR (i)
             x[i] = slope ? kd_gelu_quick_slope(x[i]) : kd_gelu_quick(x[i]);
     }
 }
@@ -23,7 +23,7 @@ KD_INLINE void apply(kd_floats x[KD_GROUP], int32_t form, bool slope) {
 KD_INLINE void map(const kd_tile *tile, const kd_gelu_work *work, state *s, bool slope) {
     const bool has_factor = slope || work->space.operand[KD_GELU_FACTOR].data;
     const int32_t form = work->form;
-    KD_EACH_CHUNK(chunk, tile) {
+    KD_EACH_CHUNK (chunk, tile) {
         kd_panel x = kd_read(tile, chunk, KD_GELU_X, 0, s->stage);
         kd_panel factor = has_factor ? kd_read(tile, chunk, KD_GELU_FACTOR, 0, s->factor_stage) : x;
         kd_panel out = kd_begin_write(tile, chunk, KD_GELU_OUT, work->blend, s->stage);
@@ -34,7 +34,7 @@ KD_INLINE void map(const kd_tile *tile, const kd_gelu_work *work, state *s, bool
                 apply(values, form, slope);
                 if (has_factor) {
                     kd_load_group(factors, factor, step, lane);
-                    KD_EACH_VECTOR(i)
+                    KD_EACH_VECTOR (i)
                         values[i] *= factors[i];
                 }
                 kd_store_group(values, out, step, lane);

@@ -15,7 +15,7 @@ static void measure(const kd_tile *tile, const void *work, kd_partial *partials,
     kd_fill_lanes(tile, s->high, 0);
     kd_fill_lanes(tile, s->depth, 0);
     kd_fill_lanes(tile, s->flags, 0);
-    KD_EACH_CHUNK(chunk, tile) {
+    KD_EACH_CHUNK (chunk, tile) {
         kd_panel panel = kd_read(tile, chunk, KD_QUANTIZE_X, 0, s->stage);
         for (int lane = 0; lane < tile->width; lane += KD_GROUP_FLOATS) {
             kd_floats high[KD_GROUP], depth[KD_GROUP], x[KD_GROUP];
@@ -24,7 +24,7 @@ static void measure(const kd_tile *tile, const void *work, kd_partial *partials,
             kd_get_lanes(depth, s->depth + lane);
             for (int step = 0; step < chunk.steps; step++) {
                 kd_load_group(x, panel, step, lane);
-                KD_EACH_VECTOR(i) {
+                KD_EACH_VECTOR (i) {
                     high[i] = kd_greater(x[i], high[i]);
                     depth[i] = kd_greater(-x[i], depth[i]);
                     nans[i] |= kd_is_nan(x[i]);
@@ -91,7 +91,7 @@ static void finish(const kd_tile *tile, const void *work, const kd_partial *part
     kd_spread_lanes(tile, s->inverse);
     kd_spread_lanes(tile, s->zero);
 
-    KD_EACH_CHUNK(chunk, tile) {
+    KD_EACH_CHUNK (chunk, tile) {
         kd_panel x = kd_read(tile, chunk, KD_QUANTIZE_X, 0, s->stage);
         kd_panel q = kd_begin_write(tile, chunk, KD_QUANTIZE_Q, plain, s->stage);
         for (int lane = 0; lane < tile->width; lane += KD_GROUP_FLOATS) {
@@ -101,7 +101,7 @@ static void finish(const kd_tile *tile, const void *work, const kd_partial *part
             for (int step = 0; step < chunk.steps; step++) {
                 kd_load_group(values, x, step, lane);
                 char *to = kd_group_at(q, step, lane);
-                KD_EACH_VECTOR(i) {
+                KD_EACH_VECTOR (i) {
                     kd_floats code = kd_rint(values[i] * inverse[i]) + zero[i];
                     if (q.view.dtype == KD_I8)
                         kd_store_i8(to + i * KD_LANES, code);

@@ -5,7 +5,8 @@
 #include "quantize/args.h"
 
 typedef struct kd_quantize_blocks {
-    /* Takes `count` rows of the space, each a dense block, that follow one another along its fastest dimension. */
+    /* Takes `count` rows of the space, each a dense block, that follow one another along its fastest
+     * dimension. */
     void (*run)(const kd_space *space, int64_t first, int64_t count);
 } kd_quantize_blocks;
 

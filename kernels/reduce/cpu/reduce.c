@@ -36,10 +36,10 @@ KD_INLINE float identity_of(int32_t op) {
 KD_INLINE void load_signed(kd_floats x[KD_GROUP], kd_panel panel, int step, int lane, int32_t op) {
     kd_load_group(x, panel, step, lane);
     if (op == KD_REDUCE_MIN) {
-        KD_EACH_VECTOR(i)
+        KD_EACH_VECTOR (i)
             x[i] = -x[i];
     } else if (op == KD_REDUCE_AMAX || op == KD_REDUCE_NORM1) {
-        KD_EACH_VECTOR(i)
+        KD_EACH_VECTOR (i)
             x[i] = kd_abs(x[i]);
     }
 }
@@ -73,7 +73,7 @@ enum term { PLAIN, SQUARE, EXPONENTIAL };
 KD_INLINE void add_terms(const kd_tile *tile, const kd_reduce_work *work, state *s, enum term term) {
     const int32_t op = term == PLAIN && work->op == KD_REDUCE_NORM1 ? KD_REDUCE_NORM1 : KD_REDUCE_SUM;
     kd_clear_sums(tile, s->sums);
-    KD_EACH_CHUNK(chunk, tile) {
+    KD_EACH_CHUNK (chunk, tile) {
         kd_panel panel = read_kept(tile, chunk, work, s);
         for (int lane = 0; lane < tile->width; lane += KD_GROUP_FLOATS) {
             kd_group_sums sums = kd_get_sums(s->sums + lane);
@@ -81,7 +81,7 @@ KD_INLINE void add_terms(const kd_tile *tile, const kd_reduce_work *work, state 
                 kd_floats x[KD_GROUP];
                 load_signed(x, panel, step, lane, op);
                 if (term == EXPONENTIAL) {
-                    KD_EACH_VECTOR(i)
+                    KD_EACH_VECTOR (i)
                         x[i] = kd_exp(x[i] - kd_load_floats(s->most + lane + i * KD_LANES));
                 }
                 if (term == SQUARE)
@@ -103,7 +103,8 @@ static void measure_sum(const kd_tile *tile, const kd_reduce_work *work, kd_part
     else
         add_terms(tile, work, s, PLAIN);
     for (int output = 0; output < tile->outputs; output++) {
-        partials[output] = (kd_partial){kd_output_sum(tile, s->sums, output), .index = tile->end - tile->first};
+        partials[output] =
+            (kd_partial){kd_output_sum(tile, s->sums, output), .index = tile->end - tile->first};
         for (int col = 0; counts_nans && col < 1 << tile->fold_bits; col++)
             partials[output].index -= s->skipped[col * tile->outputs + output];
     }
@@ -123,7 +124,7 @@ KD_INLINE void multiply(kd_partial *product, double factor) {
 static void measure_product(const kd_tile *tile, const kd_reduce_work *work, kd_partial *partials, state *s) {
     for (int output = 0; output < tile->outputs; output++)
         partials[output] = (kd_partial){1, .index = 0};
-    KD_EACH_CHUNK(chunk, tile) {
+    KD_EACH_CHUNK (chunk, tile) {
         stage_kept(tile, chunk, work, s);
         for (int output = 0; output < tile->outputs; output++) {
             kd_partial product = partials[output];
@@ -138,7 +139,7 @@ static void measure_product(const kd_tile *tile, const kd_reduce_work *work, kd_
 static void find_most(const kd_tile *tile, int32_t op, state *s) {
     kd_fill_lanes(tile, s->most, op == KD_REDUCE_AMAX ? 0 : -INFINITY);
     kd_fill_lanes(tile, s->flags, 0);
-    KD_EACH_CHUNK(chunk, tile) {
+    KD_EACH_CHUNK (chunk, tile) {
         kd_panel panel = kd_read(tile, chunk, KD_REDUCE_X, identity_of(op), s->stage);
         for (int lane = 0; lane < tile->width; lane += KD_GROUP_FLOATS) {
             kd_floats most[KD_GROUP], x[KD_GROUP];
@@ -146,7 +147,7 @@ static void find_most(const kd_tile *tile, int32_t op, state *s) {
             kd_get_lanes(most, s->most + lane);
             for (int step = 0; step < chunk.steps; step++) {
                 load_signed(x, panel, step, lane, op);
-                KD_EACH_VECTOR(i) {
+                KD_EACH_VECTOR (i) {
                     most[i] = kd_greater(x[i], most[i]);
                     nans[i] |= kd_is_nan(x[i]);
                 }
@@ -162,7 +163,7 @@ static void find_most(const kd_tile *tile, int32_t op, state *s) {
 static void find_first(const kd_tile *tile, int32_t op, state *s) {
     const float fold = (float)(1 << tile->fold_bits);
     kd_fill_lanes(tile, s->flags, -INFINITY);
-    KD_EACH_CHUNK(chunk, tile) {
+    KD_EACH_CHUNK (chunk, tile) {
         kd_panel panel = kd_read(tile, chunk, KD_REDUCE_X, identity_of(op), s->stage);
         for (int lane = 0; lane < tile->width; lane += KD_GROUP_FLOATS) {
             kd_floats first[KD_GROUP], most[KD_GROUP], x[KD_GROUP];
@@ -171,7 +172,7 @@ static void find_first(const kd_tile *tile, int32_t op, state *s) {
             kd_get_lanes(most, s->most + lane);
             for (int step = 0; step < chunk.steps; step++, col -= fold) {
                 load_signed(x, panel, step, lane, op);
-                KD_EACH_VECTOR(i) {
+                KD_EACH_VECTOR (i) {
                     kd_ints same = (x[i] == most[i]) | (kd_is_nan(x[i]) & kd_is_nan(most[i]));
                     first[i] = kd_greater(kd_select(same, col, first[i]), first[i]);
                 }
@@ -244,7 +245,8 @@ static void merge(const void *work, kd_partial *earlier, const kd_partial *later
     }
 }
 
-static void measure_in_pieces(const kd_tile *tile, const kd_reduce_work *work, kd_partial *partials, state *s) {
+static void measure_in_pieces(const kd_tile *tile, const kd_reduce_work *work, kd_partial *partials,
+                              state *s) {
     int64_t first = tile->first;
     do {
         kd_tile piece = kd_piece_at(tile, first, PIECE_FLOATS);

@@ -12,7 +12,7 @@ static void measure(const kd_tile *tile, const void *work, kd_partial *partials,
     const bool log_form = ((const kd_softmax_backward_work *)work)->algo == KD_SOFTMAX_LOG;
     state *s = scratch;
     kd_clear_sums(tile, s->sums);
-    KD_EACH_CHUNK(chunk, tile) {
+    KD_EACH_CHUNK (chunk, tile) {
         kd_panel dy = kd_read(tile, chunk, KD_SOFTMAX_BACKWARD_DY, 0, s->dy_stage);
         kd_panel y = log_form ? dy : kd_read(tile, chunk, KD_SOFTMAX_BACKWARD_Y, 0, s->y_stage);
         for (int lane = 0; lane < tile->width; lane += KD_GROUP_FLOATS) {
@@ -48,7 +48,7 @@ static void finish(const kd_tile *tile, const void *any_work, const kd_partial *
         s->total[output] = (float)partials[output].value;
     kd_spread_lanes(tile, s->total);
 
-    KD_EACH_CHUNK(chunk, tile) {
+    KD_EACH_CHUNK (chunk, tile) {
         kd_panel y = kd_read(tile, chunk, KD_SOFTMAX_BACKWARD_Y, 0, s->y_stage);
         kd_panel dy = kd_read(tile, chunk, KD_SOFTMAX_BACKWARD_DY, 0, s->dy_stage);
         kd_panel dx = kd_begin_write(tile, chunk, KD_SOFTMAX_BACKWARD_DX, work->blend, s->y_stage);
@@ -58,7 +58,7 @@ static void finish(const kd_tile *tile, const void *any_work, const kd_partial *
                 kd_load_group(value, y, step, lane);
                 kd_load_group(gradient, dy, step, lane);
                 kd_get_lanes(total, s->total + lane);
-                KD_EACH_VECTOR(i)
+                KD_EACH_VECTOR (i)
                     value[i] = log_form ? kd_fma(kd_exp(value[i]), -total[i], gradient[i])
                                         : value[i] * (gradient[i] - total[i]);
                 kd_store_group(value, dx, step, lane);

@@ -36,7 +36,7 @@ KD_INLINE void score_chunk(const kd_tile *tile, kd_chunk chunk, float scale, boo
             kd_load_group(z, x, step, lane);
             if (masked)
                 kd_load_group(added, mask, step, lane);
-            KD_EACH_VECTOR(i) {
+            KD_EACH_VECTOR (i) {
                 z[i] = masked ? kd_fma(scale, z[i], added[i]) : z[i] * scale;
                 most[i] = kd_greater(z[i], most[i]);
             }
@@ -51,7 +51,7 @@ KD_INLINE void score_chunk(const kd_tile *tile, kd_chunk chunk, float scale, boo
 static void score(const kd_tile *tile, const kd_softmax_work *work, state *s) {
     kd_fill_lanes(tile, s->factor, -INFINITY);
     float *kept = s->kept;
-    KD_EACH_CHUNK(chunk, tile) {
+    KD_EACH_CHUNK (chunk, tile) {
         if (work->space.operand[KD_SOFTMAX_MASK].data)
             score_chunk(tile, chunk, work->scale, true, s, kept);
         else
@@ -82,7 +82,7 @@ static void exponentiate(const kd_tile *tile, bool log_form, state *s) {
             kd_floats sum[KD_GROUP] = {0};
             for (int step = first; step < end; step++) {
                 kd_prefetch_group(next.view.data, next.ahead + step * next.pitch);
-                KD_EACH_VECTOR(i) {
+                KD_EACH_VECTOR (i) {
                     float *kept = s->kept + step * width + lane + i * KD_LANES;
                     kd_floats shifted = kd_load_floats(kept) - kd_load_floats(s->shift + lane + i * KD_LANES);
                     kd_floats power = kd_exp(shifted);
@@ -143,14 +143,14 @@ static void store(const kd_tile *tile, const kd_softmax_work *work, const kd_par
     kd_spread_lanes(tile, s->factor);
 
     const float *kept = s->kept;
-    KD_EACH_CHUNK(chunk, tile) {
+    KD_EACH_CHUNK (chunk, tile) {
         kd_panel y = kd_begin_write(tile, chunk, KD_SOFTMAX_Y, work->blend, s->stage);
         for (int step = 0; step < chunk.steps; step++) {
             for (int lane = 0; lane < width; lane += KD_GROUP_FLOATS, kept += KD_GROUP_FLOATS) {
                 kd_floats values[KD_GROUP], factor[KD_GROUP];
                 kd_get_lanes(values, kept);
                 kd_get_lanes(factor, s->factor + lane);
-                KD_EACH_VECTOR(i)
+                KD_EACH_VECTOR (i)
                     values[i] = log_form ? values[i] + factor[i] : values[i] * factor[i];
                 kd_store_group(values, y, step, lane);
             }

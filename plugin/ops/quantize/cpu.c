@@ -43,10 +43,14 @@ static kd_status run_blocks(const kd_job *job, const void *work) {
                            sizeof plan);
 }
 
-#define BLOCKS(isa)                                                                              \
-    {.name = #isa "_blocks", .summary = KD_ISA_TITLE_##isa ", with each block held in registers", \
-     .constraints = "per=32, computed and symmetric; dense rows", .needs = KD_ISA_NEEDS_##isa,    \
-     .variant = KD_ISA_CODE_##isa(kd_quantize_blocks), .decline = decline_blocks, .run = run_blocks}
+#define BLOCKS(isa)                                                       \
+    {.name = #isa "_blocks",                                              \
+     .summary = KD_ISA_TITLE_##isa ", with each block held in registers", \
+     .constraints = "per=32, computed and symmetric; dense rows",         \
+     .needs = KD_ISA_NEEDS_##isa,                                         \
+     .variant = KD_ISA_CODE_##isa(kd_quantize_blocks),                    \
+     .decline = decline_blocks,                                           \
+     .run = run_blocks}
 
 static const kd_kernel kernels[] = {
     KD_WHOLE_ROWS(generic, kd_quantize_rows, run_rows),

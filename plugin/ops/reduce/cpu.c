@@ -10,10 +10,8 @@ static kd_status run(const kd_job *job, const void *work) {
 }
 
 static const kd_kernel kernels[] = {
-    KD_WHOLE_ROWS(generic, kd_reduce_rows, run),
-    KD_WHOLE_ROWS(avx2, kd_reduce_rows, run),
-    KD_SPLIT_ROWS(avx2, kd_reduce_rows, run),
-    KD_WHOLE_ROWS(avx512, kd_reduce_rows, run),
+    KD_WHOLE_ROWS(generic, kd_reduce_rows, run), KD_WHOLE_ROWS(avx2, kd_reduce_rows, run),
+    KD_SPLIT_ROWS(avx2, kd_reduce_rows, run),    KD_WHOLE_ROWS(avx512, kd_reduce_rows, run),
     KD_SPLIT_ROWS(avx512, kd_reduce_rows, run),
 };
 KD_KERNEL_LIST(kd_reduce_cpu_kernels, kernels);

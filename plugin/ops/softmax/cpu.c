@@ -21,10 +21,8 @@ static kd_status run_backward(const kd_job *job, const void *work) {
 }
 
 static const kd_kernel forward[] = {
-    KD_WHOLE_ROWS(generic, kd_softmax_rows, run_forward),
-    KD_WHOLE_ROWS(avx2, kd_softmax_rows, run_forward),
-    KD_SPLIT_ROWS(avx2, kd_softmax_rows, run_forward),
-    KD_WHOLE_ROWS(avx512, kd_softmax_rows, run_forward),
+    KD_WHOLE_ROWS(generic, kd_softmax_rows, run_forward), KD_WHOLE_ROWS(avx2, kd_softmax_rows, run_forward),
+    KD_SPLIT_ROWS(avx2, kd_softmax_rows, run_forward),    KD_WHOLE_ROWS(avx512, kd_softmax_rows, run_forward),
     KD_SPLIT_ROWS(avx512, kd_softmax_rows, run_forward),
 };
 KD_KERNEL_LIST(kd_softmax_cpu_kernels, forward);

@@ -1,0 +1,60 @@
+# The CPU device. gfx906.yaml teaches the format; `kerndial kernels --arch cpu` lists the kernels.
+#
+# A kernel whose instructions this processor lacks is passed over, so each choice names AVX-512 first and then
+# AVX2. What is left goes to `generic`, which is plain C. `compute_units` is the number of threads.
+schema: 1
+arch: cpu
+ops:
+  gemm_i8:
+    # With few rows the time goes into reading the weights, so use them as they lie. With more, repacking pays.
+    - when: {m: {max: 16}, scales: row, weights: i8}
+      use: avx512_gemv
+    - when: {m: {max: 4}}
+      use: avx512_gemv
+    - use: avx512_tiled
+    - when: {m: {max: 4}}
+      use: avx2_gemv
+    - use: avx2_tiled
+
+  # A `_split` kernel shares each long row between threads. For softmax that costs a second exponential.
+  softmax:
+    - when: {rows: {max: 2}, cols: {min: 32768}, compute_units: {min: 4}}
+      use: avx512_split
+    - use: avx512
+    - when: {rows: {max: 2}, cols: {min: 32768}, compute_units: {min: 4}}
+      use: avx2_split
+    - use: avx2
+
+  softmax_backward:
+    - when: {rows: {max: 8}}
+      use: avx512_split
+    - use: avx512
+    - when: {rows: {max: 8}}
+      use: avx2_split
+    - use: avx2
+
+  reduce:
+    - when: {rows: {max: 32}}
+      use: avx512_split
+    - use: avx512
+    - when: {rows: {max: 32}}
+      use: avx2_split
+    - use: avx2
+
+  gelu:
+    - use: avx512
+    - use: avx2
+
+  gelu_backward:
+    - use: avx512
+    - use: avx2
+
+  quantize:
+    - use: avx512_blocks
+    - when: {per: tensor}
+      use: avx512_split
+    - use: avx512
+    - use: avx2_blocks
+    - when: {per: tensor}
+      use: avx2_split
+    - use: avx2

@@ -1,0 +1,121 @@
+/* The CPU kernels of gemm_i8. No sum is shared between threads, so results do not depend on their number. */
+#include "drivers/driver.h"
+#include "gemm_i8/cpu/patch.h"
+#include "ops/cpu_isa.h"
+#include "ops/keys.h"
+
+enum {
+    TASKS_PER_THREAD = 4,
+    TASK_PRODUCTS = 1 << 17 /* the least work worth waking a thread for */
+};
+
+_Static_assert((int)KD_GEMM_SCRATCH_BYTES <= (int)KD_CPU_SCRATCH_BYTES, "the driver's scratch must suffice");
+
+typedef struct plan {
+    const kd_gemm_kernel *kernel;
+    int64_t rows, cols; /* of a whole patch */
+    int64_t down, across;
+    kd_gemm_work work;
+} plan;
+
+/* Where an operand's part of the patch at (m, n) starts within its matrix. */
+static int64_t start_of(const kd_matrix *matrix, int operand, int64_t m, int64_t n) {
+    switch (operand) {
+    case KD_GEMM_A:
+    case KD_GEMM_A_SCALE:
+    case KD_GEMM_A_ZERO: return m * matrix->row;
+    case KD_GEMM_C:
+    case KD_GEMM_RESIDUAL: return m * matrix->row + n * matrix->col;
+    default: return n * matrix->row;
+    }
+}
+
+/* Neighbouring tasks share their columns, so that threads share the weights they fetch. */
+static void run_patch(const void *args, int64_t task, void *scratch) {
+    const plan *p = args;
+    const kd_gemm_work *work = &p->work;
+    int64_t m = task % p->down * p->rows, n = task / p->down % p->across * p->cols;
+    int64_t batch = task / p->down / p->across, start[KD_GEMM_OPERANDS] = {0};
+    for (int d = 0; d < work->batch_rank; batch /= work->batch_dim[d++].size)
+        for (int i = 0; i < KD_GEMM_OPERANDS; i++)
+            start[i] += batch % work->batch_dim[d].size * work->batch_dim[d].stride[i];
+
+    kd_patch patch = {work, .rows = (int)kd_min(p->rows, work->m - m),
+                      .cols = (int)kd_min(p->cols, work->n - n)};
+    for (int i = 0; i < KD_GEMM_OPERANDS; i++) {
+        kd_matrix *matrix = &patch.operand[i];
+        *matrix = work->operand[i];
+        int64_t at = start[i] + start_of(matrix, i, m, n);
+        if (matrix->view.data)
+            matrix->view.data += matrix->view.dtype == KD_I4 ? at / 2 : at * matrix->view.element_bytes;
+    }
+    p->kernel->multiply(&patch, scratch);
+}
+
+/* The size, in whole steps, that cuts `length` into about equal parts. */
+static int64_t part_size(int64_t length, int64_t parts, int64_t step) {
+    return kd_ceil_div(kd_ceil_div(length, parts), step) * step;
+}
+
+static kd_status run_patches(const kd_job *job, const kd_gemm_work *work, int64_t most_rows,
+                             int64_t row_step) {
+    plan p = {job->request.kernel->variant, .work = *work};
+    p.rows = part_size(work->m, kd_ceil_div(work->m, most_rows), row_step);
+    p.down = kd_ceil_div(work->m, p.rows);
+
+    int64_t threads = job->device->info.compute_units, others = p.down * work->batch;
+    int64_t least_cols = TASK_PRODUCTS / (kd_min(p.rows, work->m) * kd_max(work->k, 1)) + 1;
+    int64_t wanted = threads > 1 ? kd_ceil_div(TASKS_PER_THREAD * threads, others) : 1;
+    int64_t parts = kd_max(kd_min(wanted, work->n / least_cols), kd_ceil_div(work->n, KD_PATCH_COLS));
+    p.cols = part_size(work->n, parts, KD_PATCH_COL_STEP);
+    p.across = kd_ceil_div(work->n, p.cols);
+    return kd_launch_tasks(job, run_patch, p.across * others, &p, sizeof p);
+}
+
+static kd_status run_tiled(const kd_job *job, const void *work) {
+    return run_patches(job, work, KD_TILED_ROWS, KD_PATCH_ROW_STEP);
+}
+
+static kd_status run_decode(const kd_job *job, const void *any_work) {
+    const kd_gemm_work *work = any_work;
+    int64_t fitting = KD_DECODE_PIECES / kd_ceil_div(work->k, KD_PIECE) - 1;
+    return run_patches(job, work, kd_min(fitting, KD_DECODE_ROWS), 1);
+}
+
+static const char *decline_decode(const kd_request *request, uint64_t *workspace_bytes) {
+    (void)workspace_bytes;
+    const int64_t *key = request->problem->key;
+    if (key[KD_KEY_LAYOUT] == KD_LAYOUT_STRIDED)
+        return "needs a and b dense along K";
+    if (key[KD_KEY_K] < 1 || key[KD_KEY_K] > KD_DECODE_MAX_K)
+        return "needs K from 1 to 65536";
+    if (key[KD_KEY_WEIGHTS] == KD_I4 && (key[KD_KEY_DTYPE] == KD_U8 || key[KD_KEY_A_ZERO] != KD_ZERO_NONE))
+        return "takes i4 weights only with i8 a and no a_zero";
+    return NULL;
+}
+
+#define TILED(kernel_name, isa)                                                 \
+    {.name = (kernel_name),                                                     \
+     .summary = KD_ISA_TITLE_##isa ", for many rows: packs weights as it goes", \
+     .constraints = "any call",                                                 \
+     .needs = KD_ISA_NEEDS_##isa,                                               \
+     .variant = KD_ISA_CODE_##isa(kd_gemm_tiled),                               \
+     .run = run_tiled}
+
+#define DECODE(isa)                                                                                      \
+    {.name = #isa "_gemv",                                                                               \
+     .summary = KD_ISA_TITLE_##isa ", for a few rows: streams the weights in place",                     \
+     .constraints = "a and b dense along K; K from 1 to 65536; i4 weights only with i8 a and no a_zero", \
+     .needs = KD_ISA_NEEDS_##isa,                                                                        \
+     .variant = KD_ISA_CODE_##isa(kd_gemm_decode),                                                       \
+     .decline = decline_decode,                                                                          \
+     .run = run_decode}
+
+static const kd_kernel kernels[] = {
+    TILED("generic", generic),
+    TILED("avx2_tiled", avx2),
+    DECODE(avx2),
+    TILED("avx512_tiled", avx512),
+    DECODE(avx512),
+};
+KD_KERNEL_LIST(kd_gemm_i8_cpu_kernels, kernels);
