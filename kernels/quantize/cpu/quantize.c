@@ -102,7 +102,8 @@ static void finish(const kd_tile *tile, const void *work, const kd_partial *part
                 kd_load_group(values, x, step, lane);
                 char *to = kd_group_at(q, step, lane);
                 KD_EACH_VECTOR (i) {
-                    kd_floats code = kd_rint(values[i] * inverse[i]) + zero[i];
+                    kd_floats steps = values[i] * inverse[i]; /* as kd_code */
+                    kd_floats code = kd_rint(kd_select(kd_is_nan(steps), kd_floats_of(0), steps)) + zero[i];
                     if (q.view.dtype == KD_I8)
                         kd_store_i8(to + i * KD_LANES, code);
                     else
