@@ -21,7 +21,7 @@
 #endif
 
 #define KD_UNROLL _Pragma("GCC unroll 16")
-#define KD_UNROLL_TWICE _Pragma("GCC unroll 2")
+#define KD_ROLLED _Pragma("GCC unroll 1")
 
 enum { KD_VECTOR_BYTES = 4 * KD_LANES, KD_CACHE_LINE = 64 };
 

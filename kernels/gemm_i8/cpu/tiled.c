@@ -48,7 +48,7 @@ KD_INLINE kd_words broadcast(const char *word) {
 KD_INLINE void multiply_block(tile sum, const kd_packed_row *a, const kd_b_panel *panel, int block,
                               enum kd_form form, int height) {
     const kd_panel_step *b = panel->step + block * KD_BLOCK_WORDS * (form == KD_PAIRS ? 2 : 1);
-    KD_UNROLL_TWICE
+    KD_ROLLED
     for (int at = block * KD_GEMM_BLOCK; at < (block + 1) * KD_GEMM_BLOCK; at += 4) {
         KD_EACH_SUM (i, j, height) {
             kd_words even = broadcast(a[i].plane[0] + at);
