@@ -9,3 +9,6 @@ target_link_libraries(kerndial-cli PRIVATE kerndial-abi kerndial-conformance "${
 
 file(RELATIVE_PATH installed_plugin "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
 target_compile_definitions(kerndial-cli PRIVATE KD_INSTALLED_PLUGIN_FOLDER="${installed_plugin}")
+
+# To Ninja the name "kerndial" means this file, and not the plugin's target; so it builds both.
+add_dependencies(kerndial-cli kerndial)

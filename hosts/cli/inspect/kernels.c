@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 static void print_kernel(const char *op, const kd_kernel_info *kernel) {
-    printf("%-20s %-16s %s | accepts: %s", kernel->name, op, kernel->summary,
-           kernel->constraints && *kernel->constraints ? kernel->constraints : "everything");
+    printf("%-20s %-16s %s | limits: %s", kernel->name, op, kernel->summary,
+           kernel->constraints && *kernel->constraints ? kernel->constraints : "none");
     for (int i = 0; i < kernel->param_count; i++) {
         const kd_param_info *param = &kernel->params[i];
         printf(" | %s=%d..%d, default %d: %s", param->name, param->min, param->max, param->fallback,
