@@ -19,7 +19,7 @@ int read_file(const char *path, size_t limit, text *content) {
         capacity = (capacity < limit ? capacity : limit) + 1; /* one over, to meet the end of the file */
         content->chars = resize(content->chars, capacity + 1, 1);
         content->length += fread(content->chars + content->length, 1, capacity - content->length, file);
-        content->chars[content->length] = '\0';
+        memset(content->chars + content->length, 0, 1);
         if (ferror(file))
             status = fail("cannot read %s: %s", path, strerror(errno));
         else if (content->length > limit)

@@ -202,11 +202,11 @@ void npy_make_little_endian(npy_array *array, void *data) {
 size_t npy_format_header(const npy_array *array, char header[NPY_HEADER_LIMIT]) {
     enum { PREFIX_BYTES = MAGIC_BYTES + 4 };
     const kd_tensor *tensor = &array->tensor;
+    const char *code = type_codes[tensor->dtype];
     size_t length = PREFIX_BYTES;
     length += (size_t)snprintf(header + length, NPY_HEADER_LIMIT - length,
                                "{'descr': '%c%s', 'fortran_order': %s, 'shape': (",
-                               kd_dtype_bits(tensor->dtype) == 8 ? '|' : '<', type_codes[tensor->dtype],
-                               array->fortran_order ? "True" : "False");
+                               code[1] == '1' ? '|' : '<', code, array->fortran_order ? "True" : "False");
     for (int axis = 0; axis < tensor->rank; axis++)
         length += (size_t)snprintf(header + length, NPY_HEADER_LIMIT - length, "%s%" PRId64, axis ? ", " : "",
                                    tensor->shape[axis]);

@@ -141,12 +141,12 @@ static double seconds_per_call(const step *s) {
 
 /* Of the first, the middle and the last row. */
 static double sampled_error(const step *s) {
+    int64_t last = s->y->view.shape[0] - 1;
     matrix *const outputs[] = {s->y, s->y_scale, s->index};
     for (int i = 0; i < 3; i++)
         if (outputs[i])
             must(api->copy(context, outputs[i]->host, outputs[i]->view.data, outputs[i]->bytes, call.stream));
     must(api->stream_synchronize(context, call.stream));
-    int64_t last = s->y->view.shape[0] - 1;
     return fmax(s->op->error(s, 0), fmax(s->op->error(s, last / 2), s->op->error(s, last)));
 }
 

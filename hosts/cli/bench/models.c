@@ -52,7 +52,7 @@ static void simplify(const char *name, char simple[64]) {
 }
 
 static int find_built_in(const char *name, model *found) {
-    char wanted[64], offered[64];
+    char wanted[64] = "", offered[64] = "";
     simplify(name, wanted);
     for (int i = 0; i < COUNT(built_in); i++) {
         *found = built_in[i];

@@ -122,25 +122,23 @@ static int refuse_key(const runnable_op *op, const char *word) {
 }
 
 static int parse_word(request *asked, const char *word) {
-    const char *value;
     for (int i = 0; asked->op->fields[i].key; i++) {
-        if ((value = value_for(word, asked->op->fields[i].key))) {
+        const char *value = value_for(word, asked->op->fields[i].key);
+        if (value) {
             asked->values[i] = value;
             return parse_option(asked, i);
         }
     }
-    if ((value = value_for(word, "out")))
-        return parse_output_type(value, &asked->out);
-    if ((value = value_for(word, "old"))) {
-        asked->old = value;
-        return *value ? 0 : fail_unknown("old= needs the name of a .npy file");
+    const char *out = value_for(word, "out"), *old = value_for(word, "old"),
+               *weights = value_for(word, "weights");
+    if (out)
+        return parse_output_type(out, &asked->out);
+    if (old) {
+        asked->old = old;
+        return *old ? 0 : fail_unknown("old= needs the name of a .npy file");
     }
-    if (!strcmp(asked->op->name, "gemm_i8") && (value = value_for(word, "weights"))) {
-        int32_t index;
-        TRY(find_word("weights", value, (const char *const[]){"i8", "i4", NULL}, &index));
-        asked->packed_weights = index;
-        return 0;
-    }
+    if (weights && !strcmp(asked->op->name, "gemm_i8"))
+        return find_word("weights", weights, (const char *const[]){"i8", "i4", NULL}, &asked->packed_weights);
     return refuse_key(asked->op, word);
 }
 

@@ -11,8 +11,8 @@ typedef struct request {
     const runnable_op *op;
     const char *values[MAX_FIELDS]; /* as typed, by field; NULL if absent */
     const char *old;
-    int32_t out; /* a dtype, or DEFAULT_DTYPE */
-    bool packed_weights;
+    int32_t out;            /* a dtype, or DEFAULT_DTYPE */
+    int32_t packed_weights; /* 1 for weights=i4 */
     candidate forced;
 
     void *args; /* the op's struct, with the options set; the caller frees it, after a failure too */

@@ -78,7 +78,8 @@ static int probe_everyone(tournament *play, const verdict_list *verdicts, const 
     contest *match = &play->match;
     for (int i = 0; i < match->count && (i == 0 || now() < play->deadline); i++) {
         trial *entry = &match->trials[i];
-        if (i > 0 && (entry->seconds = hopeless_time(verdicts, current, match, &entry->who)) > 0)
+        entry->seconds = i > 0 ? hopeless_time(verdicts, current, match, &entry->who) : 0;
+        if (entry->seconds > 0)
             continue;
         TRY(probe_trial(match, entry));
         play->ranking[play->ranked++] = entry;
