@@ -81,9 +81,15 @@ void close_contest(contest *match) {
     free(match->trials);
 }
 
+int blame(const contest *match, const trial *entry, int status) {
+    if (status)
+        warn("that was %s, on %s", name_of(&entry->who).text, match->task->brief);
+    return status;
+}
+
 int check_trial(contest *match, trial *entry) {
     kd_call call = forcing(match->on->call, &entry->who);
-    TRY(conformance_checked(kd_workload_verify(match->workload, &call, &entry->error)));
+    TRY(blame(match, entry, conformance_checked(kd_workload_verify(match->workload, &call, &entry->error))));
     entry->wrong = !(entry->error <= 1);
     if (entry->wrong)
         warn("%s gives a WRONG result for %s: %s", name_of(&entry->who).text, match->task->brief,

@@ -30,6 +30,9 @@ typedef struct contest {
 int open_contest(const session *on, const problem *task, bool everyone, contest *match);
 void close_contest(contest *match);
 
+/* Passes on the status of a step; after a failure, such as a fault, it says which kernel was running. */
+int blame(const contest *match, const trial *entry, int status);
+
 /* Compares the result with the reference. A wrong one is reported and marked, and is no failure. */
 int check_trial(contest *match, trial *entry);
 

@@ -47,7 +47,7 @@ int probe_trial(contest *match, trial *entry) {
         double seconds = 0;
         int status = time_one_call(match, entry, &span, &seconds);
         free_interval(match->on, &span);
-        TRY(status);
+        TRY(blame(match, entry, status));
         entry->seconds = fmin(entry->seconds, seconds);
         if (seconds > 5 * slow_seconds)
             break;
