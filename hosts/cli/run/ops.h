@@ -25,6 +25,8 @@ typedef struct field {
     /* Gives an output its rank, shape and dtype. On entry it has those of the first tensor, and `args` has
      * the inputs and options. Shapes that disagree are left for the plugin to refuse. */
     void (*shape)(const void *args, kd_tensor *output);
+    /* The op writes into a table that exists, so old= is required and gives the shape and type. */
+    bool shaped_by_old;
     /* Optional: whether this call reads the output instead. */
     bool (*is_given)(const void *args);
 } field;

@@ -80,6 +80,9 @@ static int load_old(const replay *job, const char *key, operand *output) {
 
 static int make_output(const replay *job, const field *member, bool is_main, operand *output) {
     const session *on = job->on;
+    if (member->shaped_by_old)
+        return job->asked.old ? load(on, "old", job->asked.old, output)
+                              : fail("%s needs old=FILE, which it writes into", job->asked.op->name);
     kd_tensor *tensor = &output->array.tensor;
     *tensor = job->operands[0].array.tensor;
     tensor->data = NULL;
