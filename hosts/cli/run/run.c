@@ -5,6 +5,7 @@
 
 #include <conformance/number.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -187,6 +188,7 @@ static int carry_out(replay *job, const command_line *line) {
 }
 
 static int run(session *on, const command_line *line) {
+    signal(SIGPIPE, SIG_IGN); /* a closed pipe is then a failure like any other, and the drafts are removed */
     replay job = {.on = on};
     int status = carry_out(&job, line);
     if (on->call.stream)

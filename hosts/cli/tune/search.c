@@ -12,6 +12,8 @@ static const double tie = 0.007;            /* this close to the best, either ke
 static const double finalist_ratio = 1.10;  /* to the best, after the second round */
 static const double loser_ratio = 2;        /* of a plain call to the best */
 static const double launch_seconds = 25e-6; /* what a plain call may add to a replayed one */
+static const double hopeless_ratio = 4;
+static const double dear_seconds = 5e-3; /* a call that is worth sparing */
 
 enum { SCREENING_REPLAYS = 3 };
 
@@ -41,18 +43,18 @@ static const verdict *relative_of(const verdict_list *verdicts, const verdict *c
 }
 
 /* A kernel that is far behind at a smaller size, and whose time already grows with the size, cannot catch up.
- * Gives its extrapolated time if even one call would be worth sparing, and otherwise 0. */
+ * Gives its extrapolated time if its calls are dear, and otherwise 0. */
 static double hopeless_time(const verdict_list *verdicts, const verdict *current, const contest *match,
                             const candidate *who) {
     const verdict *near = relative_of(verdicts, current, current->size);
     const verdict *far = near ? relative_of(verdicts, near, near->size / 2) : NULL;
     double at_near = seconds_of(near, who), at_far = seconds_of(far, who);
-    if (!far || at_far <= 0 || at_near < 5e-3 ||
+    if (!far || at_far <= 0 || at_near < dear_seconds ||
         at_near / at_far < 0.8 * (double)near->size / (double)far->size)
         return 0;
     for (int i = 0; i < match->count; i++) {
         double rival = seconds_of(near, &match->trials[i].who);
-        if (rival > 0 && 4 * rival < at_near)
+        if (rival > 0 && hopeless_ratio * rival < at_near)
             return at_near * (double)current->size / (double)near->size;
     }
     return 0;
@@ -112,15 +114,18 @@ static int screen(tournament *play) {
     return kept ? 0 : fail("no kernel gives a right result for %s", match->task->brief);
 }
 
+/* One burst of noise must not unseat the incumbent, so it is left out only when it is slow and far behind. */
 static int play_final(tournament *play) {
-    const trial *incumbent = play->match.trials;
     double best = play->ranking[0]->seconds;
     int kept = 0, challengers = 0;
     for (int i = 0; i < play->ranked; i++) {
         trial *entry = play->ranking[i];
-        if (entry == incumbent
-                ? entry->seconds < loser_ratio * best
-                : entry->seconds <= finalist_ratio * best && ++challengers < MAX_TIMED_TOGETHER)
+        bool qualifies = entry->seconds * (1 - entry->spread) <= finalist_ratio * best;
+        if (entry == play->match.trials)
+            qualifies = entry->seconds < dear_seconds || entry->seconds < hopeless_ratio * best;
+        else if (qualifies)
+            qualifies = ++challengers < MAX_TIMED_TOGETHER;
+        if (qualifies)
             play->ranking[kept++] = entry;
     }
     play->ranked = kept;
