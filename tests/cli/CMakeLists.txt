@@ -1,0 +1,19 @@
+# Suites that drive the kerndial command and the example as a user does.
+
+add_library(kerndial-rigged MODULE rigged_plugin.c)
+set_target_properties(kerndial-rigged PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
+target_link_libraries(kerndial-rigged PRIVATE kerndial-abi)
+target_compile_definitions(kerndial-rigged PRIVATE KD_BUILD_DIR="${PROJECT_BINARY_DIR}")
+
+add_library(kerndial-test-shell STATIC shell.c)
+target_link_libraries(kerndial-test-shell PUBLIC kerndial-test-support)
+
+foreach(suite commands run bench tune)
+  kd_add_suite(cli-${suite} ${suite}.c)
+  target_link_libraries(test-cli-${suite} PRIVATE kerndial-test-shell)
+  add_dependencies(test-cli-${suite} kerndial kerndial-cli kerndial-example kerndial-rigged)
+endforeach()
+
+# It judges by measured times, so it is built here and run by hand, on an idle card.
+add_executable(operator-loop "${PROJECT_SOURCE_DIR}/bench/operator_loop.c")
+target_link_libraries(operator-loop PRIVATE kerndial-conformance)

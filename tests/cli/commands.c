@@ -1,0 +1,157 @@
+/* Help, finding the plugin, devices, kernels, check and explain. */
+#include "shell.h"
+
+static const char *const commands[] = {"devices",  "kernels", "check", "explain", "run",
+                                       "selftest", "bench",   "tune",  "report"};
+
+static const char two_rules[] = "schema: 1\n"
+                                "arch: gfx906\n"
+                                "ops:\n"
+                                "  gemm_i8:\n"
+                                "    - when: {m: {max: 8}}\n"
+                                "      use: dl_gemv\n"
+                                "    - use: generic\n";
+
+START_TEST(help_needs_no_plugin) {
+    succeed("KERNDIAL_LIBRARY=absent.so kerndial %s --help", commands[_i]);
+    ck_assert_starts(out, "usage: kerndial ");
+    ck_assert_has(out, commands[_i]);
+    succeed("kerndial --help");
+    ck_assert_has(out, commands[_i]);
+    succeed("kerndial %s --version", commands[_i]);
+    ck_assert_starts(out, "kerndial " KD_VERSION);
+}
+
+START_TEST(version_is_the_plugins) {
+    succeed("kerndial --version");
+    ck_assert_has(out, kd_test_api()->version);
+}
+
+START_TEST(an_installed_tree_can_move) {
+    succeed("mkdir -p a/bin a/lib && cp '%s' a/bin && cp '%s' a/lib && mv a b && b/bin/kerndial devices",
+            KD_CLI_PATH, KD_PLUGIN_PATH);
+    ck_assert_starts(out, "cpu ");
+    expect_status(1, "mv b/lib b/elsewhere && b/bin/kerndial devices");
+    ck_assert_has(err, "KERNDIAL_LIBRARY");
+    succeed("KERNDIAL_LIBRARY=b/elsewhere/libkerndial.so b/bin/kerndial devices");
+}
+
+START_TEST(devices_says_why_a_gpu_is_missing) {
+    succeed("unset KERNDIAL_DEVICES; KERNDIAL_HIP_LIBRARY=./absent.so kerndial devices");
+    ck_assert_has(out, "cpu ");
+    ck_assert_lacks(out, "hip:");
+    ck_assert_has(err, "no HIP device");
+    ck_assert_has(err, "absent.so");
+}
+
+START_TEST(kernels_gives_one_a_line) {
+    kd_context_options options = {.size = sizeof options, .arch = "gfx906"};
+    kd_context *context;
+    ck_assert_ok(kd_test_api()->context_create(&options, &context));
+    succeed("kerndial kernels --arch gfx906 gemm_i8");
+    const char *line = out;
+    kd_kernel_info kernel = {.size = sizeof kernel};
+    for (int i = 0; kd_test_api()->kernel_info(context, "gemm_i8", i, &kernel) == KD_OK; i++) {
+        ck_assert_starts(line, kernel.name);
+        ck_assert_int_eq(line[strlen(kernel.name)], ' ');
+        for (int param = 0; param < kernel.param_count; param++)
+            ck_assert_has(line, kernel.params[param].name);
+        line = strchrnul(line, '\n') + 1;
+    }
+    kd_test_api()->context_destroy(context);
+    ck_assert_str_eq(line, "");
+    ck_assert_has(out, "dl_gemv");
+    ck_assert_lacks(out, "mfma_");
+
+    succeed("kerndial kernels --arch=gfx90a");
+    ck_assert_has(out, "\nmfma_");
+    succeed("kerndial kernels");
+    ck_assert_has(out, " softmax_backward ");
+}
+
+START_TEST(check_goes_through_every_file) {
+    succeed("kerndial check \"$CONFIGS\"/*.yaml");
+    ck_assert_has(out, "gfx906.yaml: ok");
+    ck_assert_str_eq(err, "");
+
+    write_text("good.yaml", two_rules);
+    expect_status(
+        1, "sed 's/dl_gemv/dl_gemw/; s/max/mux/' good.yaml > bad.yaml; kerndial check bad.yaml good.yaml");
+    ck_assert_int_eq(occurrences(err, "bad.yaml:5:"), 1);
+    ck_assert_int_eq(occurrences(err, "bad.yaml:6:12:"), 1);
+    ck_assert_str_eq(out, "good.yaml: ok\n");
+
+    succeed("echo '    - use: dl_gemv' >> good.yaml; kerndial check good.yaml");
+    ck_assert_has(err, "good.yaml:8:");
+}
+
+START_TEST(explain_names_the_rule_and_those_that_lost) {
+    write_text("two.yaml", two_rules);
+    succeed("kerndial explain --arch gfx906 --config two.yaml gemm_i8 m=1 n=4096 k=14336");
+    ck_assert_starts(out, "kernel: dl_gemv\n");
+    ck_assert_has(out, "two.yaml:5\n");
+    ck_assert_lacks(out, "lost");
+
+    succeed("kerndial explain 'gemm_i8 m=9 n=4096 k=14336' --config two.yaml --arch gfx906");
+    ck_assert_starts(out, "kernel: generic\n");
+    ck_assert_has(out, "two.yaml:7\n");
+    ck_assert_has(out, "lost: rule 1 at ");
+
+    succeed("kerndial explain --arch gfx906 --config two.yaml gemm_i8 m=1 n=64 k=64 kernel=generic");
+    ck_assert_starts(out, "kernel: generic\n");
+}
+
+START_TEST(explain_gives_json) {
+    write_text("a\"b.yaml", two_rules);
+    succeed("kerndial explain --json --arch gfx906 --config 'a\"b.yaml' gemm_i8 m=9 n=64 k=64");
+    ck_assert_starts(out, "{\"kernel\": \"generic\", \"params\": {}, ");
+    ck_assert_has(out, "a\\\"b.yaml\", \"rule\": 2, \"line\": 7, ");
+    ck_assert_has(out, "\"lost\": [{\"rule\": 1, \"line\": 5, \"kernel\": \"dl_gemv\", \"reason\": \"");
+    ck_assert_has(out, "\"}]}\n");
+}
+
+static const refusal refusals[] = {
+    {2, "kerndial", "usage"},
+    {2, "kerndial tunes", "unknown command 'tunes'"},
+    {2, "kerndial devices --json", "unknown flag '--json'"},
+    {2, "kerndial devices cpu", "unexpected 'cpu'"},
+    {2, "KERNDIAL_DEVICES=tpu kerndial devices", "tpu"},
+    {1, "KERNDIAL_LIBRARY=./absent.so kerndial devices", "absent.so"},
+    {1, "kerndial devices > /dev/full", "standard output"},
+    {2, "kerndial kernels --arch", "needs a value"},
+    {2, "kerndial kernels --arch gfx907", "gfx907"},
+    {2, "kerndial kernels --arch gfx906 gemm", "gemm"},
+    {2, "kerndial kernels --arch gfx906 gelu softmax", "one op"},
+    {1, "kerndial kernels --arch gfx906 --arch gfx908", "twice"},
+    {1, "kerndial kernels --arch gfx906 --device cpu", "not both"},
+    {1, "kerndial check", "needs a file"},
+    {1, "kerndial check absent.yaml", "absent.yaml"},
+    {1, "kerndial explain --arch gfx906", "a problem is needed"},
+    {1, "kerndial explain --arch gfx906 gemm_i8 m=1", "n, k"},
+    {2, "kerndial explain --arch gfx906 gemm m=1 n=1 k=1", "gemm_i8"},
+    {2, "kerndial explain --arch gfx906 gemm_i8 m=1 n=1 k=1 q=2", "'q'"},
+    {2, "kerndial explain --arch gfx906 gemm_i8 m=one n=1 k=1", "one"},
+    {2, "kerndial explain --arch gfx906 gemm_i8 m=1 n=1 k=1 kernel=fast", "fast"},
+    {2, "kerndial explain --arch gfx906 --json=yes gemm_i8 m=1 n=1 k=1", "takes no value"},
+    {1, "kerndial explain --arch gfx906 --config absent.yaml gemm_i8 m=1 n=1 k=1", "absent.yaml"},
+    {1, "kerndial explain --arch gfx906 --config \"$CONFIGS/gfx908.yaml\" gemm_i8 m=1 n=1 k=1", "gfx908"},
+};
+
+START_TEST(bad_input_is_refused) {
+    expect_refusal(&refusals[_i]);
+}
+
+Suite *kd_suite(void) {
+    Suite *suite = suite_create("cli commands");
+    TCase *tests = shell_case(suite);
+    tcase_add_loop_test(tests, help_needs_no_plugin, 0, COUNT(commands));
+    tcase_add_test(tests, version_is_the_plugins);
+    tcase_add_test(tests, an_installed_tree_can_move);
+    tcase_add_test(tests, devices_says_why_a_gpu_is_missing);
+    tcase_add_test(tests, kernels_gives_one_a_line);
+    tcase_add_test(tests, check_goes_through_every_file);
+    tcase_add_test(tests, explain_names_the_rule_and_those_that_lost);
+    tcase_add_test(tests, explain_gives_json);
+    tcase_add_loop_test(tests, bad_input_is_refused, 0, COUNT(refusals));
+    return suite;
+}

@@ -1,0 +1,128 @@
+/* The real plugin behind a clock that the test sets, so that bench and tune can be tested without timing
+ * anything. RIGGED_COSTS is a list of "TEXT:FIXED:PER_ROW"; a GEMM takes FIXED + PER_ROW * m microseconds by
+ * the first entry whose TEXT is part of "kernel params". A "!" after the entry also spoils that kernel's
+ * result. */
+#include <kerndial/loader.h>
+#include <stdbool.h>
+
+struct kd_event {
+    double microseconds;
+};
+
+struct kd_graph {
+    double microseconds;
+};
+
+static const kd_api *real;
+static double clock_microseconds;
+static kd_graph *capturing;
+
+static double cost_of(const kd_choice *choice, int64_t rows, bool *spoils) {
+    char name[256], part[64];
+    snprintf(name, sizeof name, "%s %s", choice->kernel, choice->params);
+    for (char *entry = getenv("RIGGED_COSTS"); entry && *entry; entry += strspn(entry, "! ")) {
+        snprintf(part, sizeof part, "%.*s", (int)strcspn(entry, ":"), entry);
+        double fixed = strtod(entry + strlen(part) + 1, &entry), per_row = strtod(entry + 1, &entry);
+        if (strstr(name, part)) {
+            *spoils = *entry == '!';
+            return fixed + per_row * (double)rows;
+        }
+    }
+    abort();
+}
+
+static kd_status gemm_i8(kd_context *context, const kd_gemm_i8_args *args, const kd_call *call) {
+    if (call->flags & KD_CALL_DRY_RUN)
+        return real->gemm_i8(context, args, call);
+    kd_choice choice = {.size = sizeof choice};
+    kd_call asking = *call;
+    asking.choice = &choice;
+    asking.flags = KD_CALL_DRY_RUN;
+    kd_status status = real->gemm_i8(context, args, &asking);
+    if (status != KD_OK)
+        return status;
+    bool spoils = false;
+    double cost = cost_of(&choice, args->c->shape[args->c->rank - 2], &spoils);
+    if (capturing) {
+        capturing->microseconds += cost;
+        return KD_OK;
+    }
+    clock_microseconds += cost;
+    status = real->gemm_i8(context, args, call);
+    return status == KD_OK && spoils ? real->fill(context, args->c->data, 0x7b, 4, call->stream) : status;
+}
+
+static kd_status event_create(kd_context *context, kd_event **event) {
+    (void)context;
+    return (*event = calloc(1, sizeof **event)) ? KD_OK : KD_OUT_OF_MEMORY;
+}
+
+static kd_status event_destroy(kd_context *context, kd_event *event) {
+    (void)context;
+    free(event);
+    return KD_OK;
+}
+
+static kd_status event_record(kd_context *context, kd_event *event, kd_stream stream) {
+    (void)context, (void)stream;
+    event->microseconds = clock_microseconds;
+    return KD_OK;
+}
+
+static kd_status event_elapsed(kd_context *context, kd_event *start, kd_event *end, double *seconds) {
+    (void)context;
+    *seconds = (end->microseconds - start->microseconds) * 1e-6;
+    return KD_OK;
+}
+
+static kd_status capture_begin(kd_context *context, kd_stream stream) {
+    (void)context, (void)stream;
+    return (capturing = calloc(1, sizeof *capturing)) ? KD_OK : KD_OUT_OF_MEMORY;
+}
+
+static kd_status capture_end(kd_context *context, kd_stream stream, kd_graph **graph) {
+    (void)context, (void)stream;
+    *graph = capturing;
+    capturing = NULL;
+    return KD_OK;
+}
+
+static kd_status graph_launch(kd_context *context, kd_graph *graph, kd_stream stream) {
+    (void)context, (void)stream;
+    clock_microseconds += graph->microseconds;
+    return KD_OK;
+}
+
+static kd_status graph_destroy(kd_context *context, kd_graph *graph) {
+    (void)context;
+    free(graph);
+    return KD_OK;
+}
+
+/* With this clock a simulated card can be tuned too. */
+static kd_status context_device(kd_context *context, kd_device_info *info) {
+    kd_status status = real->context_device(context, info);
+    info->simulated = 0;
+    return status;
+}
+
+/* So little that no time goes into emptying caches. */
+static kd_status memory_free(kd_context *context, uint64_t *bytes) {
+    (void)context;
+    *bytes = 256 << 10;
+    return KD_OK;
+}
+
+const kd_api *kd_get_api(uint32_t version) {
+    static kd_plugin plugin;
+    static kd_api rigged;
+    real = kd_plugin_open(&plugin, KD_BUILD_DIR "/libkerndial.so");
+    if (!real || version > KD_ABI_VERSION)
+        return NULL;
+    rigged = *real;
+#define RIG(function) rigged.function = function
+    RIG(gemm_i8), RIG(context_device), RIG(memory_free);
+    RIG(event_create), RIG(event_destroy), RIG(event_record), RIG(event_elapsed);
+    RIG(capture_begin), RIG(capture_end), RIG(graph_launch), RIG(graph_destroy);
+    return &rigged;
+}
