@@ -6,6 +6,8 @@
 #include <limits.h>
 #include <unistd.h>
 
+enum { KD_EXIT_SKIPPED = 77 };
+
 /* A context on `device`, from the plugin in the folder above this program's. Exits if there is none. */
 static inline kd_context *kd_open_device(kd_plugin *plugin, const char *device) {
     static const char relative[] = "/../libkerndial.so";
@@ -16,10 +18,11 @@ static inline kd_context *kd_open_device(kd_plugin *plugin, const char *device) 
         memcpy(slash, relative, sizeof relative);
     const kd_api *api = kd_plugin_open(plugin, path);
     kd_context *context = NULL;
-    if (!api ||
-        api->context_create(&(kd_context_options){sizeof(kd_context_options), device}, &context) != KD_OK) {
+    kd_context_options options = {.size = sizeof options, .device = device};
+    kd_status status = api ? api->context_create(&options, &context) : KD_IO_ERROR;
+    if (status != KD_OK) {
         fprintf(stderr, "%s\n", api ? api->last_error() : plugin->error);
-        exit(EXIT_FAILURE);
+        exit(status == KD_NO_DEVICE ? KD_EXIT_SKIPPED : EXIT_FAILURE);
     }
     return context;
 }
