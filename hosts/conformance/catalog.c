@@ -17,9 +17,11 @@ void kd_name_case(kd_case_id id, kd_note *name) {
     kd_note_add(name, "%s/%s/%" PRIu64, id.op->name, family, id.number);
 }
 
-static bool has_name(kd_case_id id, const char *name) {
+/* Takes the candidate if it has the name. */
+static bool match(kd_case_id candidate, const char *name, kd_case_id *id) {
     kd_note own = {{0}};
-    kd_name_case(id, &own);
+    kd_name_case(candidate, &own);
+    *id = candidate;
     return strcmp(own.text, name) == 0;
 }
 
@@ -29,14 +31,14 @@ kd_status kd_find_case(const char *name, kd_case_id *id) {
     if (op && slash) {
         uint64_t number = strtoull(slash + 1, NULL, 10);
         for (int size = 0; size < KD_SIZES; size++)
-            if (has_name(*id = (kd_case_id){op, .size = (kd_size)size, .number = number}, name))
+            if (match((kd_case_id){op, .size = (kd_size)size, .number = number}, name, id))
                 return KD_OK;
         for (const kd_family *family = op->families; family && family->name; family++)
-            if (has_name(*id = (kd_case_id){op, family, .number = number}, name) &&
-                number < (uint64_t)family->variants)
+            if (number < (uint64_t)family->variants &&
+                match((kd_case_id){op, family, .number = number}, name, id))
                 return KD_OK;
         for (uint64_t i = 0; op->model_problems && op->model_problems[i]; i++)
-            if (has_name(*id = (kd_case_id){op, .model = true, .number = i}, name))
+            if (match((kd_case_id){op, .model = true, .number = i}, name, id))
                 return KD_OK;
     }
     return kd_give_up(KD_UNKNOWN_NAME, "there is no case \"%s\"; names look like softmax/small/42", name);

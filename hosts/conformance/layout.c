@@ -11,7 +11,7 @@ typedef struct layout {
 } layout;
 
 static int64_t elements_in(int32_t dtype, int bytes) {
-    return kd_max(bytes * 8 / kd_dtype_bits(dtype), 1);
+    return dtype == KD_I4 ? 2 * bytes : kd_max(bytes / kd_max(kd_bytes(dtype, 1), 1), 1);
 }
 
 static void set_strides(kd_case *c, kd_operand *operand, const layout *plan) {
@@ -28,10 +28,12 @@ static void set_strides(kd_case *c, kd_operand *operand, const layout *plan) {
 
 /* The rows of i4 start on a byte, so its last axis stays innermost: `fixed` is 1. */
 static void shuffle_axes(layout *plan, int rank, int fixed, uint64_t seed) {
-    for (int i = rank - 1; i > fixed; i--) {
-        int other = fixed + (int)(kd_next_random(&seed) % (uint64_t)(i + 1 - fixed)), axis = plan->order[i];
-        plan->order[i] = plan->order[other];
-        plan->order[other] = axis;
+    for (int i = fixed + 1; i < rank; i++) {
+        for (int at = i; at > fixed && kd_next_random(&seed) % 3; at--) {
+            int axis = plan->order[at];
+            plan->order[at] = plan->order[at - 1];
+            plan->order[at - 1] = axis;
+        }
     }
 }
 

@@ -61,29 +61,43 @@ static void record(void *user, const char *kernel, double worst, const char *fau
     pthread_mutex_unlock(&s->lock);
 }
 
-static kd_status try_model(const kd_rig *rig, const char *problem, attempt *a) {
-    kd_workload *workload;
-    KD_TRY(kd_workload_create(rig->api, rig->context, problem, 0, &workload));
-    kd_workload_info info = kd_workload_describe(workload);
+static bool is_card(const kd_rig *rig) {
+    return rig->device.kind != KD_DEVICE_CPU && !rig->device.simulated;
+}
+
+/* With `kernel` NULL the config chooses. */
+static kd_status try_workload(const kd_rig *rig, kd_workload *workload, const char *kernel, attempt *a) {
     kd_choice choice = {.size = sizeof choice};
     kd_call call = {.size = sizeof call,
                     .stream = rig->stream,
                     .workspace = rig->workspace,
                     .workspace_bytes = rig->device.workspace_bytes,
-                    .kernel = a->s->options.kernel,
+                    .kernel = kernel,
                     .choice = &choice};
     double worst = INFINITY;
-    kd_status status = KD_UNSUPPORTED;
-    if (!rig->device.simulated ||
-        (info.operations <= MOST_SIMULATED_OPERATIONS && info.bytes <= MOST_SIMULATED_BYTES))
-        status = kd_workload_verify(workload, &call, &worst);
+    kd_status status = kd_workload_verify(workload, &call, &worst);
     if (status != KD_UNSUPPORTED) {
         kd_note fault = {{0}};
-        kd_note_add(&fault, "%s on %s: %s", info.problem, choice.kernel, kd_conformance_error());
+        kd_note_add(&fault, "%s on %s: %s", choice.problem, choice.kernel, kd_conformance_error());
         record(a, choice.kernel, worst, status == KD_OK && worst <= 1 ? NULL : fault.text);
     }
-    kd_workload_destroy(workload);
     return status == KD_DEVICE_LOST ? status : KD_OK;
+}
+
+/* The config chooses. A card also has the time for all its tuned kernels. */
+static kd_status try_model(const kd_rig *rig, const char *problem, attempt *a) {
+    const session *s = a->s;
+    kd_workload *workload;
+    KD_TRY(kd_workload_create(rig->api, rig->context, problem, 0, &workload));
+    kd_workload_info info = kd_workload_describe(workload);
+    bool too_large = rig->device.simulated &&
+                     (info.operations > MOST_SIMULATED_OPERATIONS || info.bytes > MOST_SIMULATED_BYTES);
+    kd_status status = too_large ? KD_OUT_OF_MEMORY : try_workload(rig, workload, s->options.kernel, a);
+    for (int i = 0; i < s->result.kernels && status == KD_OK && is_card(rig); i++)
+        if (s->kernels[i].op == a->op->name && strcmp(s->kernels[i].kernel, "generic") != 0)
+            status = try_workload(rig, workload, s->kernels[i].kernel, a);
+    kd_workload_destroy(workload);
+    return status;
 }
 
 static kd_status try_built(const kd_rig *rig, kd_case_id id, const char *kernel, attempt *a) {
@@ -146,7 +160,8 @@ static void drain(session *s, const kd_rig *rig, kd_status status) {
 static void *helper_thread(void *user) {
     session *s = user;
     kd_rig rig;
-    drain(s, &rig, kd_rig_open(&rig, s->rig.api, s->rig.context));
+    kd_status status = kd_rig_open(&rig, s->rig.api, s->rig.context);
+    drain(s, &rig, status);
     kd_rig_close(&rig);
     return NULL;
 }
@@ -154,7 +169,7 @@ static void *helper_thread(void *user) {
 static kd_status run_queue(session *s) {
     /* References take longer than a card's kernels. The CPU and the simulator keep the cores busy themselves.
      */
-    bool card = s->rig.device.kind != KD_DEVICE_CPU && !s->rig.device.simulated;
+    bool card = is_card(&s->rig);
     int64_t wanted = s->options.threads ? s->options.threads : card ? sysconf(_SC_NPROCESSORS_ONLN) : 1;
     pthread_t threads[MOST_THREADS];
     int started = 0;
@@ -176,10 +191,11 @@ static void enqueue(session *s, kd_case_id id) {
 static void enqueue_fixed(session *s, const kd_op_spec *op) {
     bool long_run = s->options.effort == KD_EFFORT_LONG;
     bool heavy = long_run || (s->options.effort == KD_EFFORT_FULL && !s->rig.device.simulated);
+    bool models = long_run || (heavy && is_card(&s->rig));
     for (const kd_family *family = op->families; family && family->name; family++)
         for (int variant = 0; variant < family->variants && (heavy || !family->heavy); variant++)
             enqueue(s, (kd_case_id){op, family, .number = (uint64_t)variant});
-    for (uint64_t i = 0; long_run && op->model_problems && op->model_problems[i]; i++)
+    for (uint64_t i = 0; models && op->model_problems && op->model_problems[i]; i++)
         enqueue(s, (kd_case_id){op, .model = true, .number = i});
 }
 

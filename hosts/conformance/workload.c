@@ -159,7 +159,7 @@ kd_workload_info kd_workload_describe(const kd_workload *w) {
 static kd_status judge_output(const kd_workload *w, int slot, kd_stream stream, void *window,
                               kd_verdict *verdict) {
     const kd_operand *out = w->c.tensor[slot];
-    int64_t size = kd_bytes(out->dtype, 1), span = kd_span_bytes(out) / size, first = 0, count = 0;
+    int64_t size = kd_max(kd_bytes(out->dtype, 1), 1), span = kd_span_bytes(out) / size, first = 0, count = 0;
     for (const kd_expectation *next = out->expected; next != out->expected + out->expected_count; next++) {
         if (next->offset < first || next->offset >= first + count) {
             first = next->offset;

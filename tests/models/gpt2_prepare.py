@@ -1,4 +1,4 @@
-"""Runs block 0 of GPT-2 on a sentence, in fp32, and saves what gpt2_check.py needs (20 MB)."""
+"""Runs block 0 of GPT-2 on a sentence, in fp32, and saves what gpt2_check.py needs (19 MB)."""
 
 import argparse
 from pathlib import Path

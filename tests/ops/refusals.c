@@ -26,11 +26,11 @@ static kd_context *context;
 static _Alignas(16) uint8_t memory[MOST_TENSORS][TENSOR_BYTES];
 static call current;
 
-#define OP(name)                                          \
-    static kd_##name##_args name;                         \
-    static kd_status run_##name(void) {                   \
-        name.size = sizeof name;                          \
-        return kd_test_api()->name(context, &name, NULL); \
+#define OP(name)                                            \
+    static kd_##name##_args name;                           \
+    static kd_status run_##name(void) {                     \
+        (name).size = sizeof(name);                         \
+        return kd_test_api()->name(context, &(name), NULL); \
     }
 OP(softmax)
 OP(softmax_backward)

@@ -7,9 +7,9 @@
 #include <stdbool.h>
 
 typedef enum kd_effort {
-    KD_EFFORT_FULL,  /* for a user's card */
+    KD_EFFORT_FULL,  /* on a card, with the shapes of real models */
     KD_EFFORT_QUICK, /* fewer and smaller cases */
-    KD_EFFORT_LONG   /* adds the shapes of real models, on the kernels that the config selects */
+    KD_EFFORT_LONG   /* many more cases, and the shapes of real models on every device */
 } kd_effort;
 
 typedef enum kd_selftest_part { KD_PART_ALL, KD_PART_FIXED, KD_PART_RANDOM } kd_selftest_part;
@@ -42,7 +42,7 @@ typedef struct kd_selftest_options {
 
 typedef struct kd_selftest_result {
     int64_t cases;
-    int64_t skipped; /* cases for which the device had too little memory */
+    int64_t skipped; /* cases that are too large for the device's memory, or for a simulator */
     int64_t runs;    /* a case runs once for each kernel and parameter value that accepts it */
     int64_t failures;
     int kernels;
