@@ -30,7 +30,7 @@ typedef struct session {
     int64_t queued;
 
     pthread_mutex_t lock; /* guards what follows, and the callbacks */
-    int64_t next;
+    int64_t next, done;
     kd_kernel_report *kernels;
     kd_selftest_result result;
     kd_status status;
@@ -92,7 +92,7 @@ static kd_status try_model(const kd_rig *rig, const char *problem, attempt *a) {
     kd_workload_info info = kd_workload_describe(workload);
     bool too_large = rig->device.simulated &&
                      (info.operations > MOST_SIMULATED_OPERATIONS || info.bytes > MOST_SIMULATED_BYTES);
-    kd_status status = too_large ? KD_OUT_OF_MEMORY : try_workload(rig, workload, s->options.kernel, a);
+    kd_status status = too_large ? KD_UNSUPPORTED : try_workload(rig, workload, s->options.kernel, a);
     for (int i = 0; i < s->result.kernels && status == KD_OK && is_card(rig); i++)
         if (s->kernels[i].op == a->op->name && strcmp(s->kernels[i].kernel, "generic") != 0)
             status = try_workload(rig, workload, s->kernels[i].kernel, a);
@@ -132,10 +132,9 @@ static kd_status try_id(session *s, const kd_rig *rig, kd_case_id id, const char
     s->result.cases += status == KD_OK;
     s->result.skipped += status == KD_OUT_OF_MEMORY;
     if (s->options.progress)
-        s->options.progress(s->options.user, kd_min(s->result.cases + s->result.skipped, s->queued),
-                            s->queued);
+        s->options.progress(s->options.user, kd_min(++s->done, s->queued), s->queued);
     pthread_mutex_unlock(&s->lock);
-    return status == KD_OUT_OF_MEMORY ? KD_OK : status;
+    return status == KD_OUT_OF_MEMORY || status == KD_UNSUPPORTED ? KD_OK : status;
 }
 
 /* Keeps the first failure of any thread, which stops them all; otherwise hands out the next case. */

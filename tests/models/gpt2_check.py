@@ -79,8 +79,15 @@ class Checker:
     def linear(self, name: str, x: Array, weight: Array, bias: Array, per: str) -> Array:
         a, a_scale = self.quantize(f"quantize {name} input", x, per)
         b, b_scale = self.quantize(f"quantize {name} weights", weight, per)
-        (got,) = self.run("gemm_i8", ["c"], a=a.reshape(x.shape), b=b.reshape(weight.shape),
-                          a_scale=a_scale, b_scale=b_scale, bias=bias)
+        (got,) = self.run(
+            "gemm_i8",
+            ["c"],
+            a=a.reshape(x.shape),
+            b=b.reshape(weight.shape),
+            a_scale=a_scale,
+            b_scale=b_scale,
+            bias=bias,
+        )
         sums = a.transpose(1, 0, 2).astype(np.float64) @ b.transpose(1, 2, 0).astype(np.float64)
         terms = sums * a_scale.T[:, :, None] * b_scale.T[:, None, :]
         self.within(f"{name} GEMM", got, terms.sum(0) + bias, 1e-5 * (np.abs(terms).sum(0) + np.abs(bias)))

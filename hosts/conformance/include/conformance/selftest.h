@@ -42,7 +42,7 @@ typedef struct kd_selftest_options {
 
 typedef struct kd_selftest_result {
     int64_t cases;
-    int64_t skipped; /* cases that are too large for the device's memory, or for a simulator */
+    int64_t skipped; /* cases for which the device had too little memory */
     int64_t runs;    /* a case runs once for each kernel and parameter value that accepts it */
     int64_t failures;
     int kernels;
