@@ -12,6 +12,7 @@
 
 #define KD_HAS_CLUSTERS 0
 #define KD_VECTOR_ALIGNMENT(bytes) 1
+#define KD_GROUPS_AT(threads, registers) 1
 
 /* The body reads the argument segment in place; a by-value copy could end up in scratch memory. */
 #define KD_KERNEL_BETWEEN(name, fewest, threads, groups, type)                                             \
@@ -88,6 +89,10 @@ KD_INLINE float kd_log2(float x) {
 
 KD_INLINE float kd_rcp(float x) {
     return __builtin_amdgcn_rcpf(x);
+}
+
+KD_INLINE void kd_settle(float value) {
+    __asm__ volatile("" ::"v"(value));
 }
 
 KD_INLINE void kd_wait_for_previous(void) {}

@@ -3,6 +3,8 @@
  *   KD_WAVE                                  lanes per wave
  *   KD_HAS_CLUSTERS                          whether workgroups can write each other's shared memory
  *   KD_VECTOR_ALIGNMENT(bytes)               what a global load or store of that many bytes needs
+ *   KD_GROUPS_AT(threads, registers)         the `groups` that holds ptxas to so many registers a thread; it
+ *                                            takes all it may, while clang for AMD is frugal unasked
  *   KD_KERNEL_BETWEEN(name, fewest, ...)     KD_KERNEL for workgroups of `fewest` up to `threads`
  *   kd_thread(), kd_group_x() ...            the thread's index in its workgroup, and that one's in the grid
  *   kd_barrier()                             for the workgroup, ordering its shared memory
@@ -11,6 +13,7 @@
  *   kd_dot4(a, b, sum)                       of four signed bytes each
  *   kd_permute_bytes(low, high, selector)    result byte i is the source byte that nibble i of selector names
  *   kd_exp2(x), kd_log2(x), kd_rcp(x)        the hardware's approximations, which flush subnormals
+ *   kd_settle(value)                         has the value computed by this point
  *   kd_wait_for_previous()                   see kd_grid.starts_early
  */
 #ifndef KD_TARGET_GPU_H

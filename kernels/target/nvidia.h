@@ -5,6 +5,7 @@
 #define KD_WAVE 32
 #define KD_HAS_CLUSTERS (__CUDA_ARCH__ >= 900)
 #define KD_VECTOR_ALIGNMENT(bytes) (bytes)
+#define KD_GROUPS_AT(threads, registers) (65536 / (threads) / (registers))
 
 /* cmake/PtxBounds.cmake turns the comment into the entry's launch bounds. */
 #define KD_KERNEL_BETWEEN(name, fewest, threads, groups, type)                                  \
@@ -59,6 +60,10 @@ KD_INLINE float kd_log2(float x) {
 
 KD_INLINE float kd_rcp(float x) {
     return __nvvm_rcp_approx_ftz_f(x);
+}
+
+KD_INLINE void kd_settle(float value) {
+    __asm__ volatile("" ::"f"(value));
 }
 
 /* Also lets the next kernel start early, so that its launch overlaps this one's work. */

@@ -1,0 +1,18 @@
+/* The GPU kernels of gelu and gelu_backward, in the columns that common/plan.h explains. */
+#ifndef KD_GELU_VARIANTS_H
+#define KD_GELU_VARIANTS_H
+
+#include "common/plan.h"
+#include "gelu/args.h"
+
+#define KD_GELU_VARIANTS(X)                                                        \
+    X(packed_8, KD_MAP, 8, 48, "takes 8 elements a thread, 16 bytes at a time")    \
+    X(packed_16, KD_MAP, 16, 80, "takes 16 elements a thread, 16 bytes at a time") \
+    X(strided, KD_STRIDED, 4, 64, "takes any strides")
+
+/* The two directions share their kernels: this is added to the form for the backward one. */
+enum { KD_GELU_SLOPE = 4 };
+
+KD_PLANNED(kd_gelu_call, kd_gelu_work);
+
+#endif
