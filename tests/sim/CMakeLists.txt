@@ -41,3 +41,5 @@ check_c_source_runs("int main(void) {
 if(KD_SIM_AVX2)
   target_compile_options(kerndial-sim PRIVATE -mavx2 -mfma -mbmi -mbmi2)
 endif()
+
+add_subdirectory(proofs)

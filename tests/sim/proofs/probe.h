@@ -1,0 +1,17 @@
+// What the proof kernels and their host share.
+#ifndef SIM_PROBE_H
+#define SIM_PROBE_H
+
+#include "common/convert.h"
+
+enum { PROBE_THREADS = 128 };
+
+typedef struct probe_args {
+    KD_GLOBAL uint32_t *out;
+    const KD_GLOBAL uint32_t *in;
+    uint32_t choice;
+} probe_args;
+
+#define PROBE(name) KD_KERNEL(name, PROBE_THREADS, 1, probe_args)
+
+#endif

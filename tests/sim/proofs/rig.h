@@ -1,0 +1,41 @@
+// Drives the simulator through HIP, as the plugin does. A test's objects die with its process.
+#ifndef SIM_RIG_H
+#define SIM_RIG_H
+
+#include "kdsim.h"
+#include "probe.h"
+#include "support/suite.h"
+
+#include <hip/hip_runtime_api.h>
+
+#define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
+#define ck_assert_hip(call) ck_assert_int_eq(call, hipSuccess)
+
+// The AMD targets that this build has kernels for.
+extern const char *const rig_targets[];
+extern const int rig_target_count;
+
+// Makes the target's device current, and returns its number.
+int rig_use(const char *target);
+int rig_wave_size(void);
+// The caller frees it.
+void *rig_read_file(const char *path);
+void *rig_read_module(const char *target, const char *module);
+// A kernel of gpu/<module>.c, on the current device.
+hipFunction_t rig_kernel(const char *module, const char *name);
+
+// Device memory with these contents, or garbage for NULL.
+uint32_t *rig_buffer(const void *contents, size_t bytes);
+void rig_download(void *to, const void *from, size_t bytes);
+hipError_t rig_launch(hipFunction_t kernel, unsigned workgroups, probe_args args, hipStream_t stream);
+// The latest finding must contain `text`.
+void rig_expect_finding(const char *text);
+// The same numbers on every run.
+uint64_t rig_random(void);
+
+TCase *findings_case(void);
+TCase *semantics_case(void);
+TCase *counts_case(void);
+TCase *runtime_case(void);
+
+#endif

@@ -1,0 +1,209 @@
+// The HIP calls behave as the real runtime's do.
+#include "rig.h"
+
+#include <math.h>
+#include <pthread.h>
+#include <sys/resource.h>
+
+enum { BUFFER_BYTES = 4 * PROBE_THREADS };
+
+static hipFunction_t copier;
+static probe_args copy_args;
+
+// `copier` copies copy_args.in, whose first word is 7, to copy_args.out.
+static void set_up_copier(void) {
+    rig_use(rig_targets[0]);
+    copier = rig_kernel("probes", "strided_global");
+    copy_args = (probe_args){rig_buffer((uint32_t[PROBE_THREADS]){0}, BUFFER_BYTES),
+                             rig_buffer((uint32_t[PROBE_THREADS]){7}, BUFFER_BYTES), 1};
+}
+
+static uint32_t first_word(const uint32_t *buffer) {
+    uint32_t word;
+    rig_download(&word, buffer, sizeof word);
+    return word;
+}
+
+START_TEST(the_environment_chooses_the_devices) {
+    int count = -1, units;
+    setenv("KERNDIAL_SIM_DEVICES", "gfx906,gfx907", 1);
+    ck_assert_int_eq(hipGetDeviceCount(&count), hipErrorNoDevice);
+    ck_assert_int_eq(count, 0);
+    rig_expect_finding("gfx907");
+    setenv("KERNDIAL_SIM_DEVICES", "gfx906,gfx906,gfx1100", 1);
+    ck_assert_hip(hipGetDeviceCount(&count));
+    ck_assert_int_eq(count, 3);
+    ck_assert_hip(hipDeviceGetAttribute(&units, hipDeviceAttributeMultiprocessorCount, 1));
+    ck_assert_int_eq(units, 60);
+    ck_assert_hip(hipDeviceGetAttribute(&units, hipDeviceAttributeMultiprocessorCount, 2));
+    ck_assert_int_eq(units, 48);
+    ck_assert_int_eq(hipSetDevice(3), hipErrorInvalidDevice);
+}
+
+START_TEST(a_module_belongs_to_one_device) {
+    set_up_copier();
+    ck_assert_hip(hipSetDevice(rig_use(rig_targets[0]) ? 0 : 1));
+    hipModule_t module;
+    void *image = rig_read_module(rig_targets[0], "probes");
+    ck_assert_int_eq(hipModuleLoadData(&module, image), 209);
+    free(image);
+    ck_assert_int_eq(hipModuleLoadData(&module, "text"), hipErrorInvalidImage);
+    ck_assert_int_eq(rig_launch(copier, 1, copy_args, NULL), hipErrorInvalidDevice);
+}
+
+START_TEST(bad_launches_are_refused) {
+    static const struct {
+        unsigned grid_x, grid_y, block, lds;
+        const char *reason;
+    } launches[] = {
+        {0, 1, PROBE_THREADS, 0, "a dimension is zero"},
+        {1U << 25, 1, PROBE_THREADS, 0, "2^32 work-items"},
+        {1, 65537, PROBE_THREADS, 0, "the grid exceeds"},
+        {1, 1, 2048, 0, "the workgroup exceeds the device's limit"},
+        {1, 1, PROBE_THREADS + 1, 0, "launch bounds"},
+        {1, 1, PROBE_THREADS, 1U << 20, "more LDS"},
+    };
+    set_up_copier();
+    for (int i = 0; i < COUNT_OF(launches); i++) {
+        const hipError_t error =
+            hipModuleLaunchKernel(copier, launches[i].grid_x, launches[i].grid_y, 1, launches[i].block, 1, 1,
+                                  launches[i].lds, NULL, (void *[]){&copy_args}, NULL);
+        ck_assert_int_ne(error, hipSuccess);
+        rig_expect_finding(launches[i].reason);
+        rig_expect_finding("strided_global");
+        ck_assert_uint_eq(first_word(copy_args.out), 0);
+        ck_assert_int_eq(hipPeekAtLastError(), error);
+        ck_assert_int_eq(hipGetLastError(), error);
+        ck_assert_hip(hipGetLastError());
+    }
+}
+
+START_TEST(arguments_come_one_way_or_the_other) {
+    set_up_copier();
+    size_t bytes = sizeof copy_args;
+    void *extra[] = {HIP_LAUNCH_PARAM_BUFFER_POINTER, &copy_args, HIP_LAUNCH_PARAM_BUFFER_SIZE, &bytes,
+                     HIP_LAUNCH_PARAM_END};
+    ck_assert_int_eq(hipModuleLaunchKernel(copier, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&copy_args}, extra),
+                     hipErrorInvalidValue);
+    ck_assert_hip(hipModuleLaunchKernel(copier, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, extra));
+    ck_assert_uint_eq(first_word(copy_args.out), 7);
+}
+
+START_TEST(a_graph_replays_what_was_captured) {
+    set_up_copier();
+    hipStream_t stream;
+    hipGraph_t graph;
+    hipGraphExec_t executable;
+    ck_assert_hip(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking));
+    ck_assert_hip(hipStreamBeginCapture(stream, hipStreamCaptureModeThreadLocal));
+    ck_assert_hip(hipMemsetAsync((void *)copy_args.in, 1, 2, stream));
+    ck_assert_hip(rig_launch(copier, 1, copy_args, stream));
+    ck_assert_hip(hipStreamEndCapture(stream, &graph));
+    ck_assert_hip(hipGraphInstantiate(&executable, graph, NULL, NULL, 0));
+    ck_assert_hip(hipGraphDestroy(graph));
+    ck_assert_uint_eq(first_word(copy_args.out), 0);
+    ck_assert_hip(hipGraphLaunch(executable, stream));
+    ck_assert_uint_eq(first_word(copy_args.out), 0x0101);
+
+    kdsim_live live;
+    kdsim_get_api()->live_objects(&live);
+    ck_assert(live.allocations == 2 && live.modules == 1 && live.streams == 1 && live.graphs == 1);
+    ck_assert_hip(hipGraphExecDestroy(executable));
+    ck_assert_hip(hipStreamDestroy(stream));
+    ck_assert_hip(hipFree(copy_args.out));
+    kdsim_get_api()->live_objects(&live);
+    ck_assert(live.allocations == 1 && live.streams == 0 && live.graphs == 0);
+    ck_assert_int_eq(hipStreamSynchronize(stream), hipErrorInvalidHandle);
+}
+
+START_TEST(allocating_ruins_a_capture) {
+    hipStream_t stream;
+    hipGraph_t graph;
+    void *memory;
+    ck_assert_hip(hipStreamCreate(&stream));
+    ck_assert_hip(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+    ck_assert_int_eq(hipMalloc(&memory, 4), 900);
+    ck_assert_int_eq(hipStreamEndCapture(stream, &graph), hipErrorStreamCaptureInvalidated);
+    ck_assert_hip(hipMalloc(&memory, 4));
+}
+
+START_TEST(nothing_can_be_timed) {
+    hipEvent_t event;
+    float milliseconds = 0;
+    ck_assert_hip(hipEventCreate(&event));
+    ck_assert_hip(hipEventRecord(event, NULL));
+    ck_assert_int_eq(hipEventElapsedTime(&milliseconds, event, event), hipErrorNotSupported);
+    ck_assert(isnan(milliseconds));
+}
+
+START_TEST(any_call_fails_on_request) {
+    const kdsim_api *sim = kdsim_get_api();
+    void *memory;
+    sim->fail_call("hipMalloc", 2, hipErrorOutOfMemory);
+    ck_assert_hip(hipMalloc(&memory, 4));
+    ck_assert_hip(hipFree(memory));
+    ck_assert_ptr_null(sim->failed_call());
+    ck_assert_int_eq(hipMalloc(&memory, 4), hipErrorOutOfMemory);
+    ck_assert_hip(hipMalloc(&memory, 4));
+    sim->fail_call(NULL, 1, hipErrorLaunchFailure);
+    ck_assert_int_eq(hipFree(memory), hipErrorLaunchFailure);
+    ck_assert_str_eq(sim->failed_call(), "hipFree");
+    ck_assert_hip(hipFree(memory));
+}
+
+START_TEST(huge_tensors_take_no_memory) {
+    const size_t stride = 1 << 26, bytes = 4 * stride * PROBE_THREADS;
+    set_up_copier();
+    uint32_t *huge = rig_buffer(NULL, bytes), out[PROBE_THREADS];
+    ck_assert_hip(hipMemset((char *)huge + 1, 2, bytes - 2));
+    ck_assert_hip(hipMemset(huge + 127 * stride, 3, 1));
+    ck_assert_hip(rig_launch(copier, 1, (probe_args){copy_args.out, huge, stride}, NULL));
+    rig_download(out, copy_args.out, sizeof out);
+    ck_assert(out[0] >> 8 == 0x020202 && out[0] != out[1] && out[1] == 0x02020202 && out[127] == 0x02020203);
+    ck_assert_int_eq(hipMemset(huge, 0, bytes + 1), hipErrorInvalidValue);
+    struct rusage usage;
+    ck_assert_int_eq(getrusage(RUSAGE_SELF, &usage), 0);
+    ck_assert_uint_lt(usage.ru_maxrss * 1024, bytes / 32);
+}
+
+static void *copy_often(void *device) {
+    int current = -1;
+    void *out = NULL;
+    bool ok =
+        hipGetDevice(&current) == hipSuccess && current == 0 && hipSetDevice(*(int *)device) == hipSuccess;
+    for (int i = 0; ok && i < 50; i++)
+        ok = hipMalloc(&out, BUFFER_BYTES) == hipSuccess &&
+             rig_launch(copier, 1, (probe_args){out, copy_args.in, 1}, NULL) == hipSuccess &&
+             hipMemcpy(&current, out, 4, hipMemcpyDefault) == hipSuccess && current == 7 &&
+             hipFree(out) == hipSuccess;
+    return ok && hipPeekAtLastError() == hipSuccess ? device : NULL;
+}
+
+START_TEST(threads_have_their_own_device_and_error) {
+    set_up_copier();
+    int device = rig_use(rig_targets[0]);
+    ck_assert_hip(hipSetDevice(6));
+    ck_assert_int_eq(hipSetDevice(-1), hipErrorInvalidDevice);
+    pthread_t threads[4];
+    for (int i = 0; i < COUNT_OF(threads); i++)
+        ck_assert_int_eq(pthread_create(&threads[i], NULL, copy_often, &device), 0);
+    for (int i = 0; i < COUNT_OF(threads); i++) {
+        void *result;
+        ck_assert(pthread_join(threads[i], &result) == 0 && result);
+    }
+}
+
+TCase *runtime_case(void) {
+    TCase *tests = tcase_create("runtime");
+    tcase_add_test(tests, the_environment_chooses_the_devices);
+    tcase_add_test(tests, a_module_belongs_to_one_device);
+    tcase_add_test(tests, bad_launches_are_refused);
+    tcase_add_test(tests, arguments_come_one_way_or_the_other);
+    tcase_add_test(tests, a_graph_replays_what_was_captured);
+    tcase_add_test(tests, allocating_ruins_a_capture);
+    tcase_add_test(tests, nothing_can_be_timed);
+    tcase_add_test(tests, any_call_fails_on_request);
+    tcase_add_test(tests, huge_tensors_take_no_memory);
+    tcase_add_test(tests, threads_have_their_own_device_and_error);
+    return tests;
+}
