@@ -55,23 +55,15 @@
 #define OP3(name, D, A, B, C, result) WHOLE(name, D, A, B, C, EACH_LANE(A, B, C, WRITE_##D(result)))
 #define CARRY(name, D, A, B, C, result, carry) \
     WHOLE(name, D, A, B, C, EACH_LANE(A, B, C, WRITE_##D(result); wave->carries[i] = (carry)))
-#define SLOW(row) row
 #include SIM_TABLE
 #undef WHOLE
 #undef OP3
 #undef CARRY
-#undef SLOW
 
-// A row's initialiser stays open until the next row closes it, so that SLOW can add to it.
-#define WHOLE(name, D, A, B, C, statement) \
-    }                                      \
-    , {                                    \
-        #name, name, SIM_##D, .src = {SIM_##A, SIM_##B, SIM_##C},
-#define OP3(name, D, A, B, C, result) WHOLE(name, D, A, B, C, result)
-#define CARRY(name, D, A, B, C, result, carry) WHOLE(name, D, A, B, C, result).has_carry = true,
-#define SLOW(row) row.is_slow = true,
-// clang-format off
-const sim_vector_row SIM_TABLE_NAME[] = {{.name = "",
+#define ROW(name, D, A, B, C, has_carry) {#name, name, SIM_##D, {SIM_##A, SIM_##B, SIM_##C}, has_carry},
+#define WHOLE(name, D, A, B, C, statement) ROW(name, D, A, B, C, false)
+#define OP3(name, D, A, B, C, result) ROW(name, D, A, B, C, false)
+#define CARRY(name, D, A, B, C, result, carry) ROW(name, D, A, B, C, true)
+const sim_vector_row SIM_TABLE_NAME[] = {
 #include SIM_TABLE
-}, {0}};
-// clang-format on
+    {0}};

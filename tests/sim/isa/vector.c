@@ -278,6 +278,17 @@ static bool is_dot(const operation *op) {
     return strncmp(op->row->name, "v_dot", strlen("v_dot")) == 0;
 }
 
+// Transcendentals and 32-bit integer multiplies.
+static bool is_quarter_rate(const char *name) {
+    static const char *const prefixes[] = {"v_exp_",    "v_log_",     "v_rcp_",    "v_rsq_",
+                                           "v_sqrt_",   "v_sin_",     "v_cos_",    "v_mul_lo_u32",
+                                           "v_mul_hi_", "v_mad_u64_", "v_mad_i64_"};
+    for (size_t i = 0; i < SIM_COUNT_OF(prefixes); i++)
+        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
+            return !strstr(name, "24");
+    return false;
+}
+
 // gfx12's scalar floating-point instructions, and its v_s_ forms, are vector rows with scalar operands.
 static bool rename_scalar(sim_syntax *syntax) {
     sim_rename(syntax, "v_s_", "v_");
@@ -315,7 +326,7 @@ bool sim_decode_vector(sim_decoder *decoder, sim_syntax *syntax) {
     }
     decoder->instruction->class = KDSIM_SALU;
     if (!is_salu)
-        sim_charge_valu(decoder, op.row->is_slow ? 4 : 1);
+        sim_charge_valu(decoder, is_quarter_rate(op.row->name) ? 4 : 1);
     decoder->instruction->dots = is_dot(&op);
     return true;
 }

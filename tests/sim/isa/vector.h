@@ -10,7 +10,6 @@ typedef struct sim_vector_row {
     sim_type dst;
     sim_type src[3];
     bool has_carry;
-    bool is_slow;
 } sim_vector_row;
 
 // Each ends with a row without a name.

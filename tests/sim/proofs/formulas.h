@@ -57,7 +57,7 @@ KD_INLINE int32_t smaller(int32_t a, int32_t b) {
     const i16x2 s = AS(i16x2, uint32_t, a), t = AS(i16x2, uint32_t, b)
 
 #define FORMULAS(F)                                                                                          \
-    F(x *y + (x >> (b & 63)) - (y << (c & 63)))                                                              \
+    F((x >> (b & 63)) - (y << (c & 63)) + x * y)                                                             \
     F(x / (y >> (c & 63) | 1))                                                                               \
     F((uint64_t)((int64_t)x >> (b & 63)) + ((int64_t)x < (int64_t)y) + (x >= y) * 2ULL)                      \
     F((uint64_t)((int64_t)i * j) + (uint64_t)b * c)                                                          \
@@ -81,8 +81,8 @@ KD_INLINE int32_t smaller(int32_t a, int32_t b) {
     F(g != g ? 0 : kd_to_bf16(g))                                                                            \
     F(of_f32(__builtin_fmaf(p[1], q[0], h)))                                                                 \
     F(of_f16(p[0] * q[1]) | of_f16(p[1] - q[0]) << 16 | (uint64_t)(p[1] < q[1]) << 32)                       \
-    F(of_f16x2(p *(f16x2){q[1], q[0]}) | of_f16x2(p - q) << 32)                                              \
-    F(of_f32x2(u *(f32x2){v[1], v[0]} + 2.0f))                                                               \
+    F(of_f16x2((f16x2){q[1], q[0]} * p) | of_f16x2(p - q) << 32)                                             \
+    F(of_f32x2((f32x2){v[1], v[0]} * u + 2.0f))                                                              \
     F(of_f64(__builtin_fma(d, -e, 3.0) * 0.5 + __builtin_rint(e)))                                           \
     F(of_f64(d / e))                                                                                         \
     F(of_f64((double)f + i + b) ^ of_f32((float)e))
