@@ -10,12 +10,25 @@ SIM_INLINE float flush(float x) {
     return as_f32(f32_bits(x) & (f32_bits(x) & INF32 ? UINT32_MAX : SIGN32));
 }
 
-SIM_INLINE float quiet(float x) {
-    return as_f32(f32_bits(x) | (isnan(x) ? QUIET32 : 0));
+// All ones where the condition holds. Compilers vectorise logic on these more readily than on bool.
+SIM_INLINE uint32_t mask_if(bool condition) {
+    return condition ? UINT32_MAX : 0;
 }
 
-SIM_INLINE bool is_signalling(float x) {
-    return (f32_bits(x) & ~SIGN32) - (INF32 + 1) < QUIET32 - 1;
+SIM_INLINE float choose(uint32_t mask, float chosen, float otherwise) {
+    return as_f32((f32_bits(chosen) & mask) | (f32_bits(otherwise) & ~mask));
+}
+
+SIM_INLINE uint32_t nan_mask(float x) {
+    return (uint32_t)((int32_t)(INF32 - (f32_bits(x) & ~SIGN32)) >> 31);
+}
+
+SIM_INLINE uint32_t signalling_mask(float x) {
+    return nan_mask(x) & ((f32_bits(x) & QUIET32) / QUIET32 - 1);
+}
+
+SIM_INLINE float quiet(float x) {
+    return as_f32(f32_bits(x) | (nan_mask(x) & QUIET32));
 }
 
 // Orders the bits of floats as integers, with -0 below +0.
@@ -26,10 +39,9 @@ SIM_INLINE int32_t rank_of(float x) {
 
 // A NaN loses to a number, except that before gfx12 a signalling one wins, quieted.
 SIM_INLINE float pick_number(float a, float b, bool prefer_b, unsigned generation) {
-    const bool a_wins = (generation < 12) & is_signalling(a);
-    const bool b_wins = (generation < 12) & is_signalling(b);
-    const bool b_is_better = (isnan(b) == 0) & ((isnan(a) != 0) | prefer_b);
-    return quiet((a_wins == 0) & (b_wins | b_is_better) ? b : a);
+    const uint32_t signals = mask_if(generation < 12);
+    const uint32_t b_is_better = ~nan_mask(b) & (nan_mask(a) | mask_if(prefer_b));
+    return quiet(choose(~(signals & signalling_mask(a)) & ((signals & signalling_mask(b)) | b_is_better), b, a));
 }
 
 SIM_INLINE float min_number(float a, float b, unsigned generation) {
@@ -42,9 +54,8 @@ SIM_INLINE float max_number(float a, float b, unsigned generation) {
 
 SIM_INLINE float median_number(float a, float b, float c, unsigned generation) {
     const float low = min_number(a, b, generation);
-    if (isnan(a) || isnan(b) || isnan(c))
-        return min_number(low, c, generation);
-    return max_number(low, min_number(max_number(a, b, generation), c, generation), generation);
+    const float median = max_number(low, min_number(max_number(a, b, generation), c, generation), generation);
+    return choose(nan_mask(a) | nan_mask(b) | nan_mask(c), min_number(low, c, generation), median);
 }
 
 SIM_INLINE float minimum(float a, float b) {
@@ -78,9 +89,21 @@ SIM_INLINE double min_f64(double a, double b) {
 CLASS_FUNCTION(class_of, uint32_t)
 CLASS_FUNCTION(class_of64, uint64_t)
 
-// The product is exact in f64, so the result is rounded once.
-SIM_INLINE float scale_f32(float x, int32_t exponent) {
+// For an f32 the product is exact, so the result is rounded once.
+SIM_INLINE float scale_f32(double x, int32_t exponent) {
     return (float)(x * as_f64((uint64_t)(CLAMP(exponent, -400, 400) + 1023) << 52));
+}
+
+// exp2f, but it vectorises. Before rounding, the series is good to 2^-37.
+SIM_INLINE float power_of_two(float x) {
+    const float bounded = choose(mask_if(fabsf(x) < 200), x, copysignf(200, x));
+    const float whole = nearbyintf(bounded);
+    const double t = (bounded - whole) * M_LN2;
+    double series = 1;
+#pragma GCC unroll 9
+    for (int term = 9; term > 0; term--)
+        series = 1 + (series * (t * (1.0 / term)));
+    return choose(nan_mask(x), quiet(x), scale_f32(series, (int32_t)whole));
 }
 
 SIM_INLINE double frexp_mantissa(double x) {

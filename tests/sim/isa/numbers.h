@@ -75,6 +75,12 @@ SIM_INLINE int32_t f32_to_i32(float value) {
     return value >= 0x1p31F ? INT32_MAX : converted;
 }
 
+SIM_INLINE uint32_t f32_to_u32(float value) {
+    const float positive = MAX(value, 0.0F);
+    const float top = positive >= 0x1p31F ? 0x1p31F : 0;
+    return (uint32_t)f32_to_i32(positive - top) | (positive >= 0x1p31F ? SIGN32 : 0);
+}
+
 SIM_INLINE int64_t truncate_to(double value, double low, double high) {
     return (int64_t)(isnan(value) ? 0 : CLAMP(value, low, high));
 }
