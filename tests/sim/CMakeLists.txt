@@ -32,8 +32,7 @@ target_link_options(kerndial-sim PRIVATE "LINKER:--version-script=${CMAKE_CURREN
 
 # The loops over lanes must vectorise. The library never leaves its build tree, so it may use this machine's AVX2.
 target_compile_options(kerndial-sim PRIVATE -O2 -ftree-vectorize -fno-math-errno -fno-trapping-math
-                       -fno-semantic-interposition -Wno-psabi
-                       "$<IF:$<C_COMPILER_ID:GNU>,-fvect-cost-model=dynamic,-Wno-pass-failed>")
+                       -fno-semantic-interposition -Wno-psabi $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>)
 include(CheckCSourceRuns)
 check_c_source_runs("int main(void) {
   return !(__builtin_cpu_supports(\"avx2\") && __builtin_cpu_supports(\"fma\") && __builtin_cpu_supports(\"bmi2\"));
