@@ -15,7 +15,7 @@ typedef struct kd_held {
     uint32_t at[KD_MAX_PASSES];
     kd_i32x4 chunks[KD_MAX_PASSES];
     KD_GLOBAL const char *scale_at[KD_MAX_PASSES];
-    uint32_t scale_bits[KD_MAX_PASSES];
+    kd_term_bits scale_bits[KD_MAX_PASSES];
 } kd_held;
 
 /* Apart from kd_held, so that loops over that have constant bounds before it is split into registers. */
@@ -126,7 +126,7 @@ KD_INLINE void kd_fetch_partly(kd_feed feed, int length) {
         feed.held->chunks[pass] = 0;
     KD_UNROLL
     for (int pass = 0; pass < feed.scale_passes; pass++)
-        feed.held->scale_bits[pass] = 0;
+        feed.held->scale_bits[pass].slot[0] = feed.held->scale_bits[pass].slot[KD_NARROW_SLOT] = 0;
     int own = length - (int)(kd_feed_byte(feed) << feed.packed);
     if (own >= KD_GEMM_CHUNK << feed.packed)
         kd_fetch_chunks(feed);
@@ -174,8 +174,8 @@ KD_INLINE void kd_stash(kd_feed feed, KD_LOCAL char *shared, uint32_t buffer) {
     KD_UNROLL
     for (int pass = 0; pass < feed.scale_passes; pass++) {
         uint32_t row = kd_scale_row(tile, pass);
-        float scale = kd_float_term(feed.scales, feed.held->scale_bits[pass]);
-        if (row < (uint32_t)feed.rows)
+        float scale = kd_float_term(feed.scales, &feed.held->scale_bits[pass]);
+        if (feed.passes % 2 == 0 || row < (uint32_t)feed.rows)
             *(KD_LOCAL float *)(shared +
                                 kd_scale_place(tile, buffer, feed.first_row + row, kd_scale_block(tile))) =
                 scale * (feed.packed ? 1.0f / (1 << KD_I4_SHIFT) : 1);

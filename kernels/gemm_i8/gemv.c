@@ -1,7 +1,7 @@
 /* dl_gemv, for decode: a few rows of a against weights that are read once, with many loads in flight. */
 #include "gemm_i8/gemv_step.h"
 
-enum { MAX_UNROLL = 2, PARTNERS = 16, PARTNER_BITS = 4 };
+enum { MAX_UNROLL = 4, PARTNERS = 16, PARTNER_BITS = 4 };
 
 KD_INLINE uint32_t team_of(gemv shape) {
     return shape.teams == 1 ? 0 : kd_same_in_wave(kd_thread() / shape.lanes);
@@ -28,6 +28,11 @@ KD_INLINE void prefetch(gemv shape, const sources *from, uint32_t length) {
     uint32_t lane = kd_thread() % shape.lanes;
     if (lane < ROWS && length)
         kd_prefetch(row_of_b(shape, from, lane), kd_min_u32(length, step_length(shape)) >> shape.packed);
+    if (shape.blocked && from->b_scales.data && lane_k(shape) < length) {
+        KD_UNROLL
+        for (int i = 0; i < scaled_rows(shape); i++)
+            kd_prefetch_line(from->b_scale_at[i]);
+    }
 }
 
 KD_INLINE void exchange_a(gemv shape, const sources *from, const loaded in[], KD_LOCAL kd_i32x4 *shared) {
@@ -42,23 +47,32 @@ KD_INLINE void exchange_a(gemv shape, const sources *from, const loaded in[], KD
     kd_barrier();
 }
 
+KD_INLINE void prepare_zero_point(gemv shape, const sources *from, loaded *in, int32_t b_sums[]) {
+    KD_UNROLL
+    for (int i = 0; i < own_rows(shape); i++)
+        in->a[i][0] ^= from->flip;
+    KD_UNROLL
+    for (int row = 0; row < ROWS; row++)
+        b_sums[row] = kd_dot16(in->b[row], KD_BYTE_ONES, b_sums[row]);
+}
+
 /* Chunks past `length` count as zero. */
 KD_INLINE void take_step(gemv shape, const sources *from, uint32_t first_k, uint32_t length,
                          KD_LOCAL kd_i32x4 *shared, int32_t sums[], bool sums_b, int32_t b_sums[]) {
     loaded in[MAX_UNROLL] = {0};
     KD_UNROLL
     for (int part = 0; part < shape.unroll; part++) {
-        uint32_t k = first_k + (part * shape.lanes + kd_thread() % shape.lanes) * chunk_length(shape);
-        if (k < length)
+        uint32_t k = first_k + part * shape.lanes * chunk_length(shape);
+        if (k + lane_k(shape) < length)
             load(shape, from, k, &in[part]);
+    }
+    if (sums_b) {
+        KD_UNROLL
+        for (int part = 0; part < shape.unroll; part++)
+            prepare_zero_point(shape, from, &in[part], b_sums);
     }
     if (shape.teams > 1)
         exchange_a(shape, from, in, shared);
-    if (sums_b) {
-        KD_UNROLL
-        for (int i = 0; i < shape.unroll * ROWS; i++)
-            b_sums[i % ROWS] = kd_dot16(in[i / ROWS].b[i % ROWS], KD_BYTE_ONES, b_sums[i % ROWS]);
-    }
     a_piece next = shape.teams > 1 ? shared_piece(shape, shared, piece_index(shape, 0, 0)) : (a_piece){0};
     KD_UNROLL
     for (int i = 0; i < shape.unroll * shape.m; i++) {
@@ -114,11 +128,9 @@ KD_INLINE int32_t ragged_sum(const sources *from, uint32_t m, uint32_t n, uint32
     return sum;
 }
 
-KD_INLINE uint32_t load_term(kd_terms terms, uint32_t row) {
+KD_INLINE void load_term(kd_terms terms, uint32_t row, kd_term_bits *bits) {
     KD_GLOBAL const char *at = terms.data + row * terms.row_bytes;
-    uint32_t bits;
-    kd_load_terms(terms, &at, 1, &bits);
-    return bits;
+    kd_load_terms(terms, &at, 1, bits);
 }
 
 KD_INLINE void store(const kd_gemm_work *work, uint32_t m, uint32_t n, bool raw, int32_t sum, float scaled) {
@@ -133,6 +145,8 @@ KD_INLINE void store(const kd_gemm_work *work, uint32_t m, uint32_t n, bool raw,
 KD_INLINE void gemv_kernel(const kd_gemm_work *work, gemv shape, KD_LOCAL kd_i32x4 *shared) {
     sources from = sources_of(shape, work);
     uint32_t length = work->k / KD_GEMM_CHUNK * KD_GEMM_CHUNK, step = step_length(shape);
+    if (shape.blocked)
+        locate_scales(shape, &from);
     prefetch(shape, &from, length);
     kd_wait_for_previous();
 
@@ -142,11 +156,12 @@ KD_INLINE void gemv_kernel(const kd_gemm_work *work, gemv shape, KD_LOCAL kd_i32
     uint32_t m = kd_thread() / width, n = kd_group_x() * width + column;
     bool finishes = m <= from.last_m && n <= from.last_n, sums_b = !shape.blocked && kd_has_zero_point(work);
     kd_terms biases = kd_terms_of(work, KD_GEMM_BIAS);
-    uint32_t a_scale = 0, b_scale = 0, bias = 0;
-    if (finishes) {
-        a_scale = shape.blocked ? 0 : load_term(from.a_scales, m);
-        b_scale = shape.blocked ? 0 : load_term(from.b_scales, n);
-        bias = load_term(biases, n);
+    kd_term_bits a_scale = {0}, b_scale = {0}, bias = {0};
+    if (finishes)
+        load_term(biases, n, &bias);
+    if (finishes && !shape.blocked) {
+        load_term(from.a_scales, m, &a_scale);
+        load_term(from.b_scales, n, &b_scale);
     }
 
     /* Rows are often a power of two apart, so workgroups that all began at 0 would queue at a few channels.
@@ -170,14 +185,14 @@ KD_INLINE void gemv_kernel(const kd_gemm_work *work, gemv shape, KD_LOCAL kd_i32
         return;
 
     int32_t sum = gather_sum(shape, shape.blocked, parts, count, column / ROWS, m * ROWS + column % ROWS);
-    float scaled = kd_float_of(sum) + kd_float_term(biases, bias);
+    float scaled = kd_float_of(sum) + kd_float_term(biases, &bias);
     if (!shape.blocked) {
         int32_t zero = sums_b ? kd_zero_point(work, m, 0) : 0;
         if (sums_b)
             sum -= zero * gather_sum(shape, false, b_parts, ROWS, column / ROWS, column % ROWS);
         sum += ragged_sum(&from, m, n, length, work->k, zero);
-        scaled = kd_gemm_scaled(sum, kd_float_term(from.a_scales, a_scale),
-                                kd_float_term(from.b_scales, b_scale), kd_float_term(biases, bias));
+        scaled = kd_gemm_scaled(sum, kd_float_term(from.a_scales, &a_scale),
+                                kd_float_term(from.b_scales, &b_scale), kd_float_term(biases, &bias));
     }
     store(work, m, n, work->operand[KD_GEMM_C].view.dtype == KD_I32, sum, scaled);
 }

@@ -23,14 +23,15 @@ typedef struct a_piece {
 /* The loads for one chunk along K: of the rows of b, and of this team's share of the rows of a. */
 typedef struct loaded {
     kd_i32x4 b[ROWS], a[MAX_OWN][2];
-    uint32_t b_scales[ROWS], a_scales[MAX_OWN];
+    kd_term_bits b_scales[ROWS], a_scales[MAX_OWN];
 } loaded;
 
 typedef struct sources {
     kd_matrix a, b;
     kd_terms a_scales, b_scales;
-    uint32_t first_m, first_n; /* of the thread's rows */
-    uint32_t last_m, last_n;   /* rows past these repeat them; their results are never stored */
+    KD_GLOBAL const char *a_scale_at[MAX_OWN], *b_scale_at[ROWS]; /* the lane's first ones */
+    uint32_t first_m, first_n;                                    /* of the thread's rows */
+    uint32_t last_m, last_n; /* rows past these repeat them; their results are never stored */
     int32_t flip;
 } sources;
 
@@ -69,25 +70,37 @@ KD_INLINE KD_GLOBAL const char *row_of_b(gemv shape, const sources *from, uint32
            kd_min_u32(from->first_n + row, from->last_n) * (uint32_t)(from->b.row >> shape.packed);
 }
 
-KD_INLINE void load_scales(gemv shape, const sources *from, uint32_t block, loaded *to) {
-    KD_GLOBAL const char *a_at[MAX_OWN], *b_at[ROWS];
+KD_INLINE uint32_t lane_k(gemv shape) {
+    return kd_thread() % shape.lanes * chunk_length(shape);
+}
+
+KD_INLINE KD_GLOBAL const char *lane_scale(gemv shape, kd_terms scales, uint32_t row) {
+    return scales.data + row * scales.row_bytes + lane_k(shape) / KD_GEMM_BLOCK * scales.block_bytes;
+}
+
+KD_INLINE void locate_scales(gemv shape, sources *from) {
     KD_UNROLL
     for (int i = 0; i < own_rows(shape); i++)
-        a_at[i] = from->a_scales.data +
-                  kd_min_u32(from->first_m + i, from->last_m) * from->a_scales.row_bytes +
-                  block * from->a_scales.block_bytes;
+        from->a_scale_at[i] = lane_scale(shape, from->a_scales, kd_min_u32(from->first_m + i, from->last_m));
     KD_UNROLL
     for (int i = 0; i < scaled_rows(shape); i++) {
         uint32_t row = trades_halves(shape) ? 2 * i + kd_thread() % 2 : (uint32_t)i;
-        b_at[i] = from->b_scales.data +
-                  kd_min_u32(from->first_n + row, from->last_n) * from->b_scales.row_bytes +
-                  block * from->b_scales.block_bytes;
+        from->b_scale_at[i] =
+            lane_scale(shape, from->b_scales, kd_min_u32(from->first_n + row, from->last_n));
     }
-    kd_load_terms(from->a_scales, a_at, own_rows(shape), to->a_scales);
-    kd_load_terms(from->b_scales, b_at, scaled_rows(shape), to->b_scales);
 }
 
-KD_INLINE void load(gemv shape, const sources *from, uint32_t k, loaded *to) {
+KD_INLINE void load_scales(kd_terms scales, KD_GLOBAL const char *const first[], int count, uint32_t first_k,
+                           kd_term_bits bits[]) {
+    KD_GLOBAL const char *at[ROWS];
+    KD_UNROLL
+    for (int i = 0; i < count; i++)
+        at[i] = first[i] + first_k / KD_GEMM_BLOCK * scales.block_bytes;
+    kd_load_terms(scales, at, count, bits);
+}
+
+KD_INLINE void load(gemv shape, const sources *from, uint32_t first_k, loaded *to) {
+    uint32_t k = first_k + lane_k(shape);
     KD_UNROLL
     for (int row = 0; row < ROWS; row++)
         to->b[row] = kd_load_once(row_of_b(shape, from, row) + (k >> shape.packed));
@@ -99,8 +112,10 @@ KD_INLINE void load(gemv shape, const sources *from, uint32_t k, loaded *to) {
         if (shape.packed)
             to->a[i][1] = kd_load_chunk(row + k + KD_GEMM_CHUNK);
     }
-    if (shape.blocked)
-        load_scales(shape, from, k / KD_GEMM_BLOCK, to);
+    if (shape.blocked) {
+        load_scales(from->a_scales, from->a_scale_at, own_rows(shape), first_k, to->a_scales);
+        load_scales(from->b_scales, from->b_scale_at, scaled_rows(shape), first_k, to->b_scales);
+    }
 }
 
 KD_INLINE kd_i32x4 pick_bytes(kd_i32x4 first, kd_i32x4 second, uint32_t selector) {
@@ -113,8 +128,8 @@ KD_INLINE kd_i32x4 pick_bytes(kd_i32x4 first, kd_i32x4 second, uint32_t selector
 KD_INLINE a_piece own_piece(gemv shape, const sources *from, const loaded *in, int row) {
     const kd_i32x4 *a = in->a[row];
     if (!shape.blocked)
-        return (a_piece){{a[0] ^ from->flip}, 0};
-    float scale = kd_float_term(from->a_scales, in->a_scales[row]);
+        return (a_piece){{a[0]}, 0};
+    float scale = kd_float_term(from->a_scales, &in->a_scales[row]);
     if (!shape.packed)
         return (a_piece){{a[0]}, scale};
     return (a_piece){{pick_bytes(a[0], a[1], 0x6420), pick_bytes(a[0], a[1], 0x7531)},
@@ -157,7 +172,7 @@ KD_INLINE void multiply(gemv shape, const sources *from, const loaded *in, a_pie
     KD_UNROLL
     for (int i = 0; i < scaled_rows(shape); i++) {
         int32_t dot = trades_halves(shape) ? fold(false, dots[2 * i], dots[2 * i + 1], 0) : dots[i];
-        float b_scale = kd_float_term(from->b_scales, in->b_scales[i]);
+        float b_scale = kd_float_term(from->b_scales, &in->b_scales[i]);
         sums[i] = shape.blocked
                       ? (int32_t)kd_bits_of(kd_gemm_scaled(dot, a.scale, b_scale, kd_float_of(sums[i])))
                       : dot;

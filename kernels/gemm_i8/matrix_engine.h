@@ -51,22 +51,41 @@ KD_INLINE void kd_add_product(kd_fragment a, kd_fragment b, kd_i32x4 quads[KD_MA
 #endif
 }
 
+typedef struct kd_fragments {
+    kd_fragment a[KD_MAX_ROWS], b[KD_MAX_QUADS];
+} kd_fragments;
+
+KD_INLINE void kd_read_block(kd_tile tile, KD_LOCAL const char *shared, uint32_t buffer, int block,
+                             kd_fragments *to) {
+    KD_UNROLL
+    for (int i = 0; i < tile.rows; i++)
+        to->a[i] = kd_read_fragment(tile, shared, buffer, kd_share_row(tile, 0), i * KD_MATRIX_SIDE, block);
+    KD_UNROLL
+    for (int j = 0; j < tile.quads / KD_MATRIX_QUADS; j++)
+        to->b[j] = kd_read_fragment(tile, shared, buffer, kd_wave_column(tile) + kd_fragment_x_row(),
+                                    tile.m + j * KD_MATRIX_SIDE, block);
+}
+
+/* Reads run a block ahead. Left alone, the scheduler saves registers by waiting for each. With block scales
+ * it is left alone, since it then overlaps the products with their scaling. */
 KD_INLINE void kd_multiply(kd_tile tile, KD_LOCAL const char *shared, uint32_t buffer, int first, int count,
                            kd_sums sums) {
+    kd_fragments ring[2];
+    kd_read_block(tile, shared, buffer, first, &ring[0]);
     KD_UNROLL
-    for (int block = first; block < first + count; block++) {
-        kd_fragment a[KD_MAX_ROWS];
-        KD_UNROLL
-        for (int i = 0; i < tile.rows; i++)
-            a[i] = kd_read_fragment(tile, shared, buffer, kd_share_row(tile, 0), i * KD_MATRIX_SIDE, block);
+    for (int block = 0; block < count; block++) {
+        if (block + 1 < count)
+            kd_read_block(tile, shared, buffer, first + block + 1, &ring[(block + 1) % 2]);
+        if (!tile.blocked)
+            kd_keep_order();
         KD_UNROLL
         for (int j = 0; j < tile.quads / KD_MATRIX_QUADS; j++) {
-            kd_fragment b = kd_read_fragment(tile, shared, buffer, kd_wave_column(tile) + kd_fragment_x_row(),
-                                             tile.m + j * KD_MATRIX_SIDE, block);
             KD_UNROLL
             for (int i = 0; i < tile.rows; i++)
-                kd_add_product(a[i], b, &sums[i][j * KD_MATRIX_QUADS]);
+                kd_add_product(ring[block % 2].a[i], ring[block % 2].b[j], &sums[i][j * KD_MATRIX_QUADS]);
         }
+        if (!tile.blocked)
+            kd_keep_order();
     }
 }
 

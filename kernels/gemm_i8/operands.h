@@ -18,6 +18,8 @@ KD_INLINE uint32_t kd_min_u32(uint32_t value, uint32_t limit) {
 /* The operand's matrix in this workgroup's batch. An absent one has no strides, and so stays NULL. */
 KD_INLINE kd_matrix kd_operand(const kd_gemm_work *work, enum kd_gemm_operand which) {
     kd_matrix matrix = work->operand[which];
+    if (__builtin_expect(!work->batch_rank, 1))
+        return matrix;
     int64_t at =
         kd_group_y() * work->batch_dim[0].stride[which] + kd_group_z() * work->batch_dim[1].stride[which];
     bool packed = which == KD_GEMM_B && matrix.view.dtype == KD_I4;
@@ -70,26 +72,36 @@ KD_INLINE kd_terms kd_terms_of(const kd_gemm_work *work, enum kd_gemm_operand wh
                       bytes,           kd_bits_of(absent)};
 }
 
+/* A term as loaded: one of 32 bits in the first slot, one of 16 in the last. Only one of the two loads ever
+ * runs, but the compiler cannot know, and would drain all loads to keep them apart in a shared register. */
+enum { KD_NARROW_SLOT = !KD_LOADS_IN_ORDER };
+typedef struct kd_term_bits {
+    uint32_t slot[KD_NARROW_SLOT + 1];
+} kd_term_bits;
+
 /* Loads `count` terms from their places in `at`. */
-KD_INLINE void kd_load_terms(kd_terms terms, KD_GLOBAL const char *const at[], int count, uint32_t bits[]) {
+KD_INLINE void kd_load_terms(kd_terms terms, KD_GLOBAL const char *const at[], int count,
+                             kd_term_bits bits[]) {
     KD_UNROLL
     for (int i = 0; i < count; i++)
-        bits[i] = terms.absent;
+        bits[i].slot[0] = bits[i].slot[KD_NARROW_SLOT] = terms.absent;
     if (terms.bytes == 4) {
         KD_UNROLL
         for (int i = 0; i < count; i++)
-            bits[i] = *(KD_GLOBAL const uint32_t *)at[i];
+            bits[i].slot[0] = *(KD_GLOBAL const uint32_t *)at[i];
     }
     if (terms.dtype == KD_F16 || terms.dtype == KD_BF16) {
         KD_UNROLL
         for (int i = 0; i < count; i++)
-            bits[i] = *(KD_GLOBAL const uint16_t *)at[i];
+            bits[i].slot[KD_NARROW_SLOT] = *(KD_GLOBAL const uint16_t *)at[i];
     }
 }
 
-KD_INLINE float kd_float_term(kd_terms terms, uint32_t bits) {
-    float wide = kd_float_of(bits << (terms.dtype == KD_BF16 ? 16 : 0));
-    return terms.dtype == KD_F16 ? kd_from_f16(bits) : wide;
+KD_INLINE float kd_float_term(kd_terms terms, const kd_term_bits *bits) {
+    uint32_t narrow = bits->slot[KD_NARROW_SLOT];
+    float wide =
+        kd_float_of((terms.dtype == KD_BF16 ? narrow : bits->slot[0]) << (terms.dtype == KD_BF16 ? 16 : 0));
+    return terms.dtype == KD_F16 ? kd_from_f16(narrow) : wide;
 }
 
 KD_INLINE kd_i32x4 kd_load_chunk(KD_GLOBAL const char *at) {

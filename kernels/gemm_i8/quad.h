@@ -41,7 +41,7 @@ KD_INLINE kd_f32x4 kd_widen_halves(int32_t dtype, kd_halves halves) {
     return values;
 }
 
-KD_INLINE void kd_load_column_terms(kd_terms terms, uint32_t n, uint32_t last, uint32_t bits[4]) {
+KD_INLINE void kd_load_column_terms(kd_terms terms, uint32_t n, uint32_t last, kd_term_bits bits[4]) {
     KD_GLOBAL const char *at[4];
     KD_UNROLL
     for (int i = 0; i < 4; i++)
@@ -51,15 +51,15 @@ KD_INLINE void kd_load_column_terms(kd_terms terms, uint32_t n, uint32_t last, u
 
 KD_INLINE kd_column kd_column_at(const kd_gemm_work *work, bool blocked, uint32_t n) {
     kd_terms scales = kd_terms_of(work, KD_GEMM_B_SCALE), biases = kd_terms_of(work, KD_GEMM_BIAS);
-    uint32_t scale_bits[4] = {0}, bias_bits[4];
+    kd_term_bits scale_bits[4] = {0}, bias_bits[4];
     if (!blocked)
         kd_load_column_terms(scales, n, work->n - 1, scale_bits);
     kd_load_column_terms(biases, n, work->n - 1, bias_bits);
     kd_column column = {.n = n};
     KD_UNROLL
     for (int i = 0; i < 4; i++) {
-        column.b_scale[i] = kd_float_term(scales, scale_bits[i]);
-        column.bias[i] = kd_float_term(biases, bias_bits[i]);
+        column.b_scale[i] = kd_float_term(scales, &scale_bits[i]);
+        column.bias[i] = kd_float_term(biases, &bias_bits[i]);
     }
     return column;
 }

@@ -7,7 +7,7 @@
 
 /* A term for each of the thread's rows. */
 KD_INLINE void kd_load_row_terms(kd_tile tile, kd_terms terms, uint32_t origin, uint32_t last,
-                                 uint32_t bits[]) {
+                                 kd_term_bits bits[]) {
     KD_GLOBAL const char *at[KD_MAX_ROWS];
     KD_UNROLL
     for (int i = 0; i < tile.rows; i++)
@@ -38,13 +38,13 @@ KD_INLINE void kd_finish_share(const kd_gemm_grid_args *args, kd_tile tile, kd_t
                                kd_sums sums) {
     kd_output out = kd_output_of(args, tile.blocked);
     kd_terms terms = kd_terms_of(&args->work, KD_GEMM_A_SCALE);
-    uint32_t bits[KD_MAX_ROWS] = {0};
+    kd_term_bits bits[KD_MAX_ROWS] = {0};
     float a_scales[KD_MAX_ROWS];
     if (!tile.blocked)
         kd_load_row_terms(tile, terms, origin.m, out.m - 1, bits);
     KD_UNROLL
     for (int i = 0; i < tile.rows; i++)
-        a_scales[i] = kd_float_term(terms, bits[i]);
+        a_scales[i] = kd_float_term(terms, &bits[i]);
 
     KD_ROLLED
     for (int quad = 0; quad < tile.quads; quad++) {

@@ -54,7 +54,7 @@ KD_INLINE void kd_prepare_zero_point(int32_t flip, kd_feed a, kd_feed b, int32_t
 KD_INLINE void kd_apply_zero_point(const kd_gemm_work *work, kd_tile tile, kd_tile_origin origin,
                                    KD_LOCAL char *shared, const int32_t b_sums[], kd_sums sums) {
     KD_LOCAL int32_t *row_sums = (KD_LOCAL int32_t *)shared;
-    uint32_t zeros[KD_MAX_ROWS];
+    kd_term_bits zeros[KD_MAX_ROWS];
     kd_load_row_terms(tile, kd_terms_of(work, KD_GEMM_A_ZERO), origin.m, work->m - 1, zeros);
     kd_barrier();
     KD_UNROLL
@@ -69,7 +69,7 @@ KD_INLINE void kd_apply_zero_point(const kd_gemm_work *work, kd_tile tile, kd_ti
     kd_barrier();
     KD_UNROLL
     for (int i = 0; i < tile.rows; i++) {
-        int32_t zero = kd_flipped_zero_point(work, (int32_t)zeros[i]);
+        int32_t zero = kd_flipped_zero_point(work, (int32_t)zeros[i].slot[0]);
         KD_UNROLL
         for (int j = 0; j < tile.quads; j++)
             sums[i][j] -= zero * *(KD_LOCAL const kd_i32x4 *)&row_sums[kd_share_column(tile, j)];

@@ -1,0 +1,39 @@
+/* The AMD GEMM kernels on the simulator: what their machine code does, beyond giving right results. */
+#ifndef KD_TEST_AMD_SUITE_H
+#define KD_TEST_AMD_SUITE_H
+
+#include "support/suite.h"
+
+#include <kdsim.h>
+
+#define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
+
+typedef struct gemm_shape {
+    int64_t m, n, k;
+    bool blocked, packed;
+    bool transposed;    /* both a and b */
+    const char *kernel; /* NULL for the choice of the shipped config */
+} gemm_shape;
+
+typedef struct gemm_counts {
+    char label[512]; /* the problem and the kernel, for messages */
+    kd_choice choice;
+    kdsim_counts gemm; /* of the first launch */
+    kdsim_counts all;  /* with the join of a split K */
+    kdsim_traffic weights;
+} gemm_counts;
+
+/* Whether the build has code for `arch`. */
+bool is_built(const char *arch);
+
+kd_context *open_simulated(const char *arch);
+void *allocate(kd_context *context, int64_t bytes);
+
+/* Runs a few workgroups of a GEMM with both scales, a bias and f32 output, and scales their counts up. */
+gemm_counts count_gemm(const char *arch, gemm_shape shape);
+
+void add_count_tests(Suite *suite);
+void add_instruction_tests(Suite *suite);
+void add_slice_tests(Suite *suite);
+
+#endif
