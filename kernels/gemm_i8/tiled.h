@@ -160,8 +160,17 @@ KD_INLINE void kd_tiled_gemm(const kd_gemm_grid_args *args, kd_tile tile, KD_LOC
         kd_finish_share(args, tile, origin, sums);
 }
 
+/* The register caps are cut to AMD's measure. Under them some releases of ptxas spill, which fails the build.
+ */
+#ifdef __NVPTX__
+#define KD_TILED_GROUPS(groups) (((groups) + 1) / 2)
+#else
+#define KD_TILED_GROUPS(groups) (groups)
+#endif
+
 #define KD_TILED(name, m, n, depth, rows, columns, buffers, groups, blocked)                               \
-    KD_KERNEL(gemm_i8_##name, KD_TILE_THREADS(m, n, rows, columns), groups, kd_gemm_grid_args) {           \
+    KD_KERNEL(gemm_i8_##name, KD_TILE_THREADS(m, n, rows, columns), KD_TILED_GROUPS(groups),               \
+              kd_gemm_grid_args) {                                                                         \
         _Static_assert((m) * (depth) % (KD_TILE_THREADS(m, n, rows, columns) * KD_GEMM_CHUNK) == 0 &&      \
                            (n) * (depth) % (KD_TILE_THREADS(m, n, rows, columns) * KD_GEMM_CHUNK) == 0,    \
                        "every thread must load as many chunks");                                           \
