@@ -13,6 +13,7 @@
 enum {
     MOST_THREADS = 16,
     REPORTS_PER_KERNEL = 3,
+    LARGER_CASE_EVERY = 32,
     FEWEST_RUNS = 4,        /* a kernel with fewer gets extra cases, */
     MOST_EXTRA_CASES = 2000 /* drawn until it accepts enough of them */
 };
@@ -199,7 +200,9 @@ static void enqueue_fixed(session *s, const kd_op_spec *op) {
 }
 
 static kd_case_id random_id(const session *s, const char *op, int64_t index) {
-    return (kd_case_id){kd_find_op_spec(op, strlen(op)), .size = s->size,
+    bool larger =
+        s->options.effort != KD_EFFORT_QUICK && s->size < KD_LARGE && index % LARGER_CASE_EVERY == 1;
+    return (kd_case_id){kd_find_op_spec(op, strlen(op)), .size = (kd_size)(s->size + larger),
                         .number = s->options.seed * CASES_PER_SEED + (uint64_t)index};
 }
 

@@ -25,7 +25,7 @@ class Checker:
     kernel: str = ""
     passed: bool = True
 
-    def run(self, op: str, outputs: list[str], **arguments: Array | str | float) -> list[Array]:
+    def run(self, op: str, outputs: list[str], /, **arguments: Array | str | float) -> list[Array]:
         words = [f"{name}={self.folder / name}.npy" for name in outputs]
         for name, value in arguments.items():
             if isinstance(value, np.ndarray):
