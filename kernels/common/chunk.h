@@ -50,7 +50,7 @@ KD_INLINE kd_chunk kd_slice(const kd_chunk *chunk, int index) {
     kd_chunk slice = *chunk;
     slice.form.packs = packs < chunk->form.packs ? packs : chunk->form.packs;
     slice.live -= skipped;
-    slice.skipped = skipped;
+    slice.skipped += skipped;
     return slice;
 }
 

@@ -141,6 +141,7 @@ static sharing share_out(const kd_request *request, kd_line_shape shape) {
     case KD_STREAM: share_sweeps(request, shape, power_above(request->params[TEAM]), &share); break;
     default: share_tiles(request, shape, &share);
     }
+    share.team = kd_max(share.team, shape.block / share.pack_cols);
     return share;
 }
 
@@ -218,7 +219,8 @@ static kd_status merge_parts(const kd_job *job, kd_plan *call) {
 kd_status kd_lines_run(const kd_job *job, const kd_space *space, kd_plan *call) {
     const kd_request *request = &job->request;
     kd_line_shape keyed = variant_of(request)->shape_of(request->problem);
-    kd_line_shape shape = {space->rows.count, space->cols.count, space->inner.size, keyed.passes};
+    kd_line_shape shape = {space->rows.count, space->cols.count, space->inner.size, keyed.passes,
+                           keyed.block};
     sharing share = share_out(request, shape);
     /* The workspace was sized from the keys, which for some ops do not tell of inner. */
     if (meets_in_workspace(request, shape, &share) && shape.inner != keyed.inner)

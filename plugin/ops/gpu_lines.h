@@ -16,6 +16,7 @@ enum kd_passes {
 typedef struct kd_line_shape {
     int64_t rows, cols, inner;
     enum kd_passes passes;
+    int64_t block; /* columns that one round of a team must cover, or 0 */
 } kd_line_shape;
 
 typedef struct kd_line_variant {
