@@ -1,0 +1,24 @@
+add_library(config-test-support STATIC support.c gemm.c)
+target_link_libraries(config-test-support PUBLIC kerndial-test-support)
+
+foreach(suite rules diagnostics forms locale lookup reload watch trace)
+  kd_add_suite(config-${suite} ${suite}.c)
+  target_link_libraries(test-config-${suite} PRIVATE config-test-support)
+endforeach()
+if(KD_SANITIZE)
+  target_compile_definitions(test-config-diagnostics PRIVATE KD_SANITIZED)
+endif()
+
+# Few machines have de_DE compiled. Without its source the suite reports a skip.
+find_program(KD_LOCALEDEF localedef)
+if(KD_LOCALEDEF AND EXISTS /usr/share/i18n/locales/de_DE)
+  add_custom_command(OUTPUT de_DE/LC_NUMERIC COMMAND "${KD_LOCALEDEF}" -i de_DE -f ISO-8859-1 ./de_DE VERBATIM)
+  target_sources(test-config-locale PRIVATE de_DE/LC_NUMERIC)
+endif()
+
+find_package(Python3 COMPONENTS Interpreter)
+if(Python3_FOUND)
+  add_test(NAME config-schema COMMAND Python3::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/schema.py"
+                                      "${PROJECT_BINARY_DIR}/kerndial" "${PROJECT_SOURCE_DIR}/configs")
+  set_tests_properties(config-schema PROPERTIES SKIP_RETURN_CODE 77)
+endif()
