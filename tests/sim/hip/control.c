@@ -42,8 +42,9 @@ static bool take_fault(char *text, size_t capacity) {
 }
 
 hipError_t sim_requested_failure(const char *function) {
-    if (!failure.countdown || (failure.function[0] && strcmp(failure.function, function) != 0) ||
-        --failure.countdown)
+    if (!failure.countdown || (failure.function[0] && strcmp(failure.function, function) != 0))
+        return hipSuccess;
+    if (--failure.countdown)
         return hipSuccess;
     failure.failed = function;
     return failure.error;

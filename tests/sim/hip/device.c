@@ -42,7 +42,8 @@ hipError_t sim_find_devices(void) {
         if (!devices[count])
             return sim_report(hipErrorNoDevice, "KERNDIAL_SIM_DEVICES names \"%.*s\", which is not simulated",
                               (int)length, name);
-        name += length + (name[length] == ',');
+        name = strchr(name, ',');
+        name = name ? name + 1 : NULL;
     }
     device_count = count;
     return count ? hipSuccess : hipErrorNoDevice;

@@ -41,7 +41,8 @@ SIM_INLINE int32_t rank_of(float x) {
 SIM_INLINE float pick_number(float a, float b, bool prefer_b, unsigned generation) {
     const uint32_t signals = mask_if(generation < 12);
     const uint32_t b_is_better = ~nan_mask(b) & (nan_mask(a) | mask_if(prefer_b));
-    return quiet(choose(~(signals & signalling_mask(a)) & ((signals & signalling_mask(b)) | b_is_better), b, a));
+    return quiet(
+        choose(~(signals & signalling_mask(a)) & ((signals & signalling_mask(b)) | b_is_better), b, a));
 }
 
 SIM_INLINE float min_number(float a, float b, unsigned generation) {

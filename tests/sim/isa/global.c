@@ -51,7 +51,7 @@ SIM_INLINE void transfer(sim_wave *wave, const sim_step *step, const uint64_t *a
     sim_window window = {0};
     uint64_t starts = 0; // how many addresses in the window an access may begin at
     SIM_FOR_LANES(lane, sim_exec(wave)) {
-        if (__builtin_expect(addresses[lane] - window.address >= starts, 0)) {
+        if (!window.host || addresses[lane] - window.address >= starts) {
             window = find_window(wave, step, (int)lane, addresses[lane], bytes);
             starts = window.bytes - bytes + 1;
         }

@@ -33,6 +33,6 @@ void sim_write_active(sim_wave *wave, const sim_operand *dst, const uint32_t *ro
 #endif
 #define SIM_EVERY_LANE(i, wave)                             \
     const size_t i##_end = (wave)->lanes / 32 * (size_t)32; \
-    SIM_INDEPENDENT for (size_t i = 0; i < i##_end; i++)
+    SIM_INDEPENDENT for (size_t i = 0; (i) < i##_end; (i)++)
 
 #endif

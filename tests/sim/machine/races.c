@@ -5,6 +5,9 @@
 
 enum { TOP_RANK = 255, WIDEST = 16 };
 
+static const bool may_share[SIM_ACCESS_KINDS][SIM_ACCESS_KINDS] = {[SIM_READ][SIM_READ] = true,
+                                                                   [SIM_ATOMIC][SIM_ATOMIC] = true};
+
 static inline __attribute__((always_inline)) void raise_marks(uint8_t *restrict marks,
                                                               const uint8_t *restrict to, unsigned bytes) {
     for (unsigned i = 0; i < bytes; i++)
@@ -36,7 +39,7 @@ static inline __attribute__((always_inline)) void claim_part(sim_wave *wave, con
     const sim_access_kind kind = step->access.kind;
     const uint8_t rank = (uint8_t)(TOP_RANK - wave->index);
     for (sim_access_kind earlier = 0; earlier < SIM_ACCESS_KINDS; earlier++) {
-        if ((earlier == kind && kind != SIM_WRITE) || group->lds_first_mark[earlier] <= rank)
+        if (may_share[kind][earlier] || group->lds_first_mark[earlier] <= rank)
             continue;
         uint8_t highest[WIDEST] = {0};
         SIM_FOR_LANES(lane, request->lanes) {
@@ -48,7 +51,8 @@ static inline __attribute__((always_inline)) void claim_part(sim_wave *wave, con
     }
     uint8_t ranks[WIDEST];
     memset(ranks, rank, sizeof ranks);
-    raise_marks(&group->lds_first_mark[kind], ranks, 1);
+    if (!group->lds_first_mark[kind])
+        group->lds_first_mark[kind] = rank;
     SIM_FOR_LANES(lane, request->lanes) {
         raise_marks(&group->lds_marks[kind][request->bases[lane] + offset], ranks, bytes);
     }

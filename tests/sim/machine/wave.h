@@ -114,8 +114,9 @@ static inline unsigned sim_lowest_lane(uint64_t lanes) {
     return (unsigned)__builtin_ctzll(lanes);
 }
 
-#define SIM_FOR_LANES(lane, mask) \
- for (uint64_t lane = 0, rest_ = (mask); rest_ && ((lane) = sim_lowest_lane(rest_), true); rest_ &= rest_ - 1)
+#define SIM_FOR_LANES(lane, mask)                                                             \
+    for (uint64_t lane = 0, rest_ = (mask); rest_ && ((lane) = sim_lowest_lane(rest_), true); \
+         rest_ &= rest_ - 1)
 
 // Runs until the wave ends or reaches a barrier.
 void sim_wave_run(sim_wave *wave);

@@ -69,8 +69,8 @@ START_TEST(missing_early_clobber_shows) {
 
 static int wrong_products(bool wrong_layout) {
     int8_t operands[2][16][16];
-    for (size_t i = 0; i < sizeof operands; i++)
-        ((int8_t *)operands)[i] = (int8_t)rig_random();
+    for (int i = 0; i < 2 * 16 * 16; i++)
+        operands[i / 256][i / 16 % 16][i % 16] = (int8_t)rig_random();
     int32_t products[16][16];
     probe_args args = {rig_buffer(NULL, sizeof products), rig_buffer(operands, sizeof operands),
                        wrong_layout};
