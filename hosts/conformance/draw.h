@@ -62,6 +62,11 @@ typedef struct kd_taste {
 /* Values that are hard on numerical code: constant, rising, tied, cancelling, huge, subnormal and so on. */
 void kd_draw_values(kd_case *c, double *values, int64_t count, kd_taste taste);
 
+typedef enum kd_summand { KD_SUM_OF_VALUES, KD_SUM_OF_SQUARES, KD_SUM_OF_EXPONENTIALS } kd_summand;
+
+/* The worst input for a sum in f32: a term of 1, and then terms that each just fail to change it. */
+void kd_giant_and_dust(double *values, int64_t count, kd_summand summand);
+
 /* Draws each lane of a tensor along `axes` with kd_draw_values. */
 void kd_draw_tensor(kd_case *c, int slot, uint32_t axes, kd_taste taste);
 

@@ -7,10 +7,9 @@ typedef enum pattern {
     EVEN,
     POSITIVE,
     NEGATIVE,
-    CONSTANT,    /* every addition rounds the same way */
-    GIANT_FIRST, /* and then addends that a plain sum would drop */
-    RISING,      /* each element is a new maximum */
-    SPIKED,      /* one extreme, often late */
+    CONSTANT, /* every addition rounds the same way */
+    RISING,   /* each element is a new maximum */
+    SPIKED,   /* one extreme, often late */
     TIED,
     OFFSET, /* a small spread around a large mean */
     CANCELLING,
@@ -24,7 +23,6 @@ static double draw_element(kd_case *c, pattern kind, int64_t at, int64_t count) 
     case POSITIVE: return fabs(unit);
     case NEGATIVE: return -fabs(unit);
     case CONSTANT: return 1;
-    case GIANT_FIRST: return at == 0 ? 1 : 0x1.8p-25;
     case RISING: return 2.0 * (double)(at + 1) / (double)count - 1;
     case SPIKED: return unit / 16;
     case TIED: return rint(unit * 2) / 2;
@@ -67,11 +65,9 @@ static double draw_magnitude(kd_case *c, double largest) {
     return fmin(magnitude, largest) * (kd_one_in(c, 4) ? 1 : kd_uniform(c, 0.5, 1));
 }
 
-void kd_draw_values(kd_case *c, double *values, int64_t count, kd_taste taste) {
-    if (count == 0)
-        return;
+static void draw_pattern(kd_case *c, double *values, int64_t count, double largest) {
     pattern kind = kd_one_in(c, 3) ? EVEN : (pattern)kd_below(c, PATTERNS);
-    double magnitude = kd_one_in(c, 60) ? 0 : draw_magnitude(c, taste.largest);
+    double magnitude = kd_one_in(c, 60) ? 0 : draw_magnitude(c, largest);
     if (kind != POSITIVE && kind != NEGATIVE && kd_one_in(c, 4))
         magnitude = -magnitude;
     for (int64_t i = 0; i < count; i++)
@@ -80,6 +76,22 @@ void kd_draw_values(kd_case *c, double *values, int64_t count, kd_taste taste) {
         do
             values[draw_position(c, count)] = magnitude;
         while (kd_one_in(c, 3));
+}
+
+void kd_giant_and_dust(double *values, int64_t count, kd_summand summand) {
+    const double dust = 0x1.fp-25;
+    double rest = summand == KD_SUM_OF_VALUES ? dust : summand == KD_SUM_OF_SQUARES ? sqrt(dust) : log(dust);
+    for (int64_t i = 0; i < count; i++)
+        values[i] = i > 0 ? rest : summand != KD_SUM_OF_EXPONENTIALS;
+}
+
+void kd_draw_values(kd_case *c, double *values, int64_t count, kd_taste taste) {
+    if (count == 0)
+        return;
+    if (kd_one_in(c, 10))
+        kd_giant_and_dust(values, count, (kd_summand)kd_below(c, KD_SUM_OF_EXPONENTIALS + 1));
+    else
+        draw_pattern(c, values, count, taste.largest);
     if (taste.specials && kd_one_in(c, 2))
         add_specials(c, values, count);
 }

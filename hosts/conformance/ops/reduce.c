@@ -195,6 +195,17 @@ static void long_sums(kd_case *c, int variant) {
         mean_of_constant(c, KD_F16, KD_SHAPE(2080769, 2), 1);
 }
 
+static void dust(kd_case *c, int variant) {
+    static const int32_t ops[] = {KD_REDUCE_SUM, KD_REDUCE_SUMSQ, KD_REDUCE_LOGSUMEXP};
+    kd_summand summand = (kd_summand)kd_digit(&variant, KD_COUNT(ops));
+    reduction(c, ops[summand], KD_F32, variant ? KD_SHAPE(4000, 4) : KD_SHAPE(20000));
+    kd_lanes lanes = lanes_of(c, X);
+    double *x = KD_SCRATCH(c, double, lanes.length);
+    kd_giant_and_dust(x, lanes.length, summand);
+    for (int64_t lane = 0; lane < lanes.count; lane++)
+        kd_write(c, X, &lanes, lane, x);
+}
+
 static void known_results(kd_case *c, int variant) {
     static const struct {
         int32_t op, nan, count;
@@ -257,6 +268,7 @@ const kd_op_spec kd_spec_reduce = {
     .families =
         (const kd_family[]){
             {"narrow_sums", 2, narrow_sums},
+            {"dust", 6, dust},
             {"known_results", 15, known_results},
             {"empty", KD_REDUCE_LOGSUMEXP + 1, empty},
             {"wave_sizes", 4, wave_sizes},

@@ -235,6 +235,15 @@ static void many_rows(kd_case *c, int variant) {
     kd_pin(c, Y, KD_VALUES(0.5));
 }
 
+static void dust(kd_case *c, int variant) {
+    int64_t length = variant ? 32768 : 4096;
+    double *x = KD_SCRATCH(c, double, length);
+    kd_giant_and_dust(x, length, KD_SUM_OF_EXPONENTIALS);
+    c->option[ALGO] = KD_SOFTMAX_LOG;
+    plain(c, KD_F32, KD_SHAPE(length));
+    kd_set(c, X, x, length);
+}
+
 /* Every term of the sum rounds the same way. */
 static void long_row(kd_case *c, int variant) {
     c->option[ALGO] = variant;
@@ -260,6 +269,7 @@ const kd_op_spec kd_spec_softmax = {
             {"long_masked_run", 2, long_masked_run},
             {"log_of_large_values", 2, log_of_large_values},
             {"tile_widths", 36, tile_widths},
+            {"dust", 2, dust},
             {"odd_layouts", 3, odd_layouts},
             {"far_rows", 2, far_rows},
             {"every_width", 4097, every_width, .heavy = true},
