@@ -12,7 +12,9 @@ ops:
     - when: {m: {max: 4}}
       use: avx512_gemv
     - use: avx512_tiled
-    - when: {m: {max: 4}}
+    - when: {m: {max: 9}, scales: row, weights: i8}
+      use: avx2_gemv
+    - when: {m: {max: 3}}
       use: avx2_gemv
     - use: avx2_tiled
 

@@ -83,12 +83,13 @@ static double now(const bench *b) {
     return (double)time.tv_sec + time.tv_nsec * 1e-9;
 }
 
-/* The better of reading and of copying, each by a plain loop on all threads. */
+/* The better of reading four streams and of copying, on all threads. */
 static double measure_bandwidth(const bench *b) {
-    enum { PART = 32 << 20, PARTS = 8 };
+    enum { PART = 32 << 20, PARTS = 8, QUARTER = PART / sizeof(uint64_t) * PARTS / 4 };
     char *memory;
     require(b->api->allocate(b->context, (uint64_t)PART * PARTS, (void **)&memory), b->api->last_error);
     memset(memory, 1, (size_t)PART * PARTS);
+    const uint64_t *words = (const uint64_t *)memory;
     double best = INFINITY;
     for (int round = 0; round < 4 * ROUNDS; round++) {
         double start = now(b);
@@ -99,8 +100,8 @@ static double measure_bandwidth(const bench *b) {
                 memcpy(memory + part * PART, memory + (part + 1) * PART, PART);
         } else {
 #pragma omp parallel for simd reduction(+ : sum)
-            for (int64_t i = 0; i < (int64_t)PART * PARTS / 8; i++)
-                sum += ((const uint64_t *)memory)[i];
+            for (int64_t i = 0; i < QUARTER; i++)
+                sum += words[i] + words[i + QUARTER] + words[i + 2 * QUARTER] + words[i + 3 * QUARTER];
         }
         best = fmin(best, now(b) - start);
         memory[0] = (char)sum;

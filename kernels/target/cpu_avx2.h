@@ -71,14 +71,15 @@ KD_INLINE void kd_stream_fence(void) {
     _mm_sfence();
 }
 
-/* Pins a sum to its register. gcc would otherwise reorder a tile's additions, and spill their products. */
-KD_INLINE kd_words kd_settled(kd_words sum) {
-    __asm__("" : "+x"(sum));
-    return sum;
+KD_INLINE kd_words kd_even_bytes(kd_words bytes) {
+    return (kd_words)_mm256_maddubs_epi16(_mm256_set1_epi16(1), (__m256i)bytes);
 }
 
+/* The additions are assembly so that each sum stays in one register: gcc would reorder a tile's additions,
+ * and copy or spill what they produce. */
 KD_INLINE kd_words kd_dot_pairs(kd_words sum, kd_words a, kd_words b) {
-    return kd_settled(sum + (kd_words)_mm256_madd_epi16((__m256i)a, (__m256i)b));
+    __asm__("vpaddd %1, %0, %0" : "+x"(sum) : "x"(_mm256_madd_epi16((__m256i)a, (__m256i)b)));
+    return sum;
 }
 
 /* Partial sums are pairs of int16, which whole bytes would saturate. */
@@ -87,7 +88,8 @@ KD_INLINE kd_words kd_dot_pairs(kd_words sum, kd_words a, kd_words b) {
 
 KD_INLINE kd_words kd_dot_bytes(kd_words partial, kd_words unsigned_bytes, kd_words signed_bytes) {
     __m256i products = _mm256_maddubs_epi16((__m256i)unsigned_bytes, (__m256i)signed_bytes);
-    return kd_settled((kd_words)((kd_ushorts)partial + (kd_ushorts)products));
+    __asm__("vpaddw %1, %0, %0" : "+x"(partial) : "x"(products));
+    return partial;
 }
 
 KD_INLINE kd_words kd_partial_total(kd_words partial) {

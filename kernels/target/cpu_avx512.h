@@ -73,6 +73,10 @@ KD_INLINE void kd_stream_fence(void) {
     _mm_sfence();
 }
 
+KD_INLINE kd_words kd_even_bytes(kd_words bytes) {
+    return (kd_words)_mm512_maddubs_epi16(_mm512_set1_epi16(1), (__m512i)bytes);
+}
+
 KD_INLINE kd_words kd_dot_pairs(kd_words sum, kd_words a, kd_words b) {
     return (kd_words)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
 }

@@ -75,6 +75,11 @@ KD_INLINE void kd_stream_halves(void *to, kd_halves x) {
 
 KD_INLINE void kd_stream_fence(void) {}
 
+/* The even signed bytes, as int16. */
+KD_INLINE kd_words kd_even_bytes(kd_words bytes) {
+    return (kd_words)((kd_shorts)((kd_ushorts)bytes << 8) >> 8);
+}
+
 /* Adds the dot product of each lane's two int16, of which no pair is -32768 twice. */
 KD_INLINE kd_words kd_dot_pairs(kd_words sum, kd_words a, kd_words b) {
     kd_shorts x = (kd_shorts)a, y = (kd_shorts)b;

@@ -18,6 +18,7 @@ enum {
     MIN_SEGMENT_COLS = 1024, /* keeps a segment's partials small beside its data */
     SPLIT_TASKS = 64,
     SPLIT_PARTIALS = 1 << 16,
+    STREAM_COLS = 2048,
     STREAM_BYTES = 16 << 20
 };
 
@@ -27,7 +28,7 @@ typedef struct plan {
     int64_t tiles_per_row, tiles, tiles_per_task;
     int64_t segments, segment_cols;
     kd_partial *partials; /* of split rows, by segment, row and inner */
-    bool measures, fills_rows;
+    bool measures;
     union {
         kd_space space;
         kd_softmax_work softmax;
@@ -45,25 +46,32 @@ static kd_partial *partials_in(void *scratch) {
     return (kd_partial *)((char *)scratch + KD_ROW_SCRATCH_BYTES);
 }
 
-/* Sets *output to the flat number of the tile's first output. */
-static inline kd_tile tile_at(const plan *p, int64_t index, int64_t *output) {
+/* Returns the flat number of the tile's first output. */
+static int64_t place_tile(const plan *p, int64_t index, kd_tile *tile) {
     const kd_space *space = &p->work.space;
-    int64_t row = p->tiles_per_row > 1 ? index / p->tiles_per_row : index,
-            across = index - row * p->tiles_per_row;
-    kd_tile tile = across == p->tiles_per_row - 1 ? p->last_tile : p->tile;
-    tile.space = space;
-    tile.origin = kd_dims_offsets(&space->rows, row);
-    for (int i = 0; across && i < KD_SPACE_OPERANDS; i++)
-        tile.origin.of[i] += across * p->tile.outputs * space->inner.stride[i];
-    *output = row * space->inner.size + across * p->tile.outputs;
-    return tile;
+    int64_t row = index / p->tiles_per_row, across = index % p->tiles_per_row;
+    *tile = across == p->tiles_per_row - 1 ? p->last_tile : p->tile;
+    tile->space = space;
+    tile->origin = kd_dims_offsets(&space->rows, row);
+    for (int i = 0; i < KD_SPACE_OPERANDS; i++)
+        tile->origin.of[i] += across * p->tile.outputs * space->inner.stride[i];
+    return row * space->inner.size + across * p->tile.outputs;
 }
 
 static void run_whole_tiles(const void *args, int64_t task, void *scratch) {
     const plan *p = args;
-    int64_t end = kd_min((task + 1) * p->tiles_per_task, p->tiles), output;
-    for (int64_t index = task * p->tiles_per_task; index < end; index++) {
-        kd_tile tile = tile_at(p, index, &output);
+    const kd_dim *next = &p->work.space.rows.dim[0];
+    int64_t end = kd_min((task + 1) * p->tiles_per_task, p->tiles);
+    kd_tile tile;
+    /* For short rows, placing each tile afresh would be a good part of the work. */
+    for (int64_t index = task * p->tiles_per_task, followers = 0; index < end; index++, followers--) {
+        if (followers > 0) {
+            for (int i = 0; i < KD_SPACE_OPERANDS; i++)
+                tile.origin.of[i] += next->stride[i];
+        } else {
+            place_tile(p, index, &tile);
+            followers = p->tiles_per_row == 1 ? next->size - index % next->size : 0;
+        }
         if (p->measures)
             p->kernel->measure(&tile, &p->work, partials_in(scratch), scratch);
         p->kernel->finish(&tile, &p->work, partials_in(scratch), scratch);
@@ -72,11 +80,11 @@ static void run_whole_tiles(const void *args, int64_t task, void *scratch) {
         p->kernel->fence();
 }
 
-static kd_tile segment_at(const plan *p, int64_t task, int64_t *output) {
-    kd_tile tile = tile_at(p, task % p->tiles, output);
-    tile.first = task / p->tiles * p->segment_cols;
-    tile.end = kd_min(tile.first + p->segment_cols, tile.end);
-    return tile;
+static int64_t place_segment(const plan *p, int64_t task, kd_tile *tile) {
+    int64_t output = place_tile(p, task % p->tiles, tile);
+    tile->first = task / p->tiles * p->segment_cols;
+    tile->end = kd_min(tile->first + p->segment_cols, tile->end);
+    return output;
 }
 
 static kd_partial *partials_of(const plan *p, int64_t segment, int64_t output) {
@@ -85,15 +93,15 @@ static kd_partial *partials_of(const plan *p, int64_t segment, int64_t output) {
 
 static void measure_segment(const void *args, int64_t task, void *scratch) {
     const plan *p = args;
-    int64_t output;
-    kd_tile tile = segment_at(p, task, &output);
+    kd_tile tile;
+    int64_t output = place_segment(p, task, &tile);
     p->kernel->measure(&tile, &p->work, partials_of(p, task / p->tiles, output), scratch);
 }
 
 static void finish_segment(const void *args, int64_t task, void *scratch) {
     const plan *p = args;
-    int64_t output;
-    kd_tile tile = segment_at(p, task, &output);
+    kd_tile tile;
+    int64_t output = place_segment(p, task, &tile);
     kd_partial *merged = partials_in(scratch);
     if (p->measures) {
         memcpy(merged, partials_of(p, 0, output), tile.outputs * sizeof *merged);
@@ -128,15 +136,12 @@ static int fold_bits_for(int64_t outputs, int64_t cols, int group) {
 }
 
 static kd_tile shape_tile(const plan *p, int64_t outputs, int fold_bits) {
-    const kd_space *space = &p->work.space;
     int width = (int)kd_ceil_div(outputs << fold_bits, p->kernel->group) * p->kernel->group;
-    int64_t results = space->rows.count * space->inner.size * (p->fills_rows ? space->cols.count : 1);
-    return (kd_tile){.end = space->cols.count,
+    return (kd_tile){.end = p->work.space.cols.count,
                      .outputs = (int)outputs,
                      .fold_bits = fold_bits,
                      .width = width,
-                     .chunk_steps = (fold_bits ? CHUNK_FLOATS : KD_TILE_MAX_CHUNK) / width,
-                     .stream = results >= STREAM_BYTES / space->operand[1].element_bytes};
+                     .chunk_steps = (fold_bits ? CHUNK_FLOATS : KD_TILE_MAX_CHUNK) / width};
 }
 
 static void cut_into_tiles(plan *p, int32_t tile_floats) {
@@ -163,15 +168,22 @@ static void cut_into_segments(plan *p, int64_t wanted_tasks) {
     p->segments = kd_ceil_div(cols, p->segment_cols);
 }
 
+/* Streaming stores spare reading the output first, but stall where they alternate with other work. */
+static bool should_stream(const kd_space *space) {
+    return space->inner.size == 1 && space->cols.count >= STREAM_COLS &&
+           space->rows.count * space->cols.count >= STREAM_BYTES / space->operand[1].element_bytes;
+}
+
 kd_status kd_run_rows(const kd_job *job, const kd_row_kernel *kernel, const void *work, kd_row_op op) {
     plan p; /* too large to clear on every call */
     p.kernel = kernel;
     p.measures = op.measures;
-    p.fills_rows = op.fills_rows;
+
     p.partials = job->request.kernel->decline == kd_split_rows ? job->workspace : NULL;
     memcpy(&p.work, work, op.work_bytes);
     widen_short_rows(&p.work.space);
     cut_into_tiles(&p, op.tile_floats);
+    p.tile.stream = p.last_tile.stream = op.fills_rows && should_stream(&p.work.space);
 
     int64_t wanted_tasks = TASKS_PER_THREAD * job->device->info.compute_units;
     cut_into_segments(&p, !op.measures ? wanted_tasks : p.partials ? SPLIT_TASKS : 1);

@@ -9,7 +9,7 @@
 enum {
     KD_GROUP = 4, /* vectors in flight, to hide their latency */
     KD_GROUP_FLOATS = KD_GROUP * KD_LANES,
-    KD_PREFETCH_BYTES = 2048
+    KD_PREFETCH_BYTES = 4096
 };
 
 #define KD_EACH_VECTOR(i) \
@@ -115,7 +115,7 @@ KD_INLINE kd_panel kd_begin_write(const kd_tile *tile, kd_chunk chunk, int opera
     if (blend.alpha != 1 || blend.beta != 0 || !kd_is_dense(tile, chunk, operand))
         return kd_panel_of_floats(tile, stage);
     kd_panel panel = kd_panel_in_place(tile, chunk, operand);
-    panel.stream = tile->stream && ((uintptr_t)panel.view.data | panel.pitch) % KD_VECTOR_BYTES == 0;
+    panel.stream = tile->stream && ((uintptr_t)panel.view.data | panel.pitch) % KD_CACHE_LINE == 0;
     return panel;
 }
 

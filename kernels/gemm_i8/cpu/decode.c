@@ -5,10 +5,10 @@
 #ifndef KD_CPU_GENERIC
 
 enum {
-    HEIGHT = 4,
-    WIDTH = KD_LANES == 16 ? 4 : 2,       /* rows of b in a tile, as the registers allow */
+    HEIGHT = KD_LANES == 16 ? 4 : 3, /* a tile is as large as the registers allow */
+    WIDTH = HEIGHT,
     BLOCK_RUN = KD_LANES * KD_GEMM_BLOCK, /* the values of k whose blocks fill one vector of sums */
-    PREFETCH_BYTES = 4096
+    PREFETCH_BYTES = 4096                 /* in flight, over all streams */
 };
 
 typedef struct state {
@@ -66,7 +66,7 @@ KD_INLINE kd_words dot(kd_words sum, const kd_packed_row *a, int at, operand b, 
 typedef struct tile {
     weights b[WIDTH];
     int64_t ahead[WIDTH];
-    int k, rows, n;
+    int k, rows, n, spacing;
 } tile;
 
 KD_INLINE void multiply_tile(const tile *t, int m, int height, state *s) {
@@ -90,26 +90,32 @@ KD_INLINE void multiply_tile(const tile *t, int m, int height, state *s) {
     }
     KD_UNROLL
     for (int i = 0; i < height * WIDTH; i++)
-        s->sums[m + i / WIDTH][t->n + i % WIDTH] =
+        s->sums[m + i / WIDTH][t->n + i % WIDTH * t->spacing] =
             kd_total_of_words(sum[i / WIDTH][i % WIDTH]) - s->excess[m + i / WIDTH];
 }
 
+/* A tile takes its rows of b from far apart, so that each continues a long stream through memory. */
 static void multiply_exactly(const kd_patch *patch, int rows, state *s) {
     const int passes = (rows + HEIGHT - 1) / HEIGHT;
-    tile t = {.k = patch->work->k, .rows = rows};
-    for (t.n = 0; t.n < patch->cols; t.n += WIDTH) {
+    const int64_t pitch = patch->operand[KD_GEMM_B].row;
+    tile t = {.k = patch->work->k, .rows = rows, .spacing = (patch->cols + WIDTH - 1) / WIDTH};
+    for (t.n = 0; t.n < t.spacing; t.n++) {
         for (int j = 0; j < WIDTH; j++)
-            t.b[j] = weights_at(patch, kd_least(t.n + j, patch->cols - 1), KD_VECTOR_BYTES, s->tail[j]);
+            t.b[j] = weights_at(patch, kd_least(t.n + j * t.spacing, patch->cols - 1), KD_VECTOR_BYTES,
+                                s->tail[j]);
         for (int pass = 0; pass < passes; pass++) {
-            /* Each pass fetches its share of the next tile's rows, so that memory is never idle. */
+            /* Each of several passes fetches its share of the next tile, so that memory is never idle. */
             for (int j = 0; j < WIDTH; j++)
-                t.ahead[j] = j * passes / WIDTH == pass ? WIDTH * patch->operand[KD_GEMM_B].row : 0;
-            switch (rows - pass * HEIGHT) {
-            case 1: multiply_tile(&t, pass * HEIGHT, 1, s); break;
-            case 2: multiply_tile(&t, pass * HEIGHT, 2, s); break;
-            case 3: multiply_tile(&t, pass * HEIGHT, 3, s); break;
-            default: multiply_tile(&t, pass * HEIGHT, HEIGHT, s); break;
-            }
+                t.ahead[j] = passes == 1 ? PREFETCH_BYTES / 4 : j * passes / WIDTH == pass ? pitch : 0;
+            int m = pass * HEIGHT;
+            if (rows - m >= HEIGHT)
+                multiply_tile(&t, m, HEIGHT, s);
+            else if (rows - m == 1)
+                multiply_tile(&t, m, 1, s);
+            else if (rows - m == 2)
+                multiply_tile(&t, m, 2, s);
+            else
+                multiply_tile(&t, m, 3, s);
         }
     }
 }

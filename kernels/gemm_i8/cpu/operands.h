@@ -59,10 +59,6 @@ KD_INLINE int kd_packed_rows(const kd_patch *patch, enum kd_form form) {
            (form != KD_PAIRS && kd_is_shifted(patch) && !patch->operand[KD_GEMM_B_SUM].view.data);
 }
 
-KD_INLINE kd_words kd_even_bytes(kd_words bytes) {
-    return (kd_words)((kd_shorts)((kd_ushorts)bytes << 8) >> 8);
-}
-
 KD_INLINE kd_words kd_odd_bytes(kd_words bytes) {
     return (kd_words)((kd_shorts)bytes >> 8);
 }

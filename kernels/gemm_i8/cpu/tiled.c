@@ -43,22 +43,34 @@ KD_INLINE kd_words broadcast(const char *word) {
     return kd_words_of(value);
 }
 
-/* Pairs use Winograd's inner product: (a0 + b1)(a1 + b0) is a0 b0 + a1 b1, and an excess a0 a1 + b0 b1 that
- * is known from packing. It trades half of the multiplications for additions, which more ports can do. */
+/* Four values of k. Pairs use Winograd's inner product: (a0 + b1)(a1 + b0) is a0 b0 + a1 b1, and an excess
+ * a0 a1 + b0 b1 that is known from packing. It trades half of the multiplications for additions, which more
+ * ports can do. */
+KD_INLINE void multiply_step(tile sum, const char *a, const kd_panel_step *b, enum kd_form form, int height) {
+    KD_EACH_SUM (i, j, height) {
+        const char *word = a + i * sizeof(kd_packed_row);
+        if (form == KD_PAIRS)
+            sum[i][j] = kd_dot_pairs(sum[i][j], kd_add_shorts(broadcast(word), b[1][j]),
+                                     kd_add_shorts(broadcast(word + KD_PIECE), b[0][j]));
+        else
+            sum[i][j] = kd_dot_bytes(sum[i][j], b[0][j], broadcast(word));
+    }
+}
+
+/* With AVX2, a full tile leaves the processor no slot for a loop's own instructions. */
 KD_INLINE void multiply_block(tile sum, const kd_packed_row *a, const kd_b_panel *panel, int block,
                               enum kd_form form, int height) {
-    const kd_panel_step *b = panel->step + block * KD_BLOCK_WORDS * (form == KD_PAIRS ? 2 : 1);
+    const int planes = form == KD_PAIRS ? 2 : 1, unrolled = KD_LANES == 8 && height > 2 ? KD_BLOCK_WORDS : 1;
+    const kd_panel_step *b = panel->step + block * KD_BLOCK_WORDS * planes;
+    const char *words = (const char *)a + block * KD_GEMM_BLOCK;
+    KD_UNROLL
+    for (int i = 0; i < height; i++) /* the next tile's rows */
+        kd_prefetch_near(a, (height + i) * sizeof *a + block * KD_GEMM_BLOCK * planes);
     KD_ROLLED
-    for (int at = block * KD_GEMM_BLOCK; at < (block + 1) * KD_GEMM_BLOCK; at += 4) {
-        KD_EACH_SUM (i, j, height) {
-            kd_words even = broadcast(a[i].plane[0] + at);
-            if (form == KD_PAIRS)
-                sum[i][j] = kd_dot_pairs(sum[i][j], kd_add_shorts(even, b[1][j]),
-                                         kd_add_shorts(broadcast(a[i].plane[1] + at), b[0][j]));
-            else
-                sum[i][j] = kd_dot_bytes(sum[i][j], b[0][j], even);
-        }
-        b += form == KD_PAIRS ? 2 : 1;
+    for (int done = 0; done < KD_BLOCK_WORDS; done += unrolled) {
+        KD_UNROLL
+        for (int i = 0; i < unrolled; i++, words += 4, b += planes)
+            multiply_step(sum, words, b, form, height);
     }
 }
 
@@ -114,6 +126,9 @@ KD_INLINE void multiply_scaled(task *t, enum kd_form form, int height) {
 /* Returns the rows left over. */
 KD_INLINE int multiply_tiles(task *t, int rows, enum kd_form form, bool blocked, int height) {
     for (; rows >= height; rows -= height) {
+        KD_EACH_SUM (i, j, height)
+            if (j * KD_VECTOR_BYTES % KD_CACHE_LINE == 0)
+                kd_prefetch_near(t->sums + i * KD_SUMS_PITCH, j * KD_VECTOR_BYTES);
         if (blocked)
             multiply_scaled(t, form, height);
         else

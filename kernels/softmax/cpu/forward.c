@@ -8,6 +8,7 @@ enum { FLOAT_SUM_STEPS = 16 }; /* added as floats, before they join the double s
 typedef struct state {
     kd_lane_floats shift, factor;
     kd_lane_sums sums;
+    kd_partial piece[KD_TILE_MAX_WIDTH];
     kd_stage stage, mask_stage;
     /* z, and then exp(z - shift); the log form keeps z - shift. Padding may run over by a step. */
     float kept[KD_TILE_KEPT + KD_TILE_MAX_WIDTH];
@@ -97,34 +98,36 @@ static void exponentiate(const kd_tile *tile, bool log_form, state *s) {
     }
 }
 
-static void measure_piece(const kd_tile *tile, const kd_softmax_work *work, state *s) {
+KD_INLINE void measure_piece(const kd_tile *tile, const kd_softmax_work *work, kd_partial *partials,
+                             state *s) {
     score(tile, work, s);
     for (int output = 0; output < tile->outputs; output++)
         s->shift[output] = kd_exp_shift(kd_output_max(tile, s->factor, output));
     kd_spread_lanes(tile, s->shift);
     exponentiate(tile, work->algo == KD_SOFTMAX_LOG, s);
-}
-
-static void measure(const kd_tile *tile, const void *work, kd_partial *partials, void *scratch) {
-    state *s = scratch;
-    for (int64_t first = tile->first; first < tile->end;) {
-        kd_tile piece = kd_piece_at(tile, first, KD_TILE_KEPT);
-        measure_piece(&piece, work, s);
-        for (int output = 0; output < tile->outputs; output++) {
-            kd_partial found = {kd_output_sum(tile, s->sums, output), {s->shift[output]}};
-            if (first == tile->first)
-                partials[output] = found;
-            else
-                kd_merge_exp_sums(&partials[output], found);
-        }
-        first = piece.end;
-    }
+    for (int output = 0; output < tile->outputs; output++)
+        partials[output] = (kd_partial){kd_output_sum(tile, s->sums, output), {s->shift[output]}};
 }
 
 static void merge(const void *work, kd_partial *earlier, const kd_partial *later, int count) {
     (void)work;
     for (int i = 0; i < count; i++)
         kd_merge_exp_sums(&earlier[i], later[i]);
+}
+
+static void measure(const kd_tile *tile, const void *work, kd_partial *partials, void *scratch) {
+    state *s = scratch;
+    if (fits(tile)) {
+        measure_piece(tile, work, partials, s);
+        return;
+    }
+    for (int64_t first = tile->first; first < tile->end;) {
+        kd_tile piece = kd_piece_at(tile, first, KD_TILE_KEPT);
+        measure(&piece, work, first == tile->first ? partials : s->piece, s);
+        if (first != tile->first)
+            merge(work, partials, s->piece, tile->outputs);
+        first = piece.end;
+    }
 }
 
 /* What multiplies the kept values, or in the log form is added to them. An infinite sum makes NaN of +inf
