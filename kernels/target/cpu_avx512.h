@@ -2,8 +2,8 @@
 #ifndef KD_TARGET_CPU_AVX512_H
 #define KD_TARGET_CPU_AVX512_H
 
-#ifdef KD_CPU_INTRINSICS /* the tests supply an emulation, to run this code on any processor */
-#include KD_CPU_INTRINSICS
+#ifdef KD_CPU_EMULATION /* the tests supply an emulation, to run this code on any processor */
+#include KD_CPU_EMULATION
 #else
 #include <immintrin.h>
 #endif
