@@ -50,7 +50,7 @@ static kd_status load_bytes(loading *load, const char *name, const char *path, k
     if (config->text)
         kd_parse_rules(&parse, config->text, &config->rules, &report);
 
-    kd_status status = kd_report_status(&report);
+    kd_status status = kd_report_finish(&report);
     if (status == KD_OK && (!load->optional || parse.named == load->target))
         load->config = config;
     else

@@ -88,7 +88,7 @@ bool kd_read_fields(const kd_node *map, const kd_form *form, const kd_node **key
     const kd_node *own[MOST_FIELDS] = {0};
     bool valid = true;
     for (const kd_node *key = map->first; key; key = key->next->next) {
-        if (report->errors && kd_report_is_full(report))
+        if (kd_report_is_full(report))
             return false;
         if (!is_merge(key))
             valid &= read_entry(key, form, own, keys, report);

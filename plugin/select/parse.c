@@ -156,7 +156,7 @@ static void read_root(kd_parse *parse, const kd_node *root, kd_rules *rules, kd_
     static const kd_form form = {"a map of schema, arch and ops", find_top_field, (const void *)names};
     const kd_node *keys[FIELDS] = {0};
     /* First in silence, because keys that are unknown here may be right in a newer schema. */
-    kd_read_fields(root, &form, keys, &(kd_report){.file = ""});
+    kd_read_fields(root, &form, keys, &(kd_report){0});
     if (keys[SCHEMA] && !read_schema(keys[SCHEMA]->next, report))
         return;
     kd_read_fields(root, &form, keys, report);
@@ -174,7 +174,7 @@ static void read_root(kd_parse *parse, const kd_node *root, kd_rules *rules, kd_
     parser in = {parse->named ? parse->named : parse->wanted, report, 0};
     read_ops(&in, keys[OPS] ? keys[OPS]->next : NULL, rules);
     /* Nobody would hear the warnings without a log. */
-    if (!report->errors && !report->out_of_memory && report->logger.log)
+    if (!report->has_error && !report->out_of_memory && report->logger.log)
         kd_warn_of_dead_rules(rules, in.target, report);
 }
 

@@ -24,7 +24,7 @@ typedef struct search {
     int64_t budget;
     const kd_rule *thief; /* the latest rule, in the file's order, that took one of this rule's calls */
     bool several_thieves;
-    const char *refusal; /* why the rule's own kernel first declined */
+    bool declined; /* by the rule's own kernel */
 } search;
 
 static int64_t draw(search *in, int64_t count) {
@@ -105,9 +105,8 @@ static const kd_rule *try_problem(search *in) {
     kd_resources resources = {in->target, in->target->features, UINT64_MAX};
     if (in->target->kind == KD_DEVICE_CPU) /* the one target whose devices differ in their instructions */
         resources.features = KD_ON_CPU | use.kernel->needs;
-    const char *refusal = kd_refusal(&use, &in->problem, &resources);
-    if (refusal) {
-        in->refusal = in->refusal ? in->refusal : refusal;
+    if (kd_refusal(&use, &in->problem, &resources)) {
+        in->declined = true;
         return NULL;
     }
     resources.workspace_bytes = use.workspace_bytes;
@@ -141,8 +140,10 @@ static void warn(const search *in, kd_report *report) {
         kd_text_add(&why, "%srule %d (line %d) take%s every call that it could",
                     in->several_thieves ? "the rules up to " : "", in->thief->use.rule, in->thief->use.line,
                     in->several_thieves ? "" : "s");
-    else if (in->refusal)
-        kd_text_add(&why, "the kernel %s %s", use->kernel->name, in->refusal);
+    else if (in->declined)
+        kd_text_add(&why, "the kernel %s declines every call that it matches (accepts: %s)",
+                    use->kernel->name,
+                    use->kernel->constraints ? use->kernel->constraints : "see `kerndial kernels`");
     else
         kd_text_add(&why, "no valid call matches it");
     kd_report_warning(report, (kd_position){use->line, in->rule->column}, "rule %d of %s can never win: %s",

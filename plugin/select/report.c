@@ -1,5 +1,6 @@
 #include "report.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 void kd_log(const kd_logger *logger, enum kd_log_level level, const char *format, ...) {
@@ -14,44 +15,21 @@ void kd_log(const kd_logger *logger, enum kd_log_level level, const char *format
     logger->log(logger->user, level, message.data);
 }
 
-/* Notes a finding, and tells whether it is the first of its kind. */
-static bool is_news(kd_report *report, const kd_text *message) {
-    uint64_t hash = kd_word_hash((kd_word){message->data, message->length});
-    bool news = true;
-    for (int i = 0; i < report->findings; i++)
-        news &= report->hashes[i] != hash;
-    report->hashes[report->findings++] = hash;
-    return news;
-}
-
-static void add_to_summary(kd_report *report, const kd_text *message) {
-    kd_text summary = {report->summary, sizeof report->summary, strlen(report->summary)};
-    bool fits =
-        report->errors == report->errors_in_summary && summary.length + message->length + 1 < summary.size;
-    if (fits || !report->errors) {
-        kd_text_add(&summary, "%s%s", report->errors ? "\n" : "", message->data);
-        report->errors_in_summary++;
-    }
-    report->errors++;
-}
-
 static void add_finding(kd_report *report, enum kd_log_level level, kd_position at, const char *format,
                         va_list args) {
-    /* A flood of warnings must not hide the error that decides the outcome. */
-    if (kd_report_is_full(report) && (level != KD_LOG_ERROR || report->errors))
+    bool first_error = level == KD_LOG_ERROR && !report->has_error;
+    if (!report->file || (report->count >= KD_MOST_FINDINGS && !first_error))
         return;
+    report->has_error |= first_error;
     char buffer[2 * KD_ERROR_BYTES];
-    kd_text message = kd_text_in(buffer, sizeof buffer);
-    kd_text_add(&message, "%s:%d:%d: ", report->file, at.line, at.column);
-    kd_text_add_list(&message, format, args);
-    if (report->findings < KD_MOST_FINDINGS && !is_news(report, &message))
-        return;
-    if (level == KD_LOG_ERROR)
-        add_to_summary(report, &message);
-    kd_log(&report->logger, level, "%s", message.data);
-    if (report->findings == KD_MOST_FINDINGS)
-        kd_log(&report->logger, level, "%s:%d:%d: stopping after %d messages", report->file, at.line,
-               at.column, KD_MOST_FINDINGS);
+    kd_text text = kd_text_in(buffer, sizeof buffer);
+    kd_text_add(&text, "%s:%d:%d: ", report->file, at.line, at.column);
+    kd_text_add_list(&text, format, args);
+    char *message = strdup(text.data);
+    if (message)
+        report->findings[report->count++] = (kd_finding){at, level, message};
+    else
+        report->out_of_memory = true;
 }
 
 void kd_report_error(kd_report *report, kd_position at, const char *format, ...) {
@@ -69,15 +47,52 @@ void kd_report_warning(kd_report *report, kd_position at, const char *format, ..
 }
 
 bool kd_report_is_full(const kd_report *report) {
-    return report->findings == KD_MOST_FINDINGS || report->out_of_memory;
+    return (report->has_error && report->count >= KD_MOST_FINDINGS) || report->out_of_memory;
 }
 
-kd_status kd_report_status(const kd_report *report) {
-    int left_out = report->errors - report->errors_in_summary;
+static int compare_findings(const void *a, const void *b) {
+    const kd_finding *left = a, *right = b;
+    if (left->at.line != right->at.line)
+        return left->at.line - right->at.line;
+    if (left->at.column != right->at.column)
+        return left->at.column - right->at.column;
+    return strcmp(left->message, right->message);
+}
+
+/* Returns how many errors did not fit into the summary. */
+static int tell(kd_report *report, kd_text *summary) {
+    int left_out = 0;
+    qsort(report->findings, (size_t)report->count, sizeof *report->findings, compare_findings);
+    for (int i = 0; i < report->count; i++) {
+        const kd_finding *finding = &report->findings[i];
+        if (i && !compare_findings(finding - 1, finding))
+            continue; /* an alias repeats the findings of its anchor */
+        kd_log(&report->logger, finding->level, "%s", finding->message);
+        if (finding->level != KD_LOG_ERROR)
+            continue;
+        if (left_out || (summary->length && summary->length + strlen(finding->message) + 1 >= summary->size))
+            left_out++;
+        else
+            kd_text_add(summary, "%s%s", summary->length ? "\n" : "", finding->message);
+    }
+    if (report->count >= KD_MOST_FINDINGS) {
+        const kd_finding *last = &report->findings[report->count - 1];
+        kd_log(&report->logger, last->level, "%s:%d:%d: stopping after %d messages", report->file,
+               last->at.line, last->at.column, KD_MOST_FINDINGS);
+    }
+    return left_out;
+}
+
+kd_status kd_report_finish(kd_report *report) {
+    char buffer[KD_ERROR_BYTES - 64];
+    kd_text summary = kd_text_in(buffer, sizeof buffer);
+    int left_out = tell(report, &summary);
+    while (report->count)
+        free(report->findings[--report->count].message);
+
     if (report->out_of_memory)
         return kd_fail(KD_OUT_OF_MEMORY, "%s: out of memory", report->file);
     if (left_out)
-        return kd_fail(KD_BAD_CONFIG, "%s\nand %d more; `kerndial check` lists them", report->summary,
-                       left_out);
-    return report->errors ? kd_fail(KD_BAD_CONFIG, "%s", report->summary) : KD_OK;
+        return kd_fail(KD_BAD_CONFIG, "%s\nand %d more; `kerndial check` lists them", summary.data, left_out);
+    return report->has_error ? kd_fail(KD_BAD_CONFIG, "%s", summary.data) : KD_OK;
 }

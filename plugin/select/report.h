@@ -18,24 +18,29 @@ typedef struct kd_position {
 
 enum { KD_MOST_FINDINGS = 500 };
 
-/* Starts as zeros but for the first two fields. */
+typedef struct kd_finding {
+    kd_position at;
+    enum kd_log_level level;
+    char *message;
+} kd_finding;
+
+/* Starts as zeros but for the first two fields. With no file it keeps nothing. */
 typedef struct kd_report {
     const char *file;
     kd_logger logger;
-    bool out_of_memory;
-    int findings, errors, errors_in_summary;
-    uint64_t hashes[KD_MOST_FINDINGS]; /* an alias repeats its anchor's findings, which are told once */
-    char summary[KD_ERROR_BYTES - 64];
+    bool out_of_memory, has_error;
+    int count;
+    kd_finding findings[KD_MOST_FINDINGS + 1]; /* one more, so that warnings cannot crowd out every error */
 } kd_report;
 
-/* Both log "file:line:column: text". */
 KD_PRINTF(3) void kd_report_error(kd_report *report, kd_position at, const char *format, ...);
 KD_PRINTF(3) void kd_report_warning(kd_report *report, kd_position at, const char *format, ...);
 
 /* Whether looking for more is in vain. */
 bool kd_report_is_full(const kd_report *report);
 
-/* KD_OK, or a failure whose message has as many of the errors as fit. */
-kd_status kd_report_status(const kd_report *report);
+/* Logs the findings in the file's order, as "file:line:column: text", and frees them. Gives KD_OK, or a
+ * failure whose message has as many of the errors as fit. */
+kd_status kd_report_finish(kd_report *report);
 
 #endif

@@ -1,13 +1,11 @@
 add_library(config-test-support STATIC support.c gemm.c)
 target_link_libraries(config-test-support PUBLIC kerndial-test-support)
+target_compile_definitions(config-test-support PUBLIC KD_SANITIZE="${KD_SANITIZE}")
 
 foreach(suite rules diagnostics forms locale lookup reload watch trace)
   kd_add_suite(config-${suite} ${suite}.c)
   target_link_libraries(test-config-${suite} PRIVATE config-test-support)
 endforeach()
-if(KD_SANITIZE)
-  target_compile_definitions(test-config-diagnostics PRIVATE KD_SANITIZED)
-endif()
 
 # Few machines have de_DE compiled. Without its source the suite reports a skip.
 find_program(KD_LOCALEDEF localedef)

@@ -103,12 +103,18 @@ START_TEST(a_parameter_must_be_in_range) {
 }
 END_TEST
 
-START_TEST(all_errors_come_at_once) {
+START_TEST(all_errors_come_at_once_in_the_files_order) {
     write_text("c.yaml",
                RULES "    - {when: {mm: 1, k: {min: 2, max: 1}}, use: nope}\n  sofmax: []\nextra: 1\n");
     ck_assert_int_eq(check("c.yaml"), KD_BAD_CONFIG);
     ck_assert_int_eq(occurrences(logged(), "error: c.yaml:"), 5);
-    ck_assert_int_eq(occurrences(api->last_error(), "c.yaml:"), 5);
+    static const char *const places[] = {
+        "c.yaml:5:15:", "c.yaml:5:25:", "c.yaml:5:49:", "c.yaml:6:3:", "c.yaml:7:1:"};
+    const char *rest = api->last_error();
+    for (int i = 0; i < COUNT(places); i++) {
+        ck_assert_has(rest, places[i]);
+        rest = strstr(rest, places[i]);
+    }
 }
 END_TEST
 
@@ -215,10 +221,8 @@ START_TEST(what_is_beyond_the_limits_is_refused_in_little_memory) {
     ck_assert_fails(check("c.yaml"), KD_BAD_CONFIG, "after aliases expand");
     write_repeated("[", "1,", 500000, "]");
     ck_assert_fails(check("c.yaml"), KD_BAD_CONFIG, "limit of 400000 keys and values");
-#ifdef KD_SANITIZED /* whose own bookkeeping dwarfs ours */
-    before = peak_kib();
-#endif
-    ck_assert_int_lt(peak_kib() - before, 24 << 10);
+    if (!*KD_SANITIZE) /* whose own bookkeeping dwarfs ours */
+        ck_assert_int_lt(peak_kib() - before, 24 << 10);
 }
 END_TEST
 
@@ -235,7 +239,7 @@ Suite *kd_suite(void) {
     tcase_add_loop_test(tests, an_error_is_told_once_with_its_place, 0, COUNT(errors));
     tcase_add_test(tests, mfma_on_gfx906_names_where_it_runs);
     tcase_add_test(tests, a_parameter_must_be_in_range);
-    tcase_add_test(tests, all_errors_come_at_once);
+    tcase_add_test(tests, all_errors_come_at_once_in_the_files_order);
     tcase_add_loop_test(tests, a_warning_does_not_refuse_the_file, 0, COUNT(warnings));
     tcase_add_loop_test(tests, a_rule_that_can_win_draws_no_warning, 0, COUNT(narrow_escapes));
     tcase_add_test(tests, a_flood_of_errors_ends);

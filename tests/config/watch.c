@@ -136,12 +136,6 @@ START_TEST(a_forked_child_goes_on_watching) {
 }
 END_TEST
 
-/* By default ThreadSanitizer ends a forked child that starts a thread. */
-// NOLINTNEXTLINE(bugprone-reserved-identifier)
-const char *__tsan_default_options(void) {
-    return "die_after_fork=0";
-}
-
 Suite *kd_suite(void) {
     Suite *suite;
     TCase *tests = new_suite("config-watch", &suite);
@@ -150,6 +144,7 @@ Suite *kd_suite(void) {
     tcase_add_test(tests, the_watch_follows_a_reload);
     tcase_add_test(tests, a_host_with_no_log_gets_the_reason_on_standard_error);
     tcase_add_test(tests, the_thread_exists_only_when_asked_for_and_takes_no_signal);
-    tcase_add_test(tests, a_forked_child_goes_on_watching);
+    if (!strstr(KD_SANITIZE, "thread")) /* which cannot follow a thread that a forked child starts */
+        tcase_add_test(tests, a_forked_child_goes_on_watching);
     return suite;
 }
