@@ -2,6 +2,13 @@
 #ifndef KD_TARGET_CPU_GENERIC_H
 #define KD_TARGET_CPU_GENERIC_H
 
+/* Without hardware for them these are a libm call per lane, and inlining them only slows the build. */
+#if defined(__FP_FAST_FMAF) || defined(__ARM_FEATURE_FMA)
+#define KD_BULKY KD_INLINE
+#else
+#define KD_BULKY static __attribute__((noinline, unused))
+#endif
+
 #define KD_EACH_LANE(type, value)      \
     type result;                       \
     KD_UNROLL                          \
@@ -9,7 +16,7 @@
         result[i] = (value);           \
     return result
 
-KD_INLINE kd_floats kd_fused(kd_floats a, kd_floats b, kd_floats c) {
+KD_BULKY kd_floats kd_fused(kd_floats a, kd_floats b, kd_floats c) {
     KD_EACH_LANE(kd_floats, __builtin_fmaf(a[i], b[i], c[i]));
 }
 
@@ -22,7 +29,7 @@ KD_INLINE kd_floats kd_greater(kd_floats a, kd_floats b) {
     KD_EACH_LANE(kd_floats, a[i] > b[i] ? a[i] : b[i]);
 }
 
-KD_INLINE kd_floats kd_rint(kd_floats x) {
+KD_BULKY kd_floats kd_rint(kd_floats x) {
     KD_EACH_LANE(kd_floats, __builtin_rintf(x[i]));
 }
 
@@ -35,11 +42,11 @@ KD_INLINE kd_doubles kd_half_as_doubles(kd_floats x, int half) {
     return (kd_doubles){x[2 * half], x[2 * half + 1]};
 }
 
-KD_INLINE kd_floats kd_floats_from_f16(kd_halves x) {
+KD_BULKY kd_floats kd_floats_from_f16(kd_halves x) {
     KD_EACH_LANE(kd_floats, kd_from_f16(x[i]));
 }
 
-KD_INLINE kd_halves kd_floats_to_f16(kd_floats x) {
+KD_BULKY kd_halves kd_floats_to_f16(kd_floats x) {
     KD_EACH_LANE(kd_halves, kd_to_f16(x[i]));
 }
 

@@ -13,7 +13,7 @@ endif()
 # A second plugin, whose AVX-512 kernels are the same source over SIMDe, so that AVX2 can run them.
 find_path(KD_SIMDE_INCLUDE simde/x86/avx512.h)
 if(TARGET kerndial-cpu-avx512 AND KD_SIMDE_INCLUDE AND NOT KD_SANITIZE)
-  kd_cpu_kernels(kerndial-cpu-emulated AVX512 -mavx2 -mfma -mf16c -O1 -Wno-psabi)
+  kd_cpu_kernels(kerndial-cpu-emulated AVX512 -mavx2 -mfma -mf16c -Og -Wno-psabi)
   target_compile_definitions(kerndial-cpu-emulated PRIVATE KD_CPU_EMULATION="emulation.h")
   target_include_directories(kerndial-cpu-emulated PRIVATE . SYSTEM PRIVATE "${KD_SIMDE_INCLUDE}")
   set_target_properties(kerndial-cpu-emulated PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

@@ -2,6 +2,13 @@
 
 enum { BLEND_FLOATS = 256 };
 
+/* Whether one run of memory can go on from column to column, as the stage does. */
+KD_INLINE bool columns_continue(const kd_tile *tile, int operand) {
+    const kd_space *space = tile->space;
+    return tile->fold_bits && (tile->outputs == 1 || space->cols.dim[0].stride[operand] ==
+                                                         space->inner.stride[operand] * tile->outputs);
+}
+
 /* The longest run of memory that starts at a column of the chunk. It covers *cols columns. */
 KD_INLINE kd_run run_from(const kd_tile *tile, kd_chunk chunk, int operand, int col, int *cols) {
     const kd_space *space = tile->space;
@@ -10,7 +17,7 @@ KD_INLINE kd_run run_from(const kd_tile *tile, kd_chunk chunk, int operand, int 
             along = fastest->stride[operand];
     int64_t at = tile->origin.of[operand] + kd_dims_offsets(&space->cols, index).of[operand];
     *cols = 1;
-    if (tile->fold_bits && (tile->outputs == 1 || along == across * tile->outputs)) {
+    if (columns_continue(tile, operand)) {
         int64_t left = fastest->size - (space->cols.rank > 1 ? index % fastest->size : index);
         *cols = left < chunk.cols - col ? (int)left : chunk.cols - col;
     }
@@ -24,8 +31,24 @@ static void pad(const kd_tile *tile, kd_chunk chunk, float padding, float *stage
             kd_store_floats(stage + step * tile->width + lane, kd_floats_of(padding));
 }
 
+/* For a few outputs with gaps between their columns, where a run per column would be mostly overhead. */
+static void gather_by_output(const kd_tile *tile, kd_chunk chunk, int operand, float *stage) {
+    const kd_view view = tile->space->operand[operand];
+    const int64_t along = tile->space->cols.dim[0].stride[operand];
+    const int pitch = kd_column_pitch(tile);
+    for (int output = 0; output < tile->outputs; output++) {
+        int64_t at = kd_output_at(tile, operand, output) + chunk.first * along;
+        for (int col = 0; col < chunk.cols; col++)
+            stage[col * pitch + output] = kd_load(view, at + col * along);
+    }
+}
+
 void kd_stage_in(const kd_tile *tile, kd_chunk chunk, int operand, float padding, float *stage) {
     pad(tile, chunk, padding, stage);
+    if (tile->outputs < KD_LANES && tile->space->cols.rank == 1 && !columns_continue(tile, operand)) {
+        gather_by_output(tile, chunk, operand, stage);
+        return;
+    }
     for (int col = 0, cols; col < chunk.cols; col += cols) {
         kd_run run = run_from(tile, chunk, operand, col, &cols);
         kd_gather(&run, stage + col * kd_column_pitch(tile));

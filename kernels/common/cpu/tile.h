@@ -88,9 +88,7 @@ KD_INLINE kd_panel kd_panel_in_place(const kd_tile *tile, kd_chunk chunk, int op
     int64_t stride = tile->space->cols.dim[0].stride[operand];
     int64_t pitch = stride * view.element_bytes << tile->fold_bits;
     view.data += (tile->origin.of[operand] + chunk.first * stride) * view.element_bytes;
-    return (kd_panel){
-        view, pitch,
-        tile->width == KD_GROUP_FLOATS && tile->fold_bits ? KD_PREFETCH_BYTES : chunk.steps * pitch, false};
+    return (kd_panel){view, pitch, tile->fold_bits ? KD_PREFETCH_BYTES : chunk.steps * pitch, false};
 }
 
 #define kd_stage_in KD_ISA(kd_stage_in)

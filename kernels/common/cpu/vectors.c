@@ -10,16 +10,12 @@ KD_INLINE bool holds_vectors(const kd_run *run) {
 }
 
 static float load_element(kd_view view, int64_t at) {
-    switch (view.dtype) {
-    case KD_I8: return ((const int8_t *)view.data)[at];
-    case KD_I32: return (float)((const int32_t *)view.data)[at];
-    default: return kd_load(view, at);
-    }
+    return view.dtype == KD_I8 ? ((const int8_t *)view.data)[at] : kd_load(view, at);
 }
 
 void kd_gather(const kd_run *source, float *to) {
     const kd_run run = *source;
-    if (holds_vectors(&run) && run.view.dtype <= KD_BF16) {
+    if (holds_vectors(&run) && run.view.dtype != KD_I8) {
         for (int at = 0; at < run.count; at += KD_LANES) {
             int start = vector_start(at, run.count);
             kd_floats values;

@@ -76,10 +76,8 @@ KD_INLINE kd_run kd_run_at(kd_view view, int64_t at, int64_t stride, int count) 
 #define kd_gather KD_ISA(kd_gather)
 #define kd_scatter KD_ISA(kd_scatter)
 
-/* From a floating type, i8 or i32. */
+/* A run is of a floating type or i8. */
 void kd_gather(const kd_run *run, float *to);
-
-/* To a floating type or i8. */
 void kd_scatter(const kd_run *run, const float *from);
 
 #endif

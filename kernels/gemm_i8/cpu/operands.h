@@ -34,6 +34,10 @@ KD_INLINE int kd_least(int a, int b) {
     return a < b ? a : b;
 }
 
+KD_INLINE int kd_round_up(int value, int step) {
+    return (value + step - 1) / step * step;
+}
+
 KD_INLINE bool kd_has_i4(const kd_patch *patch) {
     return patch->operand[KD_GEMM_B].view.dtype == KD_I4;
 }

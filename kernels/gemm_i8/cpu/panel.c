@@ -26,10 +26,12 @@ static int unpack_nibbles(const char *from, int depth, char *to) {
 
 static void stage_row(const kd_matrix *b, int64_t start, int depth, char *to) {
     int at = 0;
-    if (b->col == 1 && b->view.dtype == KD_I4)
+    if (b->col == 1 && b->view.dtype == KD_I4) {
         at = unpack_nibbles(b->view.data + start / 2, depth, to);
-    else if (b->col == 1)
-        memcpy(to, b->view.data + start, at = depth);
+    } else if (b->col == 1) {
+        memcpy(to, b->view.data + start, depth);
+        at = depth;
+    }
     for (; at < depth; at++)
         to[at] = weight_at(b, start + at * b->col);
     for (; at % KD_CACHE_LINE; at++)
@@ -50,19 +52,20 @@ static source source_of(const kd_patch *patch, int n, int k, int depth, staged_r
 }
 
 static void transpose_bytes(source from, int depth, uint8_t lift, int vector, kd_b_panel *panel) {
-    for (int at = 0; at < depth + (-depth & (KD_GEMM_BLOCK - 1)); at += KD_VECTOR_BYTES) {
+    kd_panel_step *to = panel->step;
+    for (int at = 0; at < kd_round_up(depth, KD_GEMM_BLOCK); at += KD_VECTOR_BYTES) {
         kd_words columns[KD_LANES];
         kd_load_columns(from.data + at, from.pitch, columns);
         KD_UNROLL
-        for (int i = 0; i < KD_LANES; i++)
-            panel->step[at / 4 + i][vector] = (kd_words)((kd_bytes)columns[i] + lift);
+        for (int i = 0; i < KD_LANES; i++, to++)
+            to[0][vector] = (kd_words)((kd_bytes)columns[i] + lift);
     }
 }
 
 static void transpose_pairs(source from, int depth, int vector, kd_b_panel *panel) {
     kd_words excess = {0}, total = {0};
     kd_panel_step *to = panel->step;
-    for (int at = 0; at < depth + (-depth & (KD_GEMM_BLOCK - 1)); at += KD_VECTOR_BYTES) {
+    for (int at = 0; at < kd_round_up(depth, KD_GEMM_BLOCK); at += KD_VECTOR_BYTES) {
         kd_words columns[KD_LANES];
         kd_load_columns(from.data + at, from.pitch, columns);
         KD_UNROLL
@@ -71,7 +74,8 @@ static void transpose_pairs(source from, int depth, int vector, kd_b_panel *pane
             to[0][vector] = even;
             to[1][vector] = odd;
             excess = kd_dot_pairs(excess, even, odd);
-            if ((at / 4 % KD_BLOCK_WORDS * (KD_LANES < KD_BLOCK_WORDS) + i + 1) % KD_BLOCK_WORDS == 0) {
+            if ((i + 1) % KD_BLOCK_WORDS == 0 ||
+                (i + 1 == KD_LANES && at % KD_GEMM_BLOCK)) { /* a block ends */
                 panel->excess[(at / 4 + i) / KD_BLOCK_WORDS][vector] = excess;
                 total += excess;
                 excess = (kd_words){0};

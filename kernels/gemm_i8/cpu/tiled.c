@@ -201,7 +201,7 @@ static void multiply(const kd_patch *patch, void *scratch) {
     const enum kd_form form = form_for(patch);
     const int rows = kd_packed_rows(patch, form), span = PACKED_ROWS / rows * KD_PIECE;
     for (int m = 0; m < rows; m++)
-        memset(s->sums[m], 0, (patch->cols + (-patch->cols & (KD_PANEL_COLS - 1))) * sizeof(uint32_t));
+        memset(s->sums[m], 0, kd_round_up(patch->cols, KD_PANEL_COLS) * sizeof(uint32_t));
     for (int first = 0; first < patch->work->k; first += span)
         multiply_span(patch, form, first, kd_least(first + span, patch->work->k), s);
     kd_finish_patch(patch, form, s->sums);
