@@ -14,6 +14,7 @@
 #ifndef KERNDIAL_H
 #define KERNDIAL_H
 
+#include "layer_ops.h"
 #include "ops.h"
 
 #ifdef __cplusplus
@@ -248,6 +249,14 @@ typedef struct kd_api {
     kd_status (*capture_end)(kd_context *context, kd_stream stream, kd_graph **graph);
     kd_status (*graph_launch)(kd_context *context, kd_graph *graph, kd_stream stream);
     kd_status (*graph_destroy)(kd_context *context, kd_graph *graph);
+
+    /* The rest of a transformer layer. All that is said of the ops above holds for these. */
+    kd_status (*norm)(kd_context *context, const kd_norm_args *args, const kd_call *call);
+    kd_status (*elementwise)(kd_context *context, const kd_elementwise_args *args, const kd_call *call);
+    kd_status (*rope)(kd_context *context, const kd_rope_args *args, const kd_call *call);
+    kd_status (*gather)(kd_context *context, const kd_gather_args *args, const kd_call *call);
+    kd_status (*scatter)(kd_context *context, const kd_scatter_args *args, const kd_call *call);
+    kd_status (*gemm_float)(kd_context *context, const kd_gemm_float_args *args, const kd_call *call);
 } kd_api;
 
 /* The one export. Pass KD_ABI_VERSION; gives NULL if the plugin is older than that. */

@@ -112,5 +112,48 @@ OP(gemm_i8, INPUT(a), INPUT(b), OUTPUT(c, gemm_product), OPTIONAL_INPUT(a_scale)
    WORD(act, "none", "relu", "silu", "gelu_erf", "gelu_tanh"), ALPHA_BETA);
 #undef ARGS
 
-const runnable_op *const runnable_ops[] = {&softmax_op,       &softmax_backward_op, &reduce_op,  &gelu_op,
-                                           &gelu_backward_op, &quantize_op,         &gemm_i8_op, NULL};
+static void block_scales(const void *args, kd_tensor *scale) {
+    (void)args;
+    scales(&(kd_quantize_args){.per = KD_PER_32}, scale);
+}
+
+#define CODES OUTPUT(q, codes, .optional = true), OUTPUT(q_scale, block_scales, .optional = true)
+
+#define ARGS kd_norm_args
+OP(norm, INPUT(x), OUTPUT(y, LIKE_INPUT), OPTIONAL_INPUT(weight), OPTIONAL_INPUT(bias), CODES,
+   WORD(kind, "rms", "layer"), OPTION(eps, NUMBER));
+#undef ARGS
+
+#define ARGS kd_elementwise_args
+OP(elementwise, INPUT(a), OUTPUT(y, LIKE_INPUT), OPTIONAL_INPUT(b), CODES,
+   WORD(op, "copy", "add", "mul", "swiglu"), OPTION(alpha, FACTOR));
+#undef ARGS
+
+#define ARGS kd_rope_args
+OP(rope, INPUT(x), OUTPUT(y, LIKE_INPUT), INPUT(positions), OPTIONAL_INPUT(divisors),
+   WORD(pairs, "adjacent", "halves"), OPTION(dims, INTEGER), OPTION(base, NUMBER), OPTION(scale, FACTOR),
+   OPTION(yarn_mix, NUMBER), OPTION(yarn_low, NUMBER), OPTION(yarn_high, NUMBER), OPTION(alpha, FACTOR));
+#undef ARGS
+
+static void gathered(const void *args, kd_tensor *y) {
+    if (y->rank >= 2)
+        y->shape[y->rank - 2] = length_from_end(((const kd_gather_args *)args)->indices, 1);
+}
+
+#define ARGS kd_gather_args
+OP(gather, INPUT(x), OUTPUT(y, gathered), INPUT(indices));
+OP(scatter, INPUT(x), OUTPUT(y, LIKE_INPUT, .shaped_by_old = true), INPUT(indices));
+#undef ARGS
+
+static void float_product(const void *args, kd_tensor *c) {
+    const kd_gemm_float_args *gemm = args;
+    shape_product(gemm->a, gemm->b, c);
+}
+
+#define ARGS kd_gemm_float_args
+OP(gemm_float, INPUT(a), INPUT(b), OUTPUT(c, float_product));
+#undef ARGS
+
+const runnable_op *const runnable_ops[] = {
+    &softmax_op, &softmax_backward_op, &reduce_op, &gelu_op,   &gelu_backward_op, &quantize_op,   &gemm_i8_op,
+    &norm_op,    &elementwise_op,      &rope_op,   &gather_op, &scatter_op,       &gemm_float_op, NULL};

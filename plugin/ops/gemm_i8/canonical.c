@@ -152,7 +152,7 @@ static enum kd_layout layout_of(kd_gemm_work *work, int which, int64_t k) {
     int64_t steps = matrix->row;
     for (int d = 0; d < work->batch_rank; d++)
         steps |= work->batch_dim[d].stride[which];
-    int per_16_bytes = matrix->view.dtype == KD_I4 ? 32 : 16;
+    int per_16_bytes = 128 / kd_dtype_bits(matrix->view.dtype);
     return (uintptr_t)matrix->view.data % 16 || steps & (per_16_bytes - 1) ? KD_LAYOUT_DENSE
                                                                            : KD_LAYOUT_ALIGNED;
 }

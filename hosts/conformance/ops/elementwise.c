@@ -1,0 +1,127 @@
+#include "ops/gelu.h"
+#include "ops/layer.h"
+
+#include <float.h>
+
+enum { A, B, Y, Q, Q_SCALE };
+enum { OP };
+
+static kd_status call(const kd_api *api, kd_context *context, const kd_case *c, const kd_tensor *const *views,
+                      const kd_call *how) {
+    kd_elementwise_args args = {.size = sizeof args,
+                                .a = views[A],
+                                .b = views[B],
+                                .y = views[Y],
+                                .q = views[Q],
+                                .q_scale = views[Q_SCALE],
+                                .alpha = kd_unless_one(&c->alpha),
+                                .op = c->option[OP]};
+    return api->elementwise(context, &args, how);
+}
+
+static kd_truth swiglu_truth(double a, double b, double alpha) {
+    if (isinf(b))
+        return (kd_truth){.rule = KD_NOT_FINITE};
+    double silu = a == -INFINITY ? 0 : a * kd_sigmoid(a), size = fabs(silu);
+    double bound = size > KD_GELU_TAIL ? 5e-6 * size : fmax(KD_GELU_TAIL_ERROR * size, KD_NEGLIGIBLE);
+    return kd_within(silu * b * alpha, (bound * fabs(b) + FLT_TRUE_MIN) * fabs(alpha));
+}
+
+/* But for SiLU, each step is one correctly rounded fp32 operation. */
+static kd_truth truth_of(const kd_case *c, double a, double b) {
+    if (c->option[OP] == KD_ELEMENTWISE_SWIGLU)
+        return swiglu_truth(a, b, c->alpha);
+    float result = c->option[OP] == KD_ELEMENTWISE_ADD ? (float)a + (float)b : (float)a * (float)b;
+    return (kd_truth){result * c->alpha, 0, KD_SIGNED};
+}
+
+static void expect(kd_case *c) {
+    kd_lanes rows = kd_rows_of(c->tensor[A]->shape);
+    double *a = KD_SCRATCH(c, double, 2 * rows.length), *b = a + rows.length;
+    kd_truth *truths = KD_SCRATCH(c, kd_truth, 2 * rows.length);
+    kd_sample sample = kd_sample_lanes(c, &rows);
+    for (int64_t n = 0; n < sample.count; n++) {
+        int64_t row = kd_sample_at(sample, n);
+        kd_read(c, A, &rows, row, a);
+        kd_read_or(c, B, &rows, row, b, 1);
+        for (int64_t i = 0; i < rows.length; i++)
+            truths[i] = truth_of(c, a[i], b[i]);
+        kd_expect(c, Y, &rows, row, truths);
+        kd_expect_codes(c, Q, row, truths, truths + rows.length);
+    }
+}
+
+static void draw(kd_case *c) {
+    bool codes = kd_one_in(c, 3);
+    kd_shape shape = kd_draw_shape(c, codes ? KD_CODES_BLOCK : 1);
+    uint32_t last = kd_axes_or_last(0, shape.rank);
+    int32_t dtype = kd_draw_float_type(c), op = c->option[OP] = (int32_t)kd_below(c, 4);
+    c->alpha = (float)KD_PICK(c, 1, 1, 1, 0.5, -1.7);
+    kd_output(c, Y, kd_draw_type_like(c, dtype), shape);
+    kd_draw_input_for(c, A, dtype, Y);
+    bool has_b = op != KD_ELEMENTWISE_COPY && (op != KD_ELEMENTWISE_SWIGLU || !kd_one_in(c, 4));
+    if (has_b && kd_one_in(c, 2))
+        kd_draw_input_for(c, B, kd_draw_type_like(c, dtype), Y);
+    else if (has_b)
+        kd_draw_broadcast(c, B, kd_draw_type_like(c, dtype), shape);
+    if (codes)
+        kd_output_codes(c, Q, shape);
+    kd_draw_tensor(c, A, last, (kd_taste){op == KD_ELEMENTWISE_SWIGLU ? 1e20 : FLT_MAX, kd_one_in(c, 4)});
+    if (has_b)
+        kd_draw_tensor(c, B, last, (kd_taste){1e8, kd_one_in(c, 8)});
+}
+
+static void declare(kd_case *c, const char *problem) {
+    kd_shape shape = kd_problem_shape(problem);
+    kd_input(c, A, kd_problem_type(problem, "dtype"), shape);
+    if (c->option[OP] != KD_ELEMENTWISE_COPY)
+        kd_input(c, B, kd_problem_type(problem, "b"), shape);
+    kd_output(c, Y, kd_problem_type(problem, "out"), shape);
+    if (kd_problem_flag(problem, "q"))
+        kd_output_codes(c, Q, shape);
+}
+
+static void fill(kd_case *c) {
+    kd_fill_uniform(c, A, -4, 4);
+    kd_fill_uniform(c, B, -2, 2);
+}
+
+static void known_results(kd_case *c, int op) {
+    static const double results[][3] = {
+        {1, -20, 0}, {3, -18, 2}, {2, -40, 0}, {1.46211716, -8.24461447e-8, 0}};
+    c->option[OP] = op;
+    kd_input(c, A, KD_F32, KD_SHAPE(3));
+    kd_output(c, Y, KD_F32, KD_SHAPE(3));
+    kd_set(c, A, KD_VALUES(1, -20, 0));
+    if (op != KD_ELEMENTWISE_COPY) {
+        kd_input(c, B, KD_F16, KD_SHAPE(1));
+        kd_set(c, B, KD_VALUES(2));
+    }
+    kd_pin(c, Y, results[op], 3);
+}
+
+/* The largest magnitude of a block becomes 127. */
+static void known_codes(kd_case *c, int variant) {
+    kd_shape shape = KD_SHAPE(5, variant ? 160 : 32);
+    kd_input(c, A, KD_F32, shape);
+    kd_output(c, Y, KD_F16, shape);
+    kd_output_codes(c, Q, shape);
+    kd_set(c, A, KD_VALUES(-254, 4.5, 7.5, 0));
+    kd_pin(c, Q, KD_VALUES(-127, 2, 4, 0));
+    kd_pin(c, Q_SCALE, KD_VALUES(2));
+}
+
+const kd_op_spec kd_spec_elementwise = {
+    .name = "elementwise",
+    .tensors = {"a", "b", "y", "q", "q_scale"},
+    .options = {{"op", (const char *const[]){"copy", "add", "mul", "swiglu", NULL}}},
+    .draw = draw,
+    .declare = declare,
+    .fill = fill,
+    .call = call,
+    .expect = expect,
+    .families =
+        (const kd_family[]){{"known_results", 4, known_results}, {"known_codes", 2, known_codes}, {0}},
+    .model_problems = (const char *const[]){"elementwise rows=512 cols=14336 op=swiglu q=yes",
+                                            "elementwise rows=512 cols=4096 out=f16", NULL},
+};

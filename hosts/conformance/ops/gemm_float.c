@@ -1,0 +1,121 @@
+#include "ops/gemm_i8.h"
+#include "ops/layer.h"
+
+static kd_status call(const kd_api *api, kd_context *context, const kd_case *c, const kd_tensor *const *views,
+                      const kd_call *how) {
+    (void)c;
+    kd_gemm_float_args args = {.size = sizeof args, .a = views[A], .b = views[B], .c = views[C]};
+    return api->gemm_float(context, &args, how);
+}
+
+static kd_truth product_of(const double *a, const double *b, int64_t k) {
+    double sum = 0, magnitudes = 0;
+    for (int64_t i = 0; i < k; i++) {
+        sum += a[i] * b[i];
+        magnitudes += fabs(a[i] * b[i]);
+    }
+    return kd_within(sum, KD_TERM_ERROR * magnitudes + (magnitudes > 0 ? KD_NEGLIGIBLE : 0));
+}
+
+static void expect(kd_case *c) {
+    kd_lanes rows = kd_rows_of(c->tensor[C]->shape);
+    int64_t m = rows.frame.size[rows.frame.rank - 2], n = rows.length, k = kd_columns(c->tensor[A]->shape);
+    kd_shape b_frame = kd_with_columns(rows.frame, k);
+    b_frame.size[b_frame.rank - 2] = n;
+    kd_lanes a_rows = kd_rows_of(kd_with_columns(rows.frame, k)), b_rows = kd_rows_of(b_frame);
+    double *a = KD_SCRATCH(c, double, k), *b = KD_SCRATCH(c, double, n *k);
+    kd_truth *truths = KD_SCRATCH(c, kd_truth, n);
+    kd_sample sample = kd_sample_of(c, rows.count, 32);
+    for (int64_t i = 0, batch = -1; i < sample.count; i++) {
+        int64_t row = kd_sample_at(sample, i);
+        for (int64_t col = 0; batch != row / m && col < n; col++)
+            kd_read(c, B, &b_rows, row / m * n + col, b + col * k);
+        batch = row / m;
+        kd_read(c, A, &a_rows, row, a);
+        for (int64_t col = 0; col < n; col++)
+            truths[col] = product_of(a, b + col * k, k);
+        kd_expect(c, C, &rows, row, truths);
+    }
+}
+
+/* The batch is [outer, inner], and b has the axes of `b_shared` just once. */
+static void declare_tensors(kd_case *c, kd_shape sizes, uint32_t b_shared, const int32_t dtypes[3]) {
+    int64_t outer = sizes.size[0], inner = sizes.size[1], m = sizes.size[2], n = sizes.size[3],
+            k = sizes.size[4];
+    kd_input(c, A, dtypes[A], KD_SHAPE(outer, inner, m, k));
+    kd_input(c, B, dtypes[B], kd_collapsed(KD_SHAPE(outer, inner, n, k), b_shared));
+    kd_output(c, C, dtypes[C], KD_SHAPE(outer, inner, m, n));
+}
+
+static void fill(kd_case *c) {
+    kd_fill_uniform(c, A, -2, 2);
+    kd_fill_uniform(c, B, -2, 2);
+}
+
+static void draw(kd_case *c) {
+    int32_t dtypes[] = {KD_F32, KD_F16, KD_F32};
+    for (int slot = A; slot <= C; slot++)
+        if (kd_one_in(c, 6))
+            dtypes[slot] = kd_draw_float_type(c);
+    int64_t outer = (int64_t)KD_PICK(c, 1, 1, 2, 3), inner = (int64_t)KD_PICK(c, 1, 1, 2, 4);
+    int64_t m = kd_draw_length(c, kd_one_in(c, 2) ? 9 : 140), n = kd_draw_length(c, 300);
+    int64_t k = kd_draw_length(c, kd_max(8 * c->budget / (outer * inner * m * n), 24));
+    k = kd_one_in(c, 40) ? 0 : kd_one_in(c, 4) ? k : kd_round_up(k, 8);
+    declare_tensors(c, KD_SHAPE(outer, inner, m, n, k), (uint32_t)kd_below(c, 4), dtypes);
+    for (int slot = A; slot <= B; slot++)
+        kd_draw_tensor(c, slot, KD_AXIS(3), (kd_taste){1e4, kd_one_in(c, 12)});
+}
+
+static void declare(kd_case *c, const char *problem) {
+    int32_t dtypes[] = {kd_problem_type(problem, "dtype"), kd_problem_type(problem, "b"),
+                        kd_problem_type(problem, "out")};
+    int64_t m = kd_problem_number(problem, "m"), n = kd_problem_number(problem, "n");
+    declare_tensors(c,
+                    KD_SHAPE(1, kd_problem_number(problem, "batch"), m, n, kd_problem_number(problem, "k")),
+                    0, dtypes);
+}
+
+static const int32_t attention_types[] = {KD_F32, KD_F16, KD_F32};
+
+static void known_results(kd_case *c, int variant) {
+    (void)variant;
+    declare_tensors(c, KD_SHAPE(1, 1, 2, 3, 2), 0, attention_types);
+    kd_set(c, A, KD_VALUES(1, 2, 3, 4));
+    kd_set(c, B, KD_VALUES(1, 0, 0, 1, -1, 0.5));
+    kd_pin(c, C, KD_VALUES(1, 2, 0, 3, 4, -1));
+}
+
+/* Even attention over a long context. One running sum of equal terms would drift past the bound. */
+static void long_context(kd_case *c, int variant) {
+    declare_tensors(c, KD_SHAPE(1, 1, 2, 3, variant ? 32768 : 8192), 0, attention_types);
+    kd_set(c, A, KD_VALUES(0.1));
+    kd_set(c, B, KD_VALUES(0.7));
+}
+
+/* Grouped heads, with whole and partial tiles. */
+static void attention(kd_case *c, int variant) {
+    declare_tensors(c, variant ? KD_SHAPE(2, 3, 1, 256, 64) : KD_SHAPE(1, 2, 70, 136, 144), KD_AXIS(1),
+                    attention_types);
+    fill(c);
+}
+
+const kd_op_spec kd_spec_gemm_float = {
+    .name = "gemm_float",
+    .tensors = {"a", "b", "c"},
+    .draw = draw,
+    .declare = declare,
+    .fill = fill,
+    .call = call,
+    .expect = expect,
+    .families =
+        (const kd_family[]){
+            {"known_results", 1, known_results},
+            {"long_context", 1, long_context},
+            {"longer_context", 2, long_context, .heavy = true},
+            {"attention", 2, attention},
+            {0},
+        },
+    .model_problems =
+        (const char *const[]){"gemm_float m=4 n=8192 k=128 batch=8", "gemm_float m=4 n=128 k=8192 batch=8",
+                              "gemm_float m=512 n=512 k=128 batch=32", NULL},
+};

@@ -1,0 +1,149 @@
+/* gather and scatter. One of x and y is the table, and the other has a row for each index. */
+#include "ops/layer.h"
+
+enum { X, INDICES, Y };
+
+extern const kd_op_spec kd_spec_gather;
+
+static bool gathers(const kd_case *c) {
+    return c->op == &kd_spec_gather;
+}
+
+static kd_status call(const kd_api *api, kd_context *context, const kd_case *c, const kd_tensor *const *views,
+                      const kd_call *how) {
+    kd_gather_args args = {.size = sizeof args, .x = views[X], .y = views[Y], .indices = views[INDICES]};
+    return (gathers(c) ? api->gather : api->scatter)(context, &args, how);
+}
+
+static int64_t rows_of(kd_shape shape) {
+    return shape.size[shape.rank - 2];
+}
+
+/* For each row of y, the row of x that it gets, or -1. */
+static int64_t *sources_of(kd_case *c, int64_t y_rows) {
+    kd_shape listed = c->tensor[gathers(c) ? Y : X]->shape, table = c->tensor[gathers(c) ? X : Y]->shape;
+    kd_lanes indices = kd_rows_of(kd_collapsed(listed, KD_AXIS(listed.rank - 1)));
+    int64_t *source = KD_SCRATCH(c, int64_t, y_rows);
+    for (int64_t row = 0; row < y_rows; row++)
+        source[row] = -1;
+    for (int64_t row = 0; row < indices.count; row++) {
+        double index;
+        kd_read(c, INDICES, &indices, row, &index);
+        if (index < 0 || index >= (double)rows_of(table))
+            continue;
+        int64_t in_table = row / rows_of(listed) * rows_of(table) + (int64_t)index;
+        source[gathers(c) ? row : in_table] = gathers(c) ? in_table : row;
+    }
+    return source;
+}
+
+static void expect(kd_case *c) {
+    kd_lanes from = kd_rows_of(c->tensor[X]->shape), to = kd_rows_of(c->tensor[Y]->shape);
+    if (!to.length)
+        return;
+    const int64_t *source = sources_of(c, to.count);
+    double *values = KD_SCRATCH(c, double, to.length);
+    kd_truth *truths = KD_SCRATCH(c, kd_truth, to.length);
+    kd_sample sample = kd_sample_lanes(c, &to);
+    for (int64_t n = 0; n < sample.count; n++) {
+        int64_t row = kd_sample_at(sample, n);
+        if (source[row] >= 0)
+            kd_read(c, X, &from, source[row], values);
+        else
+            kd_read(c, Y, &to, row, values);
+        for (int64_t i = 0; i < to.length; i++)
+            truths[i] = (kd_truth){source[row] < 0 && gathers(c) ? NAN : values[i], 0, KD_SIGNED};
+        kd_expect(c, Y, &to, row, truths);
+    }
+}
+
+static void declare_tensors(kd_case *c, kd_shape listed, int64_t table_rows, int32_t dtype, int32_t out) {
+    kd_shape table = listed;
+    table.size[table.rank - 2] = table_rows;
+    kd_input(c, X, dtype, gathers(c) ? table : listed);
+    kd_output(c, Y, out, gathers(c) ? listed : table);
+}
+
+/* Without gaps or repeats of their own, so that they can be told apart. `shared` are batch axes. */
+static void declare_indices(kd_case *c, int32_t dtype, kd_shape listed, uint32_t shared) {
+    uint32_t last = KD_AXIS(listed.rank - 1);
+    c->adventurous = false;
+    kd_input(c, INDICES, dtype, kd_collapsed(listed, shared | last))->hidden_axes = last;
+}
+
+/* Each list is a shuffle of the table's rows and of as many beyond them as it takes, with some that are wild.
+ */
+static void fill_indices(kd_case *c, bool wild) {
+    kd_shape shape = c->tensor[INDICES]->shape;
+    kd_lanes lists = kd_lanes_of(shape, KD_AXIS(shape.rank - 2));
+    int64_t table_rows = rows_of(c->tensor[gathers(c) ? X : Y]->shape),
+            count = kd_max(table_rows, lists.length);
+    double *order = KD_SCRATCH(c, double, count),
+           far = c->tensor[INDICES]->dtype == KD_I64 ? 0x1p32 : INT32_MAX;
+    for (int64_t list = 0; list < lists.count; list++) {
+        for (int64_t i = 0; i < count; i++) {
+            int64_t other = kd_below(c, i + 1);
+            order[i] = order[other];
+            order[other] = (double)(gathers(c) && table_rows ? i % table_rows : i);
+        }
+        for (int64_t i = 0; wild && i < count; i++)
+            if (kd_one_in(c, 4))
+                order[i] = KD_PICK(c, -1, (double)table_rows, far, -far);
+        kd_write(c, INDICES, &lists, list, order);
+    }
+}
+
+static void draw(kd_case *c) {
+    kd_shape listed = kd_draw_lines(c, 1);
+    if (listed.rank == 1 || kd_one_in(c, 8))
+        listed = KD_SHAPE(kd_element_count(listed), 1);
+    int32_t dtype = kd_draw_float_type(c);
+    int64_t table_rows = kd_below(c, 2 * rows_of(listed) + 3);
+    declare_tensors(c, listed, table_rows, dtype, kd_draw_type_like(c, dtype));
+    uint32_t shared = kd_one_in(c, 2) ? 0 : (uint32_t)kd_below(c, KD_AXIS(listed.rank - 2));
+    declare_indices(c, kd_one_in(c, 2) ? KD_I32 : KD_I64, listed, shared);
+    kd_draw_tensor(c, X, KD_AXIS(listed.rank - 1), (kd_taste){1e30, kd_one_in(c, 4)});
+    fill_indices(c, kd_one_in(c, 2));
+    if (!gathers(c))
+        kd_fill_uniform(c, Y, -1, 1);
+}
+
+static void declare(kd_case *c, const char *problem) {
+    kd_shape listed = kd_problem_shape(problem);
+    declare_tensors(c, listed, rows_of(listed), kd_problem_type(problem, "dtype"),
+                    kd_problem_type(problem, "out"));
+    declare_indices(c, KD_I32, listed, 0);
+}
+
+static void fill(kd_case *c) {
+    kd_fill_uniform(c, X, -4, 4);
+    fill_indices(c, false);
+}
+
+static void known_results(kd_case *c, int variant) {
+    declare_tensors(c, KD_SHAPE(3, 1), 3, KD_F32, KD_F16);
+    declare_indices(c, variant ? KD_I64 : KD_I32, KD_SHAPE(3, 1), 0);
+    kd_set(c, X, KD_VALUES(10, 20, 30));
+    kd_set(c, INDICES, KD_VALUES(2, variant ? 0x1p32 : 3, 1));
+    kd_set(c, Y, KD_VALUES(-1));
+    if (gathers(c))
+        kd_pin(c, Y, KD_VALUES(30, NAN, 20));
+    else
+        kd_pin(c, Y, KD_VALUES(-1, 30, 10));
+}
+
+#define SPEC(op, ...)                                                              \
+    const kd_op_spec kd_spec_##op = {                                              \
+        .name = #op,                                                               \
+        .tensors = {"x", "indices", "y"},                                          \
+        .draw = draw,                                                              \
+        .declare = declare,                                                        \
+        .fill = fill,                                                              \
+        .call = call,                                                              \
+        .expect = expect,                                                          \
+        .families = (const kd_family[]){{"known_results", 2, known_results}, {0}}, \
+        .model_problems = (const char *const[]){__VA_ARGS__, NULL},                \
+    }
+
+SPEC(gather, "gather rows=512 cols=4096");
+SPEC(scatter, "scatter rows=512 cols=1024 out=f16", "scatter rows=524288 cols=1 out=f16");

@@ -1,0 +1,153 @@
+#include "ops/layer.h"
+
+#include <float.h>
+
+enum { X, WEIGHT, BIAS, Y, Q, Q_SCALE };
+enum { KIND };
+enum { EPS };
+
+#define MEAN_ERROR 2e-6 /* of the mean of |x| */
+
+static kd_status call(const kd_api *api, kd_context *context, const kd_case *c, const kd_tensor *const *views,
+                      const kd_call *how) {
+    kd_norm_args args = {.size = sizeof args,
+                         .x = views[X],
+                         .y = views[Y],
+                         .weight = views[WEIGHT],
+                         .bias = views[BIAS],
+                         .q = views[Q],
+                         .q_scale = views[Q_SCALE],
+                         .eps = c->real[EPS],
+                         .kind = c->option[KIND]};
+    return api->norm(context, &args, how);
+}
+
+static void row_truths(const kd_case *c, const double *x, const double *weight, const double *bias,
+                       int64_t count, kd_truth *truths) {
+    double mean = 0, drift = 0, variance = 0;
+    for (int64_t i = 0; c->option[KIND] == KD_NORM_LAYER && i < count; i++) {
+        mean += x[i] / (double)count;
+        drift += MEAN_ERROR * fabs(x[i]) / (double)count;
+    }
+    for (int64_t i = 0; i < count; i++)
+        variance += (x[i] - mean) * (x[i] - mean) / (double)count;
+    double spread = sqrt(variance + c->real[EPS]);
+    for (int64_t i = 0; i < count; i++) {
+        double term = (x[i] - mean) / spread * weight[i];
+        /* An error in the mean moves each element, and adds its square to the variance. */
+        double moved = drift / spread * (fabs(weight[i]) + fabs(term) * drift / spread);
+        truths[i] = kd_within(variance <= FLT_MAX ? term + bias[i] : NAN,
+                              KD_TERM_ERROR * (fabs(term) + fabs(bias[i])) + moved + KD_NEGLIGIBLE);
+    }
+}
+
+static void expect(kd_case *c) {
+    kd_lanes rows = kd_rows_of(c->tensor[X]->shape);
+    double *x = KD_SCRATCH(c, double, 3 * rows.length), *weight = x + rows.length,
+           *bias = weight + rows.length;
+    kd_truth *truths = KD_SCRATCH(c, kd_truth, 2 * rows.length);
+    kd_sample sample = kd_sample_lanes(c, &rows);
+    for (int64_t n = 0; n < sample.count; n++) {
+        int64_t row = kd_sample_at(sample, n);
+        kd_read(c, X, &rows, row, x);
+        kd_read_or(c, WEIGHT, &rows, row, weight, 1);
+        kd_read_or(c, BIAS, &rows, row, bias, 0);
+        row_truths(c, x, weight, bias, rows.length, truths);
+        kd_expect(c, Y, &rows, row, truths);
+        kd_expect_codes(c, Q, row, truths, truths + rows.length);
+    }
+}
+
+static void draw(kd_case *c) {
+    bool codes = kd_one_in(c, 3);
+    kd_shape shape = kd_draw_lines(c, codes ? KD_CODES_BLOCK : 1);
+    int32_t dtype = kd_draw_float_type(c);
+    c->option[KIND] = (int32_t)kd_below(c, 2);
+    c->real[EPS] = (float)KD_PICK(c, 1e-5, 1e-6, 1e-12, 1);
+    kd_output(c, Y, kd_draw_type_like(c, dtype), shape);
+    kd_draw_input_for(c, X, dtype, Y);
+    for (int slot = WEIGHT; slot <= BIAS; slot++)
+        if (kd_one_in(c, 2))
+            kd_input_per_column(c, slot, kd_draw_type_like(c, dtype), shape);
+    if (codes)
+        kd_output_codes(c, Q, shape);
+    kd_draw_tensor(c, X, kd_axes_or_last(0, shape.rank), (kd_taste){1e15, kd_one_in(c, 6)});
+    kd_fill_uniform(c, WEIGHT, -2, 2);
+    kd_fill_uniform(c, BIAS, -1, 1);
+}
+
+static void declare(kd_case *c, const char *problem) {
+    kd_shape shape = kd_problem_shape(problem);
+    c->real[EPS] = 1e-5f;
+    kd_input(c, X, kd_problem_type(problem, "dtype"), shape);
+    kd_input_per_column(c, WEIGHT, KD_F32, shape);
+    kd_output(c, Y, kd_problem_type(problem, "out"), shape);
+    if (kd_problem_flag(problem, "q"))
+        kd_output_codes(c, Q, shape);
+}
+
+static void fill(kd_case *c) {
+    kd_fill_uniform(c, X, -4, 4);
+    kd_fill_uniform(c, WEIGHT, 0.5, 1.5);
+}
+
+static void of_row(kd_case *c, int32_t kind, int64_t cols, const double *x, int64_t count) {
+    c->option[KIND] = kind;
+    c->real[EPS] = 0;
+    kd_input(c, X, KD_F32, KD_SHAPE(cols));
+    kd_output(c, Y, KD_F32, KD_SHAPE(cols));
+    kd_set(c, X, x, count);
+}
+
+static void known_results(kd_case *c, int kind) {
+    of_row(c, kind, 4, KD_VALUES(1, 1, 7, 7));
+    if (kind == KD_NORM_RMS)
+        kd_pin(c, Y, KD_VALUES(0.2, 0.2, 1.4, 1.4));
+    else
+        kd_pin(c, Y, KD_VALUES(-1, -1, 1, 1));
+}
+
+/* mean(x^2) - mean(x)^2 has no correct digit here. */
+static void large_mean(kd_case *c, int variant) {
+    of_row(c, KD_NORM_LAYER, variant ? 16384 : 768, KD_VALUES(10001, 9999));
+    kd_pin(c, Y, KD_VALUES(1, -1));
+}
+
+static void overflow(kd_case *c, int kind) {
+    of_row(c, kind, 64, KD_VALUES(1e30, -1e30));
+    kd_pin(c, Y, KD_VALUES(NAN));
+}
+
+/* The shortest rows that have codes, and the widths of models. */
+static void with_codes(kd_case *c, int variant) {
+    int64_t cols = (const int[]){32, 96, 576, 4096}[kd_digit(&variant, 4)];
+    kd_shape shape = KD_SHAPE(3, cols);
+    c->real[EPS] = 1e-5f;
+    kd_input(c, X, variant ? KD_F16 : KD_F32, shape);
+    kd_input_per_column(c, WEIGHT, KD_F32, shape);
+    kd_output(c, Y, KD_F32, shape);
+    kd_output_codes(c, Q, shape);
+    fill(c);
+}
+
+const kd_op_spec kd_spec_norm = {
+    .name = "norm",
+    .tensors = {"x", "weight", "bias", "y", "q", "q_scale"},
+    .options = {{"kind", (const char *const[]){"rms", "layer", NULL}}},
+    .reals = {"eps"},
+    .draw = draw,
+    .declare = declare,
+    .fill = fill,
+    .call = call,
+    .expect = expect,
+    .families =
+        (const kd_family[]){
+            {"known_results", 2, known_results},
+            {"large_mean", 2, large_mean},
+            {"overflow", 2, overflow},
+            {"with_codes", 8, with_codes},
+            {0},
+        },
+    .model_problems =
+        (const char *const[]){"norm rows=512 cols=4096 q=yes", "norm rows=512 cols=768 kind=layer", NULL},
+};

@@ -1,0 +1,32 @@
+/* gather and scatter, as their kernels receive them. */
+#ifndef KD_INDEXED_ARGS_H
+#define KD_INDEXED_ARGS_H
+
+#include "common/convert.h"
+#include "common/layer.h"
+
+#include <stdbool.h>
+
+/* The space has a row for each index, which is KD_LAYER_OTHER. The tensor that is indexed, the table, is at
+ * its row 0 throughout. */
+typedef struct kd_indexed_work {
+    kd_space space;
+    int64_t table_rows;
+    int64_t x_step, y_step; /* per unit of the index: the table's row stride, and 0 for the other */
+    int32_t gathers;
+} kd_indexed_work;
+
+/* Moves a row's offsets to where its index says. False, with nothing moved, if that is out of range. */
+KD_INLINE bool kd_follow_index(const kd_indexed_work *work, kd_offsets *row) {
+    kd_view indices = work->space.operand[KD_LAYER_OTHER];
+    int64_t at = row->of[KD_LAYER_OTHER];
+    int64_t index = indices.dtype == KD_I32 ? ((KD_GLOBAL const int32_t *)indices.data)[at]
+                                            : ((KD_GLOBAL const int64_t *)indices.data)[at];
+    if ((uint64_t)index >= (uint64_t)work->table_rows)
+        return false;
+    row->of[KD_LAYER_X] += index * work->x_step;
+    row->of[KD_LAYER_Y] += index * work->y_step;
+    return true;
+}
+
+#endif

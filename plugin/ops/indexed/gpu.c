@@ -1,0 +1,18 @@
+#include "indexed/variants.h"
+#include "ops/gpu_layer.h"
+
+static kd_line_shape shape_of(const kd_problem *problem) {
+    return kd_shape_of_keys(problem, KD_PASSES_MAP);
+}
+
+static const char *decline(const kd_request *request, uint64_t *workspace_bytes) {
+    return kd_layer_decline(request, workspace_bytes, true);
+}
+
+KD_LINE_LAUNCHER(run, kd_indexed_call, kd_indexed_work)
+
+#define ROW(...) KD_LAYER_PACKED_ROW("indexed_move", move, "an aligned layout", decline, __VA_ARGS__)
+
+static const kd_kernel kernels[] = {KD_LAYER_GENERIC_ROW("indexed_move", move, 2), KD_INDEXED_VARIANTS(ROW)};
+KD_KERNEL_LIST(kd_gather_gpu_kernels, kernels);
+KD_KERNEL_LIST(kd_scatter_gpu_kernels, kernels);

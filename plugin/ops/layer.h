@@ -1,0 +1,36 @@
+/* What the ops that work along a tensor's last axis share. */
+#ifndef KD_OPS_LAYER_H
+#define KD_OPS_LAYER_H
+
+#include "common/layer.h"
+#include "ops/canonical.h"
+
+/* norm has kind and q, elementwise op, q and b, and rope pairs. */
+enum { KD_KEY_FLAVOUR = KD_ROW_KEYS, KD_KEY_Q, KD_KEY_B };
+
+#define KD_Q_OPERANDS(args)                                                  \
+    {"q", (args)->q, KD_TYPE(KD_I8), KD_OUTPUT | KD_OPTIONAL}, {             \
+        "q_scale", (args)->q_scale, KD_TYPE(KD_F32), KD_OUTPUT | KD_OPTIONAL \
+    }
+
+/* Refuses a tensor of less than that rank. */
+kd_status kd_check_least_rank(const kd_operand *operand, int rank);
+
+/* These pass for absent operands. `q` is followed by q_scale. */
+kd_status kd_check_vector(const kd_operand *operand, int64_t length);
+kd_status kd_check_codes(const kd_operand *q, const kd_operand *y);
+
+/* Refuses an operand that does not broadcast to one value for each row of `model`. */
+kd_status kd_check_per_row(const kd_operand *operand, const kd_operand *model);
+
+/* The `check` of an op with a q key. */
+kd_status kd_check_problem_with_codes(const kd_problem *problem);
+
+kd_vector kd_vector_of(const kd_operand *operand);
+
+/* Takes the first `count` operands, in the order of KD_LAYER_X. With `other_per_row`, KD_LAYER_OTHER lacks
+ * the last axis. */
+void kd_canonical_lines(const kd_operand *operands, int count, bool other_per_row, kd_space *space,
+                        kd_problem *problem);
+
+#endif
