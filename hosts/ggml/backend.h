@@ -1,0 +1,10 @@
+/* A stream that computes ggml's graphs. */
+#ifndef KD_GGML_BACKEND_H
+#define KD_GGML_BACKEND_H
+
+#include "device.h"
+
+/* NULL, with the reason logged, if the device cannot be used. */
+ggml_backend_t backend_create(gg_device *device);
+
+#endif

@@ -1,0 +1,94 @@
+/* The one export: opens the plugin and lists its devices. */
+#include "device.h"
+#include "guard.h"
+
+#include <ggml-impl.h>
+#include <kerndial/loader.h>
+#include <limits.h>
+#include <pthread.h>
+#include <unistd.h>
+
+enum { MAX_DEVICES = 16 }; /* as many as ggml's scheduler takes */
+
+const kd_api *kd;
+static gg_device devices[MAX_DEVICES];
+static int device_count;
+
+static const char *get_name(ggml_backend_reg_t registry) {
+    (void)registry;
+    return "kerndial";
+}
+
+static size_t get_device_count(ggml_backend_reg_t registry) {
+    (void)registry;
+    return (size_t)device_count;
+}
+
+static ggml_backend_dev_t get_device(ggml_backend_reg_t registry, size_t index) {
+    (void)registry;
+    return index < (size_t)device_count ? &devices[index].handle : NULL;
+}
+
+static struct ggml_backend_reg registry = {
+    .api_version = GGML_BACKEND_API_VERSION,
+    .iface = {.get_name = get_name, .get_device_count = get_device_count, .get_device = get_device},
+};
+
+/* KERNDIAL_LIBRARY, or else the plugin beside this library, or else the one on the search path. */
+static const kd_api *open_plugin(void) {
+    static kd_plugin plugin;
+    char beside[PATH_MAX] = "";
+    Dl_info self;
+    const char *slash = dladdr(&registry, &self) ? strrchr(self.dli_fname, '/') : NULL;
+    if (slash && !getenv("KERNDIAL_LIBRARY"))
+        snprintf(beside, sizeof beside, "%.*s/libkerndial.so", (int)(slash - self.dli_fname), self.dli_fname);
+    if (!kd_plugin_open(&plugin, access(beside, F_OK) == 0 ? beside : NULL)) {
+        GGML_LOG_ERROR("kerndial: %s\n", plugin.error);
+        return NULL;
+    }
+    if (plugin.api->size < sizeof(kd_api)) {
+        GGML_LOG_ERROR("kerndial: the plugin, version %s, is older than its ggml backend\n",
+                       plugin.api->version);
+        return NULL;
+    }
+    return plugin.api;
+}
+
+/* llama.cpp spreads a model over all devices, so the CPU joins GPUs only when it is asked for by name. */
+static bool list_devices(void) {
+    const char *named = getenv("KERNDIAL_DEVICES");
+    for (int index = 0; device_count < MAX_DEVICES; index++) {
+        kd_device_info info = {.size = sizeof info};
+        kd_status status = kd->device_info(index, &info);
+        if (status == KD_END)
+            break;
+        if (status != KD_OK) {
+            GGML_LOG_ERROR("kerndial: %s\n", kd->last_error());
+            return false;
+        }
+        if (info.kind != KD_DEVICE_CPU || !device_count || (named && *named)) {
+            device_init(&devices[device_count], &registry, device_count, &info);
+            device_count++;
+        }
+    }
+    return true;
+}
+
+static void close_devices(void) {
+    for (int index = 0; index < device_count; index++)
+        device_close(&devices[index]);
+}
+
+static void start(void) {
+    kd = ggml_is_ours() ? open_plugin() : NULL;
+    if (kd && !list_devices())
+        kd = NULL;
+    if (kd) /* after the vendor runtimes have registered their handlers, so as to run before them */
+        atexit(close_devices);
+}
+
+__attribute__((visibility("default"))) ggml_backend_reg_t ggml_backend_init(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start);
+    return kd ? &registry : NULL;
+}
