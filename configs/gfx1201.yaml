@@ -15,10 +15,17 @@ ops:
     - when: {scales: 32, m: {max: 32}, n: {max: 8192}, k: {min: 2048}}
       use: wmma_32x64_b32
       params: {split_k: 4}
+    - when: {scales: 32, m: {max: 32}}
+      use: wmma_32x64_b32
+    - when: {scales: 32, m: {max: 128}, n: {max: 8192}, k: {min: 2048}}
+      use: wmma_64x64_b32
+      params: {split_k: 2}
     - when: {scales: 32, m: {max: 64}}
-      use: wmma_32x64_b32
+      use: wmma_64x64_b32
     - when: {scales: 32, m: {max: 256}, n: {max: 8192}}
-      use: wmma_32x64_b32
+      use: wmma_64x64_b32
+    - when: {scales: 32, m: {max: 1024}, n: {max: 2048}}
+      use: wmma_64x64_b32
     - when: {scales: 32, k: {max: 32768}}
       use: wmma_128x128_b32
     - when: {scales: 32}
@@ -37,5 +44,7 @@ ops:
     - when: {m: {max: 64}}
       use: wmma_64x64
     - when: {m: {max: 256}, n: {max: 8192}}
+      use: wmma_64x64
+    - when: {m: {max: 1024}, n: {max: 2048}}
       use: wmma_64x64
     - use: wmma_128x128

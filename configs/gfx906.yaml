@@ -34,8 +34,12 @@ ops:
     - when: {scales: 32, m: {max: 128}, n: {max: 8192}, k: {min: 2048}}
       use: dl_128x64_b32
       params: {split_k: 4}
+    - when: {scales: 32, m: {max: 512}, n: {max: 2048}, k: {min: 2048}}
+      use: dl_128x64_b32
+      params: {split_k: 4}
     - when: {scales: 32, k: {max: 32768}}
       use: dl_128x64_b32
+    # A longer K must be split, which keeps the rounding error of its many blocks small.
     - when: {scales: 32}
       use: dl_128x64_b32
       params: {split_k: 4}
@@ -49,10 +53,13 @@ ops:
     - when: {m: {max: 128}, n: {max: 8192}, k: {min: 2048}}
       use: dl_64x128
       params: {split_k: 4}
+    - when: {m: {max: 512}, n: {max: 2048}, k: {min: 2048}}
+      use: dl_64x128
+      params: {split_k: 4}
     - when: {m: {max: 448}}
       use: dl_64x128
     # 512 x 4096 is 128 tiles: three rounds on 60 units, the last nearly empty. Halves take 2.5.
-    - when: {m: {max: 512}, n: {max: 4096, min: 3841}, k: {min: 4096}}
+    - when: {m: {max: 512}, n: {min: 3841, max: 4096}, k: {min: 4096}}
       use: dl_128x128
       params: {split_k: 2}
     # A rule without `when` matches every call.

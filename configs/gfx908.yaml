@@ -8,17 +8,24 @@ ops:
   # mfma_ kernels run on the matrix cores, and dl_ kernels on dot4. Either may take the other's place in a rule.
   gemm_i8:
     # Decode is bound by memory, and this kernel reads each weight once.
-    - when: {m: {max: 16}}
+    - when: {m: {max: 8}}
       use: dl_gemv
 
     # Scales per block of 32. Few tiles would leave most of the 120 compute units idle, hence split_k.
     - when: {scales: 32, m: {max: 32}, n: {max: 8192}, k: {min: 2048}}
       use: mfma_32x64_b32
       params: {split_k: 4}
+    - when: {scales: 32, m: {max: 32}}
+      use: mfma_32x64_b32
+    - when: {scales: 32, m: {max: 128}, n: {max: 8192}, k: {min: 2048}}
+      use: mfma_64x64_b32
+      params: {split_k: 2}
     - when: {scales: 32, m: {max: 64}}
-      use: mfma_32x64_b32
+      use: mfma_64x64_b32
     - when: {scales: 32, m: {max: 256}, n: {max: 8192}}
-      use: mfma_32x64_b32
+      use: mfma_64x64_b32
+    - when: {scales: 32, m: {max: 1024}, n: {max: 2048}}
+      use: mfma_64x64_b32
     - when: {scales: 32, k: {max: 32768}}
       use: mfma_128x128_b32
     - when: {scales: 32}
@@ -37,5 +44,7 @@ ops:
     - when: {m: {max: 64}}
       use: mfma_64x64
     - when: {m: {max: 256}, n: {max: 8192}}
+      use: mfma_64x64
+    - when: {m: {max: 1024}, n: {max: 2048}}
       use: mfma_64x64
     - use: mfma_128x128

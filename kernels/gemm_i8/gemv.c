@@ -20,7 +20,9 @@ KD_INLINE sources sources_of(gemv shape, const kd_gemm_work *work) {
                      .first_n = (kd_group_x() * shape.teams + team_of(shape)) * ROWS,
                      .last_m = shape.m == 1 ? 0 : work->m - 1,
                      .last_n = work->n - 1,
-                     .flip = kd_sign_flip(work)};
+                     .flip = kd_sign_flip(work),
+                     .has_zero_point = !shape.blocked && kd_has_zero_point(work),
+                     .sums_b = !shape.blocked && kd_lacks_b_sums(work)};
 }
 
 /* While the previous kernel ends, the first weights can already travel to the L2. */
@@ -51,6 +53,8 @@ KD_INLINE void prepare_zero_point(gemv shape, const sources *from, loaded *in, i
     KD_UNROLL
     for (int i = 0; i < own_rows(shape); i++)
         in->a[i][0] ^= from->flip;
+    if (!from->sums_b)
+        return;
     KD_UNROLL
     for (int row = 0; row < ROWS; row++)
         b_sums[row] = kd_dot16(in->b[row], KD_BYTE_ONES, b_sums[row]);
@@ -58,7 +62,7 @@ KD_INLINE void prepare_zero_point(gemv shape, const sources *from, loaded *in, i
 
 /* Chunks past `length` count as zero. */
 KD_INLINE void take_step(gemv shape, const sources *from, uint32_t first_k, uint32_t length,
-                         KD_LOCAL kd_i32x4 *shared, int32_t sums[], bool sums_b, int32_t b_sums[]) {
+                         KD_LOCAL kd_i32x4 *shared, int32_t sums[], int32_t b_sums[]) {
     loaded in[MAX_UNROLL] = {0};
     KD_UNROLL
     for (int part = 0; part < shape.unroll; part++) {
@@ -66,7 +70,7 @@ KD_INLINE void take_step(gemv shape, const sources *from, uint32_t first_k, uint
         if (k + lane_k(shape) < length)
             load(shape, from, k, &in[part]);
     }
-    if (sums_b) {
+    if (from->has_zero_point) {
         KD_UNROLL
         for (int part = 0; part < shape.unroll; part++)
             prepare_zero_point(shape, from, &in[part], b_sums);
@@ -87,8 +91,7 @@ KD_INLINE void take_step(gemv shape, const sources *from, uint32_t first_k, uint
 }
 
 /* Adds `count` sums over each 16 lanes, and leaves them in `shared` as [16 lanes][count]. Each fold halves
- * what a lane holds, so this costs three instructions a sum. The first `folded` bits have been folded before.
- */
+ * what a lane holds, so this costs three instructions a sum. The first `folded` bits are done already. */
 KD_INLINE void leave_sums(bool floating, int32_t sums[], int count, int folded, KD_LOCAL int32_t *shared) {
     KD_UNROLL
     for (int bit = folded; bit < PARTNER_BITS; bit++) {
@@ -117,15 +120,15 @@ KD_INLINE int32_t gather_sum(gemv shape, bool floating, KD_LOCAL const int32_t *
     return sum;
 }
 
-/* The products from `first_k` on, which fill no chunk. */
-KD_INLINE int32_t ragged_sum(const sources *from, uint32_t m, uint32_t n, uint32_t first_k, uint32_t end,
-                             int32_t zero) {
+/* The elements from `first_k` on, which fill no chunk. */
+KD_INLINE void add_ragged_end(const sources *from, uint32_t m, uint32_t n, uint32_t first_k, uint32_t end,
+                              int32_t *sum, int32_t *b_sum) {
     KD_GLOBAL const char *a = from->a.view.data + m * from->a.row, *b = from->b.view.data + n * from->b.row;
-    int32_t sum = 0;
     KD_ROLLED
-    for (uint32_t k = first_k; k < end; k++)
-        sum += ((int8_t)(a[k] ^ from->flip) - zero) * (int8_t)b[k];
-    return sum;
+    for (uint32_t k = first_k; k < end; k++) {
+        *sum += (int8_t)(a[k] ^ from->flip) * (int8_t)b[k];
+        *b_sum += (int8_t)b[k];
+    }
 }
 
 KD_INLINE void load_term(kd_terms terms, uint32_t row, kd_term_bits *bits) {
@@ -150,11 +153,10 @@ KD_INLINE void gemv_kernel(const kd_gemm_work *work, gemv shape, KD_LOCAL kd_i32
     prefetch(shape, &from, length);
     kd_wait_for_previous();
 
-    /* A thread ends with one element of c at most. Its terms are loaded first, so that nothing waits for
-     * them. */
+    /* A thread ends with one element of c at most. Its terms load early, so that nothing waits for them. */
     uint32_t width = shape.teams * ROWS, column = kd_thread() % width;
     uint32_t m = kd_thread() / width, n = kd_group_x() * width + column;
-    bool finishes = m <= from.last_m && n <= from.last_n, sums_b = !shape.blocked && kd_has_zero_point(work);
+    bool finishes = m <= from.last_m && n <= from.last_n;
     kd_terms biases = kd_terms_of(work, KD_GEMM_BIAS);
     kd_term_bits a_scale = {0}, b_scale = {0}, bias = {0};
     if (finishes)
@@ -164,13 +166,12 @@ KD_INLINE void gemv_kernel(const kd_gemm_work *work, gemv shape, KD_LOCAL kd_i32
         load_term(from.b_scales, n, &b_scale);
     }
 
-    /* Rows are often a power of two apart, so workgroups that all began at 0 would queue at a few channels.
-     */
+    /* Rows are often a power of two apart, so workgroups in step would queue at a few channels. */
     uint32_t steps = (length + step - 1) / step, at = shape.teams > 1 && steps ? kd_group_x() % steps : 0;
     int32_t sums[MAX_SUMS] = {0}, b_sums[ROWS] = {0};
     KD_ROLLED
     for (uint32_t left = steps; left; left--, at = at + 1 == steps ? 0 : at + 1)
-        take_step(shape, &from, at * step, length, shared, sums, sums_b, b_sums);
+        take_step(shape, &from, at * step, length, shared, sums, b_sums);
 
     int count = shape.m * ROWS;
     KD_LOCAL int32_t *parts = (KD_LOCAL int32_t *)shared;
@@ -178,7 +179,7 @@ KD_INLINE void gemv_kernel(const kd_gemm_work *work, gemv shape, KD_LOCAL kd_i32
     if (shape.teams > 1)
         kd_barrier();
     leave_sums(shape.blocked, sums, count, trades_halves(shape), parts);
-    if (sums_b)
+    if (from.sums_b)
         leave_sums(false, b_sums, ROWS, 0, b_parts);
     kd_barrier();
     if (!finishes)
@@ -187,10 +188,11 @@ KD_INLINE void gemv_kernel(const kd_gemm_work *work, gemv shape, KD_LOCAL kd_i32
     int32_t sum = gather_sum(shape, shape.blocked, parts, count, column / ROWS, m * ROWS + column % ROWS);
     float scaled = kd_float_of(sum) + kd_float_term(biases, &bias);
     if (!shape.blocked) {
-        int32_t zero = sums_b ? kd_zero_point(work, m, 0) : 0;
-        if (sums_b)
-            sum -= zero * gather_sum(shape, false, b_parts, ROWS, column / ROWS, column % ROWS);
-        sum += ragged_sum(&from, m, n, length, work->k, zero);
+        int32_t b_sum =
+            from.sums_b ? gather_sum(shape, false, b_parts, ROWS, column / ROWS, column % ROWS) : 0;
+        add_ragged_end(&from, m, n, length, work->k, &sum, &b_sum);
+        if (from.has_zero_point)
+            sum -= kd_zero_point(work, m, 0) * (from.sums_b ? b_sum : kd_given_b_sum(work, n));
         scaled = kd_gemm_scaled(sum, kd_float_term(from.a_scales, &a_scale),
                                 kd_float_term(from.b_scales, &b_scale), kd_float_term(biases, &bias));
     }

@@ -33,6 +33,7 @@ typedef struct sources {
     uint32_t first_m, first_n;                                    /* of the thread's rows */
     uint32_t last_m, last_n; /* rows past these repeat them; their results are never stored */
     int32_t flip;
+    bool has_zero_point, sums_b;
 } sources;
 
 KD_INLINE int chunk_length(gemv shape) {

@@ -73,11 +73,20 @@ KD_INLINE void stash_terms(const kd_gemm_work *work, kd_tile_origin origin, uint
     }
 }
 
-KD_INLINE void apply_zero_point(KD_LOCAL const char *shared, KD_LOCAL const int32_t *zeros, kd_sums sums) {
+KD_INLINE kd_i32x4 block_b_sums(KD_LOCAL const char *shared) {
     kd_i32x4 b_sums = 0;
     KD_ROLLED
     for (int k = 0; k < KD_GEMM_BLOCK; k += 4)
         b_sums = kd_dot_quad(TILE, KD_BYTE_ONES, kd_read_b(TILE, shared, 0, 0, k), b_sums);
+    return b_sums;
+}
+
+KD_INLINE kd_i32x4 given_b_sums(const kd_gemm_work *work, uint32_t n) {
+    return (kd_i32x4){kd_given_b_sum(work, n), kd_given_b_sum(work, n + 1), kd_given_b_sum(work, n + 2),
+                      kd_given_b_sum(work, n + 3)};
+}
+
+KD_INLINE void apply_zero_point(KD_LOCAL const int32_t *zeros, kd_i32x4 b_sums, kd_sums sums) {
     KD_UNROLL
     for (int i = 0; i < ROWS; i++)
         sums[i][0] -= zeros[kd_share_row(TILE, i)] * b_sums;
@@ -108,7 +117,7 @@ KD_KERNEL(gemm_i8_generic, KD_GENERIC_THREADS, 2, kd_gemm_grid_args) {
     kd_tile_origin origin = kd_tile_origin_of(args, TILE);
     gather a = open_gather(work, KD_GEMM_A, origin.m), b = open_gather(work, KD_GEMM_B, origin.n);
     uint32_t length = work->k;
-    bool blocked = work->blocked, has_zero_point = kd_has_zero_point(work);
+    bool blocked = work->blocked, sums_b = kd_lacks_b_sums(work);
     kd_sums sums;
     kd_clear_sums(TILE, sums);
     kd_f32x4 recent[ROWS] = {0}, totals[ROWS] = {0};
@@ -126,13 +135,15 @@ KD_KERNEL(gemm_i8_generic, KD_GENERIC_THREADS, 2, kd_gemm_grid_args) {
         kd_barrier();
         fetch(&a, k + KD_GEMM_BLOCK, length);
         fetch(&b, k + KD_GEMM_BLOCK, length);
-        if (has_zero_point)
-            apply_zero_point(shared, zeros, sums);
+        if (sums_b)
+            apply_zero_point(zeros, block_b_sums(shared), sums);
         kd_multiply(TILE, shared, 0, 0, 1, sums);
         if (blocked)
             scale_block(scales, k / KD_GEMM_BLOCK, sums, recent, totals);
     }
 
+    if (kd_has_zero_point(work) && !sums_b && length)
+        apply_zero_point(zeros, given_b_sums(work, origin.n + kd_share_column(TILE, 0)), sums);
     kd_tile tile = TILE;
     tile.blocked = blocked;
     KD_UNROLL

@@ -47,6 +47,17 @@ KD_INLINE int32_t kd_zero_point(const kd_gemm_work *work, uint32_t m, uint32_t b
     return kd_flipped_zero_point(work, values ? values[m * zeros.row + block * zeros.col] : 0);
 }
 
+/* Whether a kernel must sum the rows of b itself. */
+KD_INLINE bool kd_lacks_b_sums(const kd_gemm_work *work) {
+    return kd_has_zero_point(work) && !work->operand[KD_GEMM_B_SUM].view.data;
+}
+
+/* Rows past the end repeat the last. */
+KD_INLINE int32_t kd_given_b_sum(const kd_gemm_work *work, uint32_t n) {
+    kd_matrix sums = kd_operand(work, KD_GEMM_B_SUM);
+    return ((KD_GLOBAL const int32_t *)sums.view.data)[kd_min_u32(n, work->n - 1) * sums.row];
+}
+
 /* An element of an optional floating operand. */
 KD_INLINE float kd_term(const kd_gemm_work *work, enum kd_gemm_operand which, uint32_t row, uint32_t col,
                         float absent) {

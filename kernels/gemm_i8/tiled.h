@@ -4,6 +4,7 @@
 
 #include "gemm_i8/feed.h"
 #include "gemm_i8/share.h"
+#include "gemm_i8/zero_point.h"
 
 /* The steps of one split of K. A ragged one, if there is one, comes first, so that the main loop checks no
  * bounds. The whole ones go round from a start that depends on the tile: rows are often a power of two apart,
@@ -41,41 +42,6 @@ KD_INLINE void kd_fetch_next(kd_walk *walk, kd_feed a, kd_feed b) {
         walk->next = walk->begin;
 }
 
-/* With a zero point, the sum of each row of b is wanted. It costs least while the chunks pass by. */
-KD_INLINE void kd_prepare_zero_point(int32_t flip, kd_feed a, kd_feed b, int32_t b_sums[]) {
-    KD_UNROLL
-    for (int pass = 0; pass < a.passes; pass++)
-        a.held->chunks[pass] ^= flip;
-    KD_UNROLL
-    for (int pass = 0; pass < b.passes; pass++)
-        b_sums[pass] = kd_dot16(b.held->chunks[pass], KD_BYTE_ONES, b_sums[pass]);
-}
-
-KD_INLINE void kd_apply_zero_point(const kd_gemm_work *work, kd_tile tile, kd_tile_origin origin,
-                                   KD_LOCAL char *shared, const int32_t b_sums[], kd_sums sums) {
-    KD_LOCAL int32_t *row_sums = (KD_LOCAL int32_t *)shared;
-    kd_term_bits zeros[KD_MAX_ROWS];
-    kd_load_row_terms(tile, kd_terms_of(work, KD_GEMM_A_ZERO), origin.m, work->m - 1, zeros);
-    kd_barrier();
-    KD_UNROLL
-    for (int pass = 0; pass < tile.n / kd_rows_per_pass(tile); pass++) {
-        int32_t sum = b_sums[pass];
-        KD_UNROLL
-        for (int bit = 0; 1 << bit < kd_tile_chunks(tile); bit++)
-            sum += (int32_t)kd_lane_xor(sum, 1 << bit);
-        if (kd_feed_k(tile) == 0)
-            row_sums[kd_feed_row(tile) + pass * kd_rows_per_pass(tile)] = sum;
-    }
-    kd_barrier();
-    KD_UNROLL
-    for (int i = 0; i < tile.rows; i++) {
-        int32_t zero = kd_flipped_zero_point(work, (int32_t)zeros[i].slot[0]);
-        KD_UNROLL
-        for (int j = 0; j < tile.quads; j++)
-            sums[i][j] -= zero * *(KD_LOCAL const kd_i32x4 *)&row_sums[kd_share_column(tile, j)];
-    }
-}
-
 /* `totals` holds the bits of floats. */
 KD_INLINE void kd_multiply_blocks(kd_tile tile, KD_LOCAL const char *shared, uint32_t buffer,
                                   kd_sums totals) {
@@ -111,7 +77,8 @@ KD_INLINE void kd_tiled_gemm(const kd_gemm_grid_args *args, kd_tile tile, KD_LOC
     const kd_gemm_work *work = &args->work;
     kd_tile_origin origin = kd_tile_origin_of(args, tile);
     kd_walk walk = kd_walk_of(args, tile, origin);
-    bool has_zero_point = !tile.blocked && kd_has_zero_point(work);
+    bool has_zero_point = !tile.blocked && kd_has_zero_point(work),
+         sums_b = !tile.blocked && kd_lacks_b_sums(work);
     kd_held a_held, b_held;
     kd_feed a = kd_feed_open(tile, work, KD_GEMM_A, origin.m, &a_held);
     kd_feed b = kd_feed_open(tile, work, KD_GEMM_B, origin.n, &b_held);
@@ -135,7 +102,9 @@ KD_INLINE void kd_tiled_gemm(const kd_gemm_grid_args *args, kd_tile tile, KD_LOC
         if (b.packed)
             kd_widen_chunks(b);
         if (has_zero_point)
-            kd_prepare_zero_point(kd_sign_flip(work), a, b, b_sums);
+            kd_flip_signs(a, kd_sign_flip(work));
+        if (sums_b)
+            kd_sum_rows(b, b_sums);
         if (tile.buffers == 1)
             kd_barrier();
         kd_stash(a, shared, buffer);
@@ -151,7 +120,7 @@ KD_INLINE void kd_tiled_gemm(const kd_gemm_grid_args *args, kd_tile tile, KD_LOC
     } while (steps_left);
 
     if (has_zero_point)
-        kd_apply_zero_point(work, tile, origin, shared, b_sums, sums);
+        kd_apply_zero_point(work, b, origin, (KD_LOCAL int32_t *)shared, b_sums, sums);
     if (!tile.blocked && b.packed)
         kd_undo_widening(tile, sums);
     if (args->partials.sums)
@@ -160,8 +129,7 @@ KD_INLINE void kd_tiled_gemm(const kd_gemm_grid_args *args, kd_tile tile, KD_LOC
         kd_finish_share(args, tile, origin, sums);
 }
 
-/* The register caps are cut to AMD's measure. Under them some releases of ptxas spill, which fails the build.
- */
+/* The register caps are cut to AMD's measure. Under them ptxas may spill, which fails the build. */
 #ifdef __NVPTX__
 #define KD_TILED_GROUPS(groups) (((groups) + 1) / 2)
 #else
@@ -171,6 +139,7 @@ KD_INLINE void kd_tiled_gemm(const kd_gemm_grid_args *args, kd_tile tile, KD_LOC
 #define KD_TILED(name, m, n, depth, rows, columns, buffers, groups, blocked)                               \
     KD_KERNEL(gemm_i8_##name, KD_TILE_THREADS(m, n, rows, columns), KD_TILED_GROUPS(groups),               \
               kd_gemm_grid_args) {                                                                         \
+        _Static_assert(KD_TILE_THREADS(m, n, rows, columns) >= (n), "a thread to each sum of b");          \
         _Static_assert((m) * (depth) % (KD_TILE_THREADS(m, n, rows, columns) * KD_GEMM_CHUNK) == 0 &&      \
                            (n) * (depth) % (KD_TILE_THREADS(m, n, rows, columns) * KD_GEMM_CHUNK) == 0,    \
                        "every thread must load as many chunks");                                           \

@@ -19,6 +19,7 @@
     X(mfma_64x64,        64,  64, 128, 2,  8, 2, 2, false)    \
     X(mfma_128x128,     128, 128, 128, 4, 16, 1, 2, false)    \
     X(mfma_32x64_b32,    32,  64, 128, 2,  4, 2, 2, true)     \
+    X(mfma_64x64_b32,    64,  64, 128, 2,  8, 1, 2, true)     \
     X(mfma_128x128_b32, 128, 128,  64, 4, 16, 1, 2, true)
 
 #define KD_WMMA_VARIANTS(X)                                   \
@@ -26,6 +27,7 @@
     X(wmma_64x64,        64,  64, 128, 2, 16, 2, 2, false)    \
     X(wmma_128x128,     128, 128,  64, 4, 16, 2, 1, false)    \
     X(wmma_32x64_b32,    32,  64, 128, 2,  8, 2, 2, true)     \
+    X(wmma_64x64_b32,    64,  64, 128, 2,  8, 1, 2, true)     \
     X(wmma_128x128_b32, 128, 128,  64, 4, 16, 1, 1, true)
 
 /* The entries of dl_gemv: X(m, weights, lanes, teams, unroll, groups), rising in m. The a of 16 rows for i4 would take over half
