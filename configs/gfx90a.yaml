@@ -48,3 +48,43 @@ ops:
     - when: {m: {max: 1024}, n: {max: 2048}}
       use: mfma_64x64
     - use: mfma_128x128
+
+  # A row in registers is read from memory once. These kernels take dense rows on the last axis, and pass
+  # the call on if the row is too long for them.
+  softmax:
+    # Few rows, as in decode: many threads a row shorten the wait.
+    - when: {rows: {max: 256}}
+      use: resident_8
+    - use: resident_32
+    - use: resident_64
+    # Longer rows are read twice, and split among compute units when they are few.
+    - use: stream
+    - use: strided
+  softmax_backward:
+    - when: {cols: {min: 16}}
+      use: stream
+    - use: strided
+  reduce:
+    # One wave a row needs no barrier.
+    - when: {cols: {min: 16}}
+      use: stream
+      params: {team: 64}
+    - when: {inner: {min: 4}}
+      use: columns
+    - use: strided
+  gelu:
+    - use: packed_16
+    - use: strided
+  gelu_backward:
+    - use: packed_16
+    - use: strided
+  quantize:
+    - when: {given: yes, per: [row, tensor]}
+      use: stream
+    - when: {per: 32}
+      use: resident_8
+    - when: {rows: {max: 256}}
+      use: resident_8
+    - use: resident_32
+    - use: stream
+    - use: strided
