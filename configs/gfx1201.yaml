@@ -88,3 +88,27 @@ ops:
     - use: resident_32
     - use: stream
     - use: strided
+
+  # The rest of a transformer layer, as llama.cpp calls it. rope has only its generic kernel.
+  norm:
+    - use: resident_8
+    - use: resident_16
+
+  elementwise:
+    - use: packed_8
+
+  gather:
+    - use: packed_8
+
+  scatter:
+    - use: packed_8
+
+  # Attention's two products. In decode, m is the heads that share a key, and the context is n or k.
+  gemm_float:
+    - when: {m: {max: 16}, k: {max: 128}}
+      use: dot_8
+    - when: {m: {max: 16}, k: {max: 512}}
+      use: dot_32
+    - when: {m: {max: 16}}
+      use: dot_256
+    - use: tiled_64x128
