@@ -87,8 +87,8 @@ kd_status kd_report_finish(kd_report *report) {
     char buffer[KD_ERROR_BYTES - 64];
     kd_text summary = kd_text_in(buffer, sizeof buffer);
     int left_out = tell(report, &summary);
-    while (report->count)
-        free(report->findings[--report->count].message);
+    for (int i = 0; i < report->count; i++)
+        free(report->findings[i].message);
 
     if (report->out_of_memory)
         return kd_fail(KD_OUT_OF_MEMORY, "%s: out of memory", report->file);

@@ -140,7 +140,8 @@ START_TEST(processes_that_share_a_file_lose_no_call) {
     gemm work = open_gemm();
     pid_t children[WORKERS];
     for (int i = 0; i < WORKERS; i++) {
-        if ((children[i] = fork()))
+        children[i] = fork();
+        if (children[i])
             continue;
         for (int write = 0; write < 10; write++) {
             api->trace_start(work.context, "t");

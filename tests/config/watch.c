@@ -1,7 +1,6 @@
 /* KERNDIAL_WATCH, and its thread as a guest in the host's process. */
 #include "gemm.h"
 
-#include <fcntl.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -73,7 +72,7 @@ START_TEST(the_watch_follows_a_reload) {
 END_TEST
 
 START_TEST(a_host_with_no_log_gets_the_reason_on_standard_error) {
-    ck_assert(dup2(creat("errors", 0600), STDERR_FILENO) >= 0);
+    ck_assert(freopen("errors", "w", stderr) && !setvbuf(stderr, NULL, _IONBF, 0));
     write_version("c.yaml", 0);
     setenv("KERNDIAL_WATCH", "true", 1);
     kd_context *context = kd_test_context("cpu", "c.yaml");
