@@ -41,7 +41,7 @@ START_TEST(gfx906_prefill_is_dot4_and_little_else) {
     gemm_counts counts = count_gemm("gfx906", shape);
     const kdsim_work *work = &counts.all.total;
     double lane_dots = 64.0 * work->instructions[KDSIM_DOT];
-    ck_assert_count(counts, lane_dots, ==, shape.m * shape.n * (shape.k / 4));
+    ck_assert_count(counts, 4 * lane_dots, ==, shape.m * shape.n * shape.k);
     ck_assert_count(counts, dot_share(work), >=, 0.88);
     ck_assert_count(counts, work->lds_bytes_read, <=, lane_dots);
     ck_assert_count(counts, counts.gemm.vgprs, <=, 128);

@@ -64,8 +64,9 @@ kd_gemm_grid_args kd_gemm_grid_args_of(const kd_job *job, const kd_gemm_tiling *
         .stores_quads = work->blend.beta == 0 && work->operand[KD_GEMM_C].view.dtype != KD_I8 &&
                         has_aligned_quads(work, KD_GEMM_C) && has_aligned_quads(work, KD_GEMM_RESIDUAL),
         .work = *work};
-    for (int d = work->batch_rank; d < GRID_BATCH_DIMS; d++)
-        args.work.batch_dim[d] = (kd_batch_dim){.size = 1};
+    for (int d = 0; d < GRID_BATCH_DIMS; d++)
+        if (d >= work->batch_rank)
+            args.work.batch_dim[d] = (kd_batch_dim){.size = 1};
     return args;
 }
 
