@@ -36,6 +36,7 @@ void sim_atomic_lane(sim_wave *wave, const sim_step *step, size_t lane, uint8_t 
 // ECC, which gfx9 code objects must allow for, it is cleared.
 SIM_INLINE void sim_load_lane(uint32_t *cell, const uint8_t *memory, unsigned bytes, sim_access access,
                               bool is_rdna) {
+#pragma GCC unroll 4
     for (size_t i = 0; i < bytes / 4; i++)
         memcpy(&cell[i * SIM_LANES], memory + (4 * i), 4);
     if (bytes >= 4)
@@ -51,7 +52,24 @@ SIM_INLINE void sim_load_lane(uint32_t *cell, const uint8_t *memory, unsigned by
         *cell = access.half == SIM_HIGH_HALF ? pack16(old, value) : pack16(value, old >> 16);
 }
 
+// Four neighbouring lanes' 16-byte loads at once, as a transposition. GEMM kernels spend their time here.
+SIM_INLINE void sim_load_four_lanes(uint32_t *cell, const uint8_t *const memory[4]) {
+    typedef uint32_t quad __attribute__((vector_size(16), may_alias, aligned(1)));
+#pragma GCC unroll 2
+    for (size_t half = 0; half < 2; half++) {
+        const quad a = *(const quad *)memory[0], b = *(const quad *)memory[1];
+        const quad c = *(const quad *)memory[2], d = *(const quad *)memory[3];
+        const quad ab =
+            half ? __builtin_shufflevector(a, b, 2, 6, 3, 7) : __builtin_shufflevector(a, b, 0, 4, 1, 5);
+        const quad cd =
+            half ? __builtin_shufflevector(c, d, 2, 6, 3, 7) : __builtin_shufflevector(c, d, 0, 4, 1, 5);
+        *(quad *)&cell[2 * half * SIM_LANES] = __builtin_shufflevector(ab, cd, 0, 1, 4, 5);
+        *(quad *)&cell[(2 * half + 1) * SIM_LANES] = __builtin_shufflevector(ab, cd, 2, 3, 6, 7);
+    }
+}
+
 SIM_INLINE void sim_store_lane(uint8_t *memory, const uint32_t *cell, unsigned bytes, sim_access access) {
+#pragma GCC unroll 4
     for (size_t i = 0; i < bytes / 4; i++)
         memcpy(memory + (4 * i), &cell[i * SIM_LANES], 4);
     if (bytes < 4)

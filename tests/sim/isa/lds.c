@@ -36,7 +36,15 @@ SIM_INLINE void transfer(sim_wave *wave, const sim_step *step, const sim_lds_req
     const sim_access access = step->access;
     const uint32_t offset = (uint32_t)step->access.offsets[part];
     uint8_t *lds = wave->group->lds;
-    if (access.kind == SIM_READ) {
+    if (access.kind == SIM_READ && bytes == 16 && request->lanes == wave->all_lanes) {
+        uint32_t *cells = sim_row(wave, step->dst.reg);
+        for (size_t lane = 0, lanes = wave->lanes; lane < lanes; lane += 4) {
+            const uint32_t *bases = request->bases + lane;
+            sim_load_four_lanes(cells + lane,
+                                (const uint8_t *[]){&lds[bases[0] + offset], &lds[bases[1] + offset],
+                                                    &lds[bases[2] + offset], &lds[bases[3] + offset]});
+        }
+    } else if (access.kind == SIM_READ) {
         const bool is_rdna = wave->generation >= 10;
         uint32_t *cells = sim_row(wave, step->dst.reg + (part * bytes / 4));
         SIM_FOR_LANES(lane, request->lanes) {

@@ -53,8 +53,11 @@ static inline __attribute__((always_inline)) void claim_part(sim_wave *wave, con
     memset(ranks, rank, sizeof ranks);
     if (!group->lds_first_mark[kind])
         group->lds_first_mark[kind] = rank;
+    uint64_t previous = UINT64_MAX;
     SIM_FOR_LANES(lane, request->lanes) {
-        raise_marks(&group->lds_marks[kind][request->bases[lane] + offset], ranks, bytes);
+        if (request->bases[lane] != previous)
+            raise_marks(&group->lds_marks[kind][request->bases[lane] + offset], ranks, bytes);
+        previous = request->bases[lane];
     }
 }
 

@@ -121,9 +121,7 @@ TCase *counts_case(void) {
     tcase_add_loop_test(tests, a_streaming_loop_is_counted, 0, rig_target_count);
     tcase_add_loop_test(tests, strides_waste_cache_lines, 0, rig_target_count);
     tcase_add_loop_test(tests, strides_conflict_in_lds_banks, 0, rig_target_count);
-    for (int target = 0; target < rig_target_count; target++)
-        if (strcmp(rig_targets[target], "gfx906") != 0)
-            tcase_add_loop_test(tests, matrix_cycles_follow_the_rates, target, target + 1);
+    rig_add_matrix_test(tests, matrix_cycles_follow_the_rates);
     tcase_add_test(tests, launches_are_summed_until_counting_stops);
     return tests;
 }

@@ -94,6 +94,20 @@ START_TEST(wrong_matrix_layout_shows) {
     ck_assert_int_gt(wrong_products(true), 128);
 }
 
+START_TEST(matrix_instructions_need_the_whole_wave) {
+    rig_use(rig_targets[_i]);
+    const probe_args args = {rig_buffer(NULL, 1024), rig_buffer(NULL, 1024)};
+    ck_assert_int_eq(rig_launch(rig_kernel("probes", "multiply_in_some_lanes"), 1, args, NULL),
+                     hipErrorLaunchFailure);
+    rig_expect_finding("needs every lane active");
+    rig_expect_finding("lane 3");
+    const bool must_repeat = strcmp(rig_targets[_i], "gfx1100") == 0;
+    ck_assert_int_eq(rig_launch(rig_kernel("probes", "multiply_unrepeated"), 1, args, NULL),
+                     must_repeat ? hipErrorLaunchFailure : hipSuccess);
+    if (must_repeat)
+        rig_expect_finding("does not repeat lane 5");
+}
+
 START_TEST(everything_starts_as_garbage) {
     rig_use(rig_targets[_i]);
     float seen[4 * PROBE_THREADS] = {0};
@@ -121,9 +135,8 @@ TCase *findings_case(void) {
     TCase *tests = tcase_create("findings");
     tcase_add_loop_test(tests, detector_finds_its_plant, 0, rig_target_count * COUNT_OF(plants));
     tcase_add_test(tests, missing_early_clobber_shows);
-    for (int target = 0; target < rig_target_count; target++)
-        if (strcmp(rig_targets[target], "gfx906") != 0)
-            tcase_add_loop_test(tests, wrong_matrix_layout_shows, target, target + 1);
+    rig_add_matrix_test(tests, wrong_matrix_layout_shows);
+    rig_add_matrix_test(tests, matrix_instructions_need_the_whole_wave);
     tcase_add_loop_test(tests, everything_starts_as_garbage, 0, rig_target_count);
     tcase_add_test(tests, freed_and_foreign_memory_is_refused);
     return tests;

@@ -83,6 +83,12 @@ uint64_t rig_random(void) {
     return state;
 }
 
+void rig_add_matrix_test(TCase *tests, const TTest *test) {
+    for (int target = 0; target < rig_target_count; target++)
+        if (strcmp(rig_targets[target], "gfx906") != 0)
+            tcase_add_loop_test(tests, test, target, target + 1);
+}
+
 Suite *kd_suite(void) {
     if (!rig_target_count)
         kd_skip_suite("this build has no AMD kernels");

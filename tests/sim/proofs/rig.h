@@ -33,6 +33,8 @@ void rig_expect_finding(const char *text);
 // The same numbers on every run.
 uint64_t rig_random(void);
 
+// Runs a loop test on the targets that have matrix instructions.
+void rig_add_matrix_test(TCase *tests, const TTest *test);
 TCase *findings_case(void);
 TCase *semantics_case(void);
 TCase *counts_case(void);

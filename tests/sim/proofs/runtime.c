@@ -1,9 +1,12 @@
 // The HIP calls behave as the real runtime's do.
 #include "rig.h"
 
+#include <fcntl.h>
 #include <math.h>
 #include <pthread.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/sendfile.h>
 
 enum { BUFFER_BYTES = 4 * PROBE_THREADS };
 
@@ -193,6 +196,34 @@ START_TEST(threads_have_their_own_device_and_error) {
     }
 }
 
+// This program is linked to the library, so it takes a copy to see one unloaded.
+START_TEST(closing_the_library_frees_everything) {
+    const int original = open(KD_BUILD_DIR "/libkerndial-sim.so", O_RDONLY), copy = memfd_create("sim", 0);
+    ck_assert(original >= 0 && copy >= 0 && sendfile(copy, original, NULL, INT32_MAX) > 0);
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", copy);
+    void *image = rig_read_module(rig_targets[0], "probes");
+    for (int turn = 0; turn < 3; turn++) {
+        void *library = dlopen(path, RTLD_NOW), *memory;
+        ck_assert_ptr_nonnull(library);
+#define COPY_OF(function) ((__typeof__(function) *)dlsym(library, #function))
+        kdsim_live live;
+        COPY_OF(kdsim_get_api)()->live_objects(&live);
+        ck_assert(live.allocations == 0 && live.modules == 0);
+        hipModule_t module;
+        hipFunction_t kernel;
+        ck_assert_hip(COPY_OF(hipSetDevice)(rig_use(rig_targets[0])));
+        ck_assert_hip(COPY_OF(hipMalloc)(&memory, BUFFER_BYTES));
+        ck_assert_hip(COPY_OF(hipModuleLoadData)(&module, image));
+        ck_assert_hip(COPY_OF(hipModuleGetFunction)(&kernel, module, "strided_global"));
+        void *arguments[] = {&(probe_args){memory, memory, 1}};
+        ck_assert_hip(
+            COPY_OF(hipModuleLaunchKernel)(kernel, 1, 1, 1, PROBE_THREADS, 1, 1, 0, NULL, arguments, NULL));
+        ck_assert_int_eq(dlclose(library), 0);
+    }
+    free(image);
+}
+
 TCase *runtime_case(void) {
     TCase *tests = tcase_create("runtime");
     tcase_add_test(tests, the_environment_chooses_the_devices);
@@ -205,5 +236,6 @@ TCase *runtime_case(void) {
     tcase_add_test(tests, any_call_fails_on_request);
     tcase_add_test(tests, huge_tensors_take_no_memory);
     tcase_add_test(tests, threads_have_their_own_device_and_error);
+    tcase_add_test(tests, closing_the_library_frees_everything);
     return tests;
 }

@@ -125,10 +125,8 @@ PROBE(scalar_result_too_early) {
            "=v"(args->out[kd_thread()]) : "s"(args->in));
 }
 
-// No detector sees these two; they show in the results.
-
 // Without the early clobber, the scratch operand may get the input's register, and the cube is a fourth
-// power.
+// power. No detector sees that; the result shows it.
 #define CUBE(constraint)                                                               \
     float x = kd_float_of(args->in[kd_thread()]), cube;                                \
     __asm__("v_mul_f32 %0, %1, %1\nv_mul_f32 %0, %0, %1" : constraint(cube) : "v"(x)); \

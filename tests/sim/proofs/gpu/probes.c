@@ -76,6 +76,16 @@ PROBE(multiply_tile) {
     for (uint32_t i = 0; i < registers; i++)
         args->out[16 * (interleaved ? groups * i + group : registers * group + i) + n] = (uint32_t)d[i];
 }
+
+PROBE(multiply_in_some_lanes) {
+    if (kd_lane() != 3)
+        multiply_tile_body(args);
+}
+
+// Only gfx11 needs lanes 16 to 31 to repeat the operands.
+PROBE(multiply_unrepeated) {
+    multiply_tile_body(&(probe_args){args->out, args->in + (kd_lane() == 21)});
+}
 #endif
 
 // Each thread reads 16 bytes args->choice times, one load ahead, and feeds them to four dot products.
