@@ -64,6 +64,7 @@ typedef struct kd_family {
     int variants;
     void (*build)(kd_case *c, int variant);
     bool heavy; /* left out of quick runs, and on a simulator of all but long ones */
+    bool huge;  /* and a simulator runs it only on the kernel that the config selects */
 } kd_family;
 
 typedef struct kd_option_spec {

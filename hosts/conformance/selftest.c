@@ -109,9 +109,10 @@ static kd_status try_built(const kd_rig *rig, kd_case_id id, const char *kernel,
     for (int slot = 0; slot < KD_SLOTS; slot++)
         far |= c.tensor[slot] && c.tensor[slot]->far_stride;
     bool thorough = !rig->device.simulated || s->options.replay || id.number % 4 == 0;
+    bool selected_only = rig->device.simulated && !kernel && id.family && id.family->huge;
     if (far)
         pthread_mutex_lock(&s->far_lock);
-    kd_status status = kd_try_case(rig, &c, &(kd_trial_plan){kernel, thorough, record, a});
+    kd_status status = kd_try_case(rig, &c, &(kd_trial_plan){kernel, thorough, selected_only, record, a});
     if (far)
         pthread_mutex_unlock(&s->far_lock);
     kd_case_free(&c);

@@ -166,7 +166,7 @@ static kd_status try_kernel(trial *t, const char *kernel, const char *params, bo
                     .params = params,
                     .choice = &t->choice,
                     .flags = KD_CALL_DRY_RUN};
-    if (kernel || kd_one_in(t->c, 2))
+    if (kernel || t->plan->selected_only || kd_one_in(t->c, 2))
         call.workspace_bytes = rig->device.workspace_bytes;
     kd_status status = kd_relay(rig->api, t->c->op->call(rig->api, rig->context, t->c, t->views, &call));
     if (status == KD_UNSUPPORTED && kernel && strcmp(kernel, "generic") != 0)
@@ -213,6 +213,17 @@ static kd_status try_variants(trial *t, const kd_kernel_info *kernel) {
     return KD_OK;
 }
 
+static kd_status try_kernels(trial *t) {
+    const kd_rig *rig = t->rig;
+    kd_kernel_info kernel = {.size = sizeof kernel};
+    for (int i = 0; rig->api->kernel_info(rig->context, t->c->op->name, i, &kernel) == KD_OK; i++)
+        if (kernel.available && (!t->plan->kernel || strcmp(kernel.name, t->plan->kernel) == 0))
+            KD_TRY(try_variants(t, &kernel));
+    if (t->plan->thorough && !t->plan->kernel)
+        KD_TRY(try_kernel(t, NULL, NULL, false));
+    return KD_OK;
+}
+
 static kd_status check_inputs(const trial *t) {
     for (int slot = 0; slot < KD_SLOTS; slot++) {
         if (!kd_owns(t->c, slot) || is_output(t, slot))
@@ -239,12 +250,7 @@ static kd_status try_all(trial *t) {
             KD_TRY(kd_place(rig, operand, &t->regions[slot]));
         }
     }
-    kd_kernel_info kernel = {.size = sizeof kernel};
-    for (int i = 0; rig->api->kernel_info(rig->context, t->c->op->name, i, &kernel) == KD_OK; i++)
-        if (kernel.available && (!t->plan->kernel || strcmp(kernel.name, t->plan->kernel) == 0))
-            KD_TRY(try_variants(t, &kernel));
-    if (t->plan->thorough && !t->plan->kernel)
-        KD_TRY(try_kernel(t, NULL, NULL, false));
+    KD_TRY(t->plan->selected_only ? try_kernel(t, NULL, NULL, false) : try_kernels(t));
     return t->prepared ? check_inputs(t) : KD_OK;
 }
 

@@ -9,6 +9,7 @@ typedef struct kd_trial_plan {
     /* Repeats each run, tries every parameter value instead of a drawn one, and lets the config choose once.
      */
     bool thorough;
+    bool selected_only; /* forces no kernel */
     /* After each run. `fault` is NULL for a right result; `kernel` is NULL if no kernel is to blame. */
     void (*report)(void *user, const char *kernel, double worst, const char *fault);
     void *user;

@@ -164,6 +164,6 @@ const kd_family kd_gemm_families[] = {
     {"zero_row", 2, zero_row},
     {"rounded_codes", 2, rounded_codes},
     {"longest_sums", 5, longest_sums, .heavy = true},
-    {"decode_models", 8, decode_models, .heavy = true},
+    {"decode_models", 8, decode_models, .heavy = true, .huge = true},
     {0},
 };

@@ -272,9 +272,9 @@ const kd_op_spec kd_spec_softmax = {
             {"dust", 2, dust},
             {"odd_layouts", 3, odd_layouts},
             {"far_rows", 2, far_rows},
-            {"every_width", 4097, every_width, .heavy = true},
-            {"many_rows", 1, many_rows, .heavy = true},
-            {"long_row", 3, long_row, .heavy = true},
+            {"every_width", 4097, every_width, .heavy = true, .huge = true},
+            {"many_rows", 1, many_rows, .heavy = true, .huge = true},
+            {"long_row", 3, long_row, .heavy = true, .huge = true},
             {0},
         },
     .model_problems =
