@@ -18,12 +18,17 @@ ops:
       use: avx2_gemv
     - use: avx2_tiled
 
-  # A `_split` kernel shares each long row between threads. For softmax that costs a second exponential.
+  # A `_split` kernel shares each long row between threads. For softmax that costs a second exponential, which
+  # a row too long for a thread's scratch pays anyway.
   softmax:
     - when: {rows: {max: 2}, cols: {min: 32768}, compute_units: {min: 4}}
       use: avx512_split
+    - when: {cols: {min: 163841}}
+      use: avx512_split
     - use: avx512
     - when: {rows: {max: 2}, cols: {min: 32768}, compute_units: {min: 4}}
+      use: avx2_split
+    - when: {cols: {min: 163841}}
       use: avx2_split
     - use: avx2
 

@@ -32,7 +32,7 @@ static const char *find_in_file(const char *path, const char *key, char line[LIN
         return NULL;
     const char *found = NULL;
     while (!found && fgets(line, LINE_BYTES, file)) {
-        line[strcspn(line, "\n")] = '\0';
+        *strchrnul(line, '\n') = '\0';
         found = strstr(line, key);
     }
     fclose(file);

@@ -44,8 +44,8 @@ KD_INLINE void kd_spread_lanes(const kd_tile *tile, float *lanes) {
     if (kd_is_one_row(tile))
         kd_fill_group(lanes, lanes[0]);
     else
-        for (int lane = tile->outputs; lane < tile->width; lane++)
-            lanes[lane] = lanes[lane - tile->outputs];
+        for (int lane = 0; lane + tile->outputs < tile->width; lane++)
+            lanes[lane + (unsigned)tile->outputs] = lanes[lane];
 }
 
 /* The greatest of an output's lanes, which hold no NaN. */

@@ -31,11 +31,7 @@ KD_INLINE void look_ahead(lookahead *next) {
 
 typedef kd_words tile[BYTES_HEIGHT][KD_PANEL_VECTORS];
 
-#define KD_EACH_SUM(i, j, height)          \
-    KD_UNROLL                              \
-    for (int i = 0; (i) < (height); (i)++) \
-        KD_UNROLL                          \
-    for (int j = 0; (j) < KD_PANEL_VECTORS; (j)++)
+#define KD_EACH_SUM(i, j, height) KD_UNROLLED_FOR(i, height) KD_UNROLLED_FOR(j, KD_PANEL_VECTORS)
 
 KD_INLINE kd_words broadcast(const char *word) {
     uint32_t value;

@@ -9,7 +9,7 @@ enum {
     TASK_PRODUCTS = 1 << 17 /* the least work worth waking a thread for */
 };
 
-_Static_assert((int)KD_GEMM_SCRATCH_BYTES <= (int)KD_CPU_SCRATCH_BYTES, "the driver's scratch must suffice");
+_Static_assert(KD_CPU_SCRATCH_BYTES - KD_GEMM_SCRATCH_BYTES >= 0, "the driver's scratch must suffice");
 
 typedef struct plan {
     const kd_gemm_kernel *kernel;
