@@ -67,7 +67,7 @@ KD_INLINE int32_t smaller(int32_t a, int32_t b) {
     F(larger(larger(a, b), c) + (uint32_t)smaller(smaller(i, j), k) + (a > b ? a - b : 0))                   \
     F((a & 0xffffff) * (b & 0xffffff) + c + (uint32_t)((i >> 20) * (j >> 15)))                               \
     F((uint32_t)((int8_t)(a >> 8) * (int16_t)(b >> 16)) + (uint8_t)(c >> 16) + (uint16_t)(a + b))            \
-    F(AS(uint32_t, i16x2, ((s >> 9) * (t >> 9) + (t >> (s & 15)))))                                          \
+    F(AS(uint32_t, i16x2, ((s >> 9) * (t >> 9) + (t >> (s & 7) >> 1))))                                      \
     F(of_f32(__builtin_fmaf(-f, __builtin_fabsf(g), h) * 0.5f - 3.25f))                                      \
     F(of_f32(f / g))                                                                                         \
     F(of_f32(__builtin_sqrtf(f)))                                                                            \
