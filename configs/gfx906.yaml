@@ -37,12 +37,15 @@ ops:
     - when: {scales: 32, m: {max: 512}, n: {max: 2048}, k: {min: 2048}}
       use: dl_128x64_b32
       params: {split_k: 4}
-    - when: {scales: 32, k: {max: 32768}}
+    - when: {scales: 32, k: {max: 20480}}
       use: dl_128x64_b32
-    # A longer K must be split, which keeps the rounding error of its many blocks small.
+    # A longer K must be split, which keeps the rounding error of its many blocks within the bound.
+    - when: {scales: 32, k: {max: 40960}}
+      use: dl_128x64_b32
+      params: {split_k: 2}
     - when: {scales: 32}
       use: dl_128x64_b32
-      params: {split_k: 4}
+      params: {split_k: 8}
 
     # Scales per row. A small tile wastes less on a few rows, and makes more workgroups.
     - when: {m: {max: 32}, n: {max: 8192}, k: {min: 2048}}

@@ -26,11 +26,15 @@ ops:
       use: mfma_64x64_b32
     - when: {scales: 32, m: {max: 2048}, n: {max: 2048}}
       use: mfma_64x64_b32
-    - when: {scales: 32, k: {max: 32768}}
+    - when: {scales: 32, k: {max: 20480}}
       use: mfma_128x128_b32
+    # A longer K must be split, which keeps the rounding error of its many blocks within the bound.
+    - when: {scales: 32, k: {max: 40960}}
+      use: mfma_128x128_b32
+      params: {split_k: 2}
     - when: {scales: 32}
       use: mfma_128x128_b32
-      params: {split_k: 4}
+      params: {split_k: 8}
 
     # Scales per row. The largest tile that still gives every unit a workgroup reads the least.
     - when: {m: {max: 32}, n: {max: 8192}, k: {min: 2048}}

@@ -1,4 +1,4 @@
-/* Calls that no single grid can cover, which the host cuts into several launches. */
+/* Calls that the host cuts into several launches or splits, because one would be too large or too long. */
 #include "amd/suite.h"
 
 enum { K = 256, FAR_ROWS = 5 };
@@ -99,6 +99,44 @@ START_TEST(a_batch_longer_than_a_grid_all_runs) {
 }
 END_TEST
 
+/* As in the last projection of Llama 3 70B. */
+START_TEST(a_long_blocked_k_takes_a_large_m_in_bands) {
+    enum { LONG_K = 28672 };
+    gemm_counts counts = count_gemm("gfx906", (gemm_shape){2048, 8192, LONG_K, .blocked = true});
+    ck_assert_str_eq(counts.choice.kernel, "dl_128x64_b32");
+    ck_assert_uint_eq(counts.choice.workspace_bytes, 32 << 20);
+    ck_assert_uint_eq(counts.all.launches, 4 * 2);
+    ck_assert_uint_eq(counts.all.total.instructions[KDSIM_DOT], UINT64_C(2048) * 8192 * LONG_K / 4 / 64);
+}
+END_TEST
+
+/* Equal blocks all round the same way. These are the longest K of their split_k in the shipped rules. */
+START_TEST(equal_blocks_keep_the_error_bound) {
+    static const int64_t lengths[] = {20480, 40960, 131040};
+    enum { M = 17, N = 64 };
+    int64_t k = lengths[_i];
+    kd_context *context = open_simulated("gfx906");
+    float scales[N], c[M][N];
+    for (int n = 0; n < N; n++)
+        scales[n] = 1 + n * 0.0123457f;
+    void *ones = allocate(context, k);
+    ck_assert_ok(kd_test_api()->fill(context, ones, 1, k, NULL));
+    kd_tensor tensors[] = {{ones, KD_I8, 2, {M, k}, {0, 1}},
+                           kd_dense(allocate(context, sizeof c), KD_F32, 2, (int64_t[]){M, N}),
+                           {upload(context, scales, sizeof scales), KD_F32, 2, {N, k / 32}, {1, 0}}};
+    kd_tensor b = {ones, KD_I8, 2, {N, k}, {0, 1}};
+    kd_gemm_i8_args args = {sizeof args, &tensors[0], &b, &tensors[1], .b_scale = &tensors[2]};
+    run(context,
+        (forced){"dl_32x64_b32", _i == 0   ? "split_k=1"
+                                 : _i == 1 ? "split_k=2"
+                                           : "split_k=8"},
+        &args, c, sizeof c);
+    for (int n = 0; n < N; n++)
+        ck_assert_double_eq_tol(c[M - 1][n] / ((double)k * scales[n]), 1, 1e-5);
+    release_all(context, tensors, COUNT(tensors));
+}
+END_TEST
+
 void add_slice_tests(Suite *suite) {
     if (!is_built("gfx906"))
         return;
@@ -106,5 +144,7 @@ void add_slice_tests(Suite *suite) {
     tcase_add_loop_test(tests, rows_that_span_over_32_bits_keep_their_terms, 0, COUNT(kernels));
     tcase_add_loop_test(tests, four_batch_dimensions_all_run, 0, COUNT(kernels));
     tcase_add_test(tests, a_batch_longer_than_a_grid_all_runs);
+    tcase_add_test(tests, a_long_blocked_k_takes_a_large_m_in_bands);
+    tcase_add_loop_test(tests, equal_blocks_keep_the_error_bound, 0, 3);
     suite_add_tcase(suite, tests);
 }

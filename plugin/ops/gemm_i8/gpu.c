@@ -3,8 +3,9 @@
 #include "ops/gemm_i8/gpu_grid.h"
 #include "ops/keys.h"
 
-/* A tiled kernel adds its blocks one after another in fp32, so the rounding error grows with their number. */
-enum { LONGEST_BLOCKED_SPLIT = 32768 };
+/* A tiled kernel adds its blocks one after another in fp32. With more than these 640, equal blocks round the
+ * same way often enough to pass the error bound of 1e-5. */
+enum { LONGEST_BLOCKED_SPLIT = 20480 };
 
 static kd_status run_generic(const kd_job *job, const void *work) {
     static const kd_gemm_tiling tiling = {KD_GENERIC_SIDE, KD_GENERIC_SIDE, KD_GEMM_BLOCK, KD_GENERIC_THREADS,
@@ -69,8 +70,16 @@ typedef struct tiled_variant {
 
 static kd_gemm_tiling tiling_of(const kd_request *request) {
     const tiled_variant *tile = request->kernel->variant;
-    return (kd_gemm_tiling){tile->m,    tile->n,        tile->depth, tile->threads, request->params[0],
-                            .entry = 0, .join_entry = 1};
+    /* Where the split is needed for accuracy, no large m may send the call to the generic kernel. */
+    bool must_split = tile->blocked && request->problem->key[KD_KEY_K] > LONGEST_BLOCKED_SPLIT;
+    return (kd_gemm_tiling){.m = tile->m,
+                            .n = tile->n,
+                            .depth = tile->depth,
+                            .threads = tile->threads,
+                            .split_k = request->params[0],
+                            .entry = 0,
+                            .join_entry = 1,
+                            .in_bands = must_split};
 }
 
 static const char *decline_tiled(const kd_request *request, uint64_t *workspace_bytes) {
@@ -80,7 +89,7 @@ static const char *decline_tiled(const kd_request *request, uint64_t *workspace_
     if (tile->blocked != (key[KD_KEY_SCALES] == KD_SCALES_32))
         return tile->blocked ? "needs block scales" : "takes no block scales";
     if (tile->blocked && key[KD_KEY_K] > (int64_t)LONGEST_BLOCKED_SPLIT * tiling.split_k)
-        return "takes k up to 32768 times split_k";
+        return "takes k up to 20480 times split_k";
     *workspace_bytes = kd_split_k_bytes(&tiling, request->problem);
     return decline_operands(request);
 }
@@ -95,7 +104,7 @@ static kd_status run_tiled(const kd_job *job, const void *work) {
 #define TILED(feature, module, unit, id, m, n, depth, rows, columns, buffers, groups, blocked)           \
     {.name = #id,                                                                                        \
      .summary = #m " x " #n " tiles on " unit,                                                           \
-     .constraints = (blocked) ? "block scales; a i8 without a_zero; k up to 32768 times split_k; " DENSE \
+     .constraints = (blocked) ? "block scales; a i8 without a_zero; k up to 20480 times split_k; " DENSE \
                               : "no block scales; " DENSE,                                               \
      .needs = (feature),                                                                                 \
      .params = &kd_split_k_param,                                                                        \

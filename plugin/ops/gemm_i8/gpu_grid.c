@@ -5,6 +5,7 @@
 
 enum {
     QUAD = 4,
+    BAND_BYTES = 32 << 20,
     GRID_BATCH_DIMS = 2,
     MAX_GRID_YZ = 65535,
     MAX_GRID_X = 1 << 22 /* with 512 threads, half of what a launch may have */
@@ -31,15 +32,27 @@ static int64_t split_count(const kd_gemm_tiling *tiling, int64_t k) {
     return tiling->split_k == 1 ? 1 : kd_ceil_div(kd_max(k, 1), kd_split_length(tiling, k));
 }
 
+static uint64_t saturating_product(uint64_t a, uint64_t b) {
+    uint64_t product;
+    return __builtin_mul_overflow(a, b, &product) ? UINT64_MAX : product;
+}
+
+static uint64_t partial_bytes_per_row(const kd_gemm_tiling *tiling, int64_t batch, int64_t n, int64_t k) {
+    uint64_t splits = split_count(tiling, k), quad_bytes = splits > 1 ? QUAD * sizeof(int32_t) * splits : 0;
+    return saturating_product(saturating_product(quad_bytes, kd_ceil_div(n, QUAD)), batch);
+}
+
+/* The rows whose partial sums are kept at one time. */
+static int64_t band_rows(const kd_gemm_tiling *tiling, uint64_t bytes_per_row) {
+    if (!tiling->in_bands || !bytes_per_row)
+        return INT64_MAX;
+    return kd_max((int64_t)(BAND_BYTES / bytes_per_row) / tiling->m, 1) * tiling->m;
+}
+
 uint64_t kd_split_k_bytes(const kd_gemm_tiling *tiling, const kd_problem *problem) {
     const int64_t *key = problem->key;
-    uint64_t splits = split_count(tiling, key[KD_KEY_K]), bytes = QUAD * sizeof(int32_t) * splits;
-    if (splits == 1)
-        return 0;
-    bool overflows = __builtin_mul_overflow(bytes, kd_ceil_div(key[KD_KEY_N], QUAD), &bytes) ||
-                     __builtin_mul_overflow(bytes, key[KD_KEY_M], &bytes) ||
-                     __builtin_mul_overflow(bytes, key[KD_KEY_BATCH], &bytes);
-    return overflows ? UINT64_MAX : bytes;
+    uint64_t per_row = partial_bytes_per_row(tiling, key[KD_KEY_BATCH], key[KD_KEY_N], key[KD_KEY_K]);
+    return saturating_product(per_row, kd_min(key[KD_KEY_M], band_rows(tiling, per_row)));
 }
 
 static bool has_aligned_quads(const kd_gemm_work *work, enum kd_gemm_operand which) {
@@ -114,6 +127,9 @@ static int64_t limit_along(const kd_gemm_tiling *tiling, const kd_gemm_work *wor
     int64_t tiles = MAX_GRID_X / tiling->split_k;
     int64_t high = tiling->one_tile_high ? 1 : tiles / kd_ceil_div(work->n, tiling->n);
     int64_t in_grid = axis == AXIS_M ? high * tiling->m : tiles * tiling->n;
+    if (axis == AXIS_M && tiling->in_bands)
+        in_grid =
+            kd_min(in_grid, band_rows(tiling, partial_bytes_per_row(tiling, work->batch, work->n, work->k)));
     return kd_min(in_grid, kd_ceil_div(MAX_SPAN, kd_max(stride, 1)));
 }
 

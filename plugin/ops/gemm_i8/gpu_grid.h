@@ -14,6 +14,7 @@ typedef struct kd_gemm_tiling {
     int threads;
     int split_k; /* at least 1; fewer splits are made where K has too few steps */
     int entry, join_entry;
+    bool in_bands;      /* rather than ask for too much workspace, take m in several launches */
     bool one_tile_high; /* the kernel knows no tiles along m */
 } kd_gemm_tiling;
 
