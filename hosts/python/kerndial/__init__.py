@@ -1,9 +1,13 @@
 """kerndial's ops on NumPy arrays and DLPack tensors, without copies. kerndial.torch adds PyTorch custom ops."""
 
+from . import _abi
 from ._abi import Error
-from ._context import CallOptions, Choice, Context, Device, default_context, devices
+from ._call import CallOptions
+from ._context import Choice, Context, Device, default_context, devices
 from ._ops import gelu, gelu_backward, gemm_i8, quantize, reduce, softmax, softmax_backward
 from ._views import Int4
+
+__version__: str = _abi.api().version.decode()
 
 __all__ = [
     "CallOptions",

@@ -187,6 +187,20 @@ def api() -> Api:
     return contents
 
 
+def encode(text: str | os.PathLike[str] | None) -> bytes | None:
+    encoded = None if text is None else os.fsencode(text)
+    if encoded and b"\0" in encoded:
+        raise Error(f"{text!r} holds a NUL character")
+    return encoded
+
+
+def int32(name: str, value: int) -> int:
+    """ctypes would drop the high bits without a word."""
+    if c_int32(value).value != value:
+        raise Error(f"{name} is {value}, which is out of range")
+    return value
+
+
 def check(status: int) -> None:
     if status:
         raise Error(api().last_error().decode(errors="replace"), status)

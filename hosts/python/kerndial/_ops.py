@@ -1,39 +1,29 @@
-"""The ops. Each makes its outputs unless they are given, and returns them."""
+"""The ops of abi/kerndial/ops.h. Each makes its outputs unless they are given, and returns them."""
 
 from __future__ import annotations
 
-import functools
-import itertools
-from collections.abc import Sequence
-from ctypes import byref, c_float, pointer
-from typing import Any
+import operator
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-from typing_extensions import Unpack
 
 from . import _abi
-from ._context import Call, CallOptions
-from ._views import Array, View, empty
+from ._call import Call, CallOptions, factor, word
+from ._views import Array, View
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 Axes = int | Sequence[int]
 
 
-@functools.cache
-def _word(op: str, key: str, word: str) -> int:
-    """An option's value in the ABI, whose enumerations the plugin lists in order."""
-    info = _abi.KeyInfo()
-    for index in itertools.count():
-        _abi.check(_abi.api().key_info(op.encode(), index, byref(info)))
-        if info.name.decode() == key:
-            break
-    words = [value.decode() for value in itertools.takewhile(bool, info.values)]
-    if word not in words:
-        raise _abi.Error(f"{op}: unknown {key} '{word}'; there are {', '.join(words)}", _abi.UNKNOWN_NAME)
-    return words.index(word)
+def listed_axes(axes: Axes) -> list[int]:
+    return [operator.index(axis) for axis in (axes if isinstance(axes, Iterable) else [axes])]
 
 
 def _axis_bits(axes: Axes, rank: int) -> int:
-    listed = list(axes) if isinstance(axes, Sequence) else [int(axes)]
+    listed = listed_axes(axes)
     rank_or_one = max(rank, 1)
     if not listed or any(not -rank_or_one <= axis < rank_or_one for axis in listed):
         raise _abi.Error(f"axes is {axes}, but it must name axes of a tensor of rank {rank}")
@@ -41,18 +31,6 @@ def _axis_bits(axes: Axes, rank: int) -> int:
     if len(distinct) != len(listed):
         raise _abi.Error(f"axes is {axes}, which names an axis twice")
     return sum(1 << axis for axis in distinct) if rank else 0
-
-
-def _blend(alpha: float, beta: float) -> dict[str, Any]:
-    return {"alpha": pointer(c_float(alpha)), "beta": beta}
-
-
-def _output(out: Array | None, like: Array, shape: Sequence[int], dtype: str, beta: float) -> Array:
-    if out is not None:
-        return out
-    if beta != 0:
-        raise _abi.Error("beta is not 0, so the old values must be given as out")
-    return empty(like, shape, dtype)
 
 
 def softmax(
@@ -70,17 +48,17 @@ def softmax(
 ) -> Array:
     """softmax(scale * x + mask) over `axes`; `algo` is "accurate", "fast" or "log"."""
     call = Call("x", x, options)
-    view = call.view("x", x)
-    out = _output(out, x, view.shape, view.dtype, beta)
+    out = call.output(out, beta=beta)
     call.run(
         "softmax",
-        {"x": view, "mask": mask},
+        {"x": call.first, "mask": mask},
         {"y": out},
-        scale=pointer(c_float(scale)),
-        axes=_axis_bits(axes, len(view.shape)),
-        algo=_word("softmax", "algo", algo),
-        masked_rows=_word("softmax", "masked_rows", masked_rows),
-        **_blend(alpha, beta),
+        scale=factor(scale),
+        axes=_axis_bits(axes, len(call.first.shape)),
+        algo=word("softmax", "algo", algo),
+        masked_rows=word("softmax", "masked_rows", masked_rows),
+        alpha=factor(alpha),
+        beta=beta,
     )
     return out
 
@@ -98,15 +76,15 @@ def softmax_backward(
 ) -> Array:
     """The gradient at softmax's input, from its output `y` and the gradient there."""
     call = Call("y", y, options)
-    view = call.view("y", y)
-    out = _output(out, y, view.shape, view.dtype, beta)
+    out = call.output(out, beta=beta)
     call.run(
         "softmax_backward",
-        {"y": view, "dy": dy},
+        {"y": call.first, "dy": dy},
         {"dx": out},
-        axes=_axis_bits(axes, len(view.shape)),
-        algo=_word("softmax_backward", "algo", algo),
-        **_blend(alpha, beta),
+        axes=_axis_bits(axes, len(call.first.shape)),
+        algo=word("softmax_backward", "algo", algo),
+        alpha=factor(alpha),
+        beta=beta,
     )
     return out
 
@@ -131,18 +109,18 @@ def reduce(
 ) -> Array:
     """Reduces `axes` to length 1. With `indices`, True or an i64 array, the result is (values, indices)."""
     call = Call("x", x, options)
-    view = call.view("x", x)
-    shape = reduced_shape(view.shape, axes)
-    out = _output(out, x, shape, dtype or view.dtype, beta)
-    places = empty(x, shape, "i64") if indices is True else None if indices is False else indices
+    shape = reduced_shape(call.first.shape, axes)
+    out = call.output(out, shape, dtype, beta)
+    places = call.optional_output(indices, shape, "i64")
     call.run(
         "reduce",
-        {"x": view},
+        {"x": call.first},
         {"y": out, "indices": places},
         axes=_axis_bits(axes, len(shape)),
-        op=_word("reduce", "op", op),
-        nan=_word("reduce", "nan", nan),
-        **_blend(alpha, beta),
+        op=word("reduce", "op", op),
+        nan=word("reduce", "nan", nan),
+        alpha=factor(alpha),
+        beta=beta,
     )
     return out if places is None else (out, places)
 
@@ -159,9 +137,15 @@ def gelu(
 ) -> Array:
     """gelu(x) * gate; `form` is "erf", "tanh" or "quick"."""
     call = Call("x", x, options)
-    view = call.view("x", x)
-    out = _output(out, x, view.shape, view.dtype, beta)
-    call.run("gelu", {"x": view, "gate": gate}, {"y": out}, form=_word("gelu", "form", form), **_blend(alpha, beta))
+    out = call.output(out, beta=beta)
+    call.run(
+        "gelu",
+        {"x": call.first, "gate": gate},
+        {"y": out},
+        form=word("gelu", "form", form),
+        alpha=factor(alpha),
+        beta=beta,
+    )
     return out
 
 
@@ -177,14 +161,14 @@ def gelu_backward(
 ) -> Array:
     """The gradient at GELU's input."""
     call = Call("x", x, options)
-    view = call.view("x", x)
-    out = _output(out, x, view.shape, view.dtype, beta)
+    out = call.output(out, beta=beta)
     call.run(
         "gelu_backward",
-        {"x": view, "dy": dy},
+        {"x": call.first, "dy": dy},
         {"dx": out},
-        form=_word("gelu_backward", "form", form),
-        **_blend(alpha, beta),
+        form=word("gelu_backward", "form", form),
+        alpha=factor(alpha),
+        beta=beta,
     )
     return out
 
@@ -210,26 +194,29 @@ def quantize(
     `scale` and `zero` are read if `given`, and otherwise written.
     """
     call = Call("x", x, options)
-    view = call.view("x", x)
     if given and (scale is None or zero is True):
         raise _abi.Error("given is set, so scale and zero must be arrays")
-    shape = scale_shape(view.shape, str(per))
-    out = _output(out, x, view.shape, "i8", 0)
-    scale = _output(scale, x, shape, "f32", 0)
-    zeros = empty(x, shape, "i32") if zero is True else None if zero is False else zero
+    if scale is not None and not given and out is None:
+        raise _abi.Error("scale would be overwritten; set given to use it, or pass out too to have both written")
+    shape = scale_shape(call.first.shape, str(per))
+    out = call.output(out, dtype="i8")
+    scale = call.output(scale, shape, "f32")
+    zeros = call.optional_output(zero, shape, "i32")
     factors = {"scale": scale, "zero": zeros}
-    inputs, outputs = ({"x": view, **factors}, {"q": out}) if given else ({"x": view}, {"q": out, **factors})
-    call.run("quantize", inputs, outputs, per=_word("quantize", "per", str(per)), given=given)
+    inputs, outputs = (
+        ({"x": call.first, **factors}, {"q": out}) if given else ({"x": call.first}, {"q": out, **factors})
+    )
+    call.run("quantize", inputs, outputs, per=word("quantize", "per", str(per)), given=bool(given))
     return (out, scale) if zeros is None else (out, scale, zeros)
 
 
-def _product_shape(a: View, b: View) -> list[int]:
+def product_shape(a: View, b: View) -> list[int]:
     if len(a.shape) < 2 or len(b.shape) < 2:
-        raise _abi.Error(f"gemm_i8: a and b have shapes {a.shape} and {b.shape}, but both must be matrices")
+        raise _abi.Error(f"a and b have shapes {a.shape} and {b.shape}, but both must be matrices")
     try:
         return [*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-2]]
     except ValueError:
-        raise _abi.Error(f"gemm_i8: the batches of a {a.shape} and b {b.shape} do not broadcast") from None
+        raise _abi.Error(f"the batches of a {a.shape} and b {b.shape} do not broadcast") from None
 
 
 def gemm_i8(
@@ -251,11 +238,11 @@ def gemm_i8(
 ) -> Array:
     """act((a - a_zero) @ b.T * a_scale * b_scale + bias) + residual, for a [..., M, K] and b [..., N, K]."""
     call = Call("a", a, options)
-    a_view, b_view = call.view("a", a), call.view("b", b)
+    b_view = call.view("b", b)
     if out is None:
-        out = _output(out, a, _product_shape(a_view, b_view), dtype, beta)
+        out = call.output(out, product_shape(call.first, b_view), dtype, beta)
     inputs = {
-        "a": a_view,
+        "a": call.first,
         "b": b_view,
         "a_scale": a_scale,
         "b_scale": b_scale,
@@ -264,5 +251,5 @@ def gemm_i8(
         "bias": bias,
         "residual": residual,
     }
-    call.run("gemm_i8", inputs, {"c": out}, act=_word("gemm_i8", "act", act), **_blend(alpha, beta))
+    call.run("gemm_i8", inputs, {"c": out}, act=word("gemm_i8", "act", act), alpha=factor(alpha), beta=beta)
     return out

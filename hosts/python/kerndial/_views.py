@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 import sys
 from collections.abc import Sequence
 from ctypes import (
@@ -57,8 +59,17 @@ class View:
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     device: str
-    writable: bool
+    unwritable: str
+    """Why it cannot be an output; empty if it can."""
     owner: object
+
+    @property
+    def has_dense_rows(self) -> bool:
+        return bool(self.shape) and (self.strides[-1] == 1 or self.shape[-1] <= 1)
+
+    def require_writable(self, name: str) -> None:
+        if self.unwritable:
+            raise _abi.Error(f"the output {name} {self.unwritable}")
 
     def as_struct(self) -> _abi.Tensor:
         return _abi.Tensor(self.address, _abi.DTYPES.index(self.dtype), len(self.shape), self.shape, self.strides)
@@ -114,18 +125,36 @@ def device_of(name: str, array: Array) -> str:
     return "cpu" if _DLPACK_DEVICES[kind] == "cpu" else f"{_DLPACK_DEVICES[kind]}:{ordinal}"
 
 
-def _dtype_of(name: str, long_name: str) -> str:
+@functools.cache
+def dtype_of(name: str, dtype: object) -> str:
+    long_name = str(dtype).removeprefix("torch.")
     if long_name not in _SHORT_NAMES:
-        raise _abi.Error(f"{name} has dtype {long_name}; kerndial has {', '.join(_SHORT_NAMES)}")
+        raise _abi.Error(f"{name} has dtype {long_name}; kerndial has {', '.join(_SHORT_NAMES)}, in native byte order")
     return _SHORT_NAMES[long_name]
 
 
 def _view_numpy(name: str, array: Array) -> View:
-    dtype = _dtype_of(name, str(array.dtype))
-    if any(stride % array.itemsize for stride in array.strides):
+    dtype = dtype_of(name, array.dtype)
+    if "numpy.ma" in sys.modules and np.ma.isMaskedArray(array):
+        raise _abi.Error(f"{name} is a masked array, and its mask would be ignored")
+    steps = [stride if length > 1 else 0 for length, stride in zip(array.shape, array.strides, strict=True)]
+    if any(step % array.itemsize for step in steps):
         raise _abi.Error(f"{name} has strides {array.strides} that are not whole elements")
-    strides = tuple(stride // array.itemsize for stride in array.strides)
-    return View(array.ctypes.data, dtype, array.shape, strides, "cpu", array.flags.writeable, array)
+    strides = tuple(step // array.itemsize for step in steps)
+    unwritable = "" if array.flags.writeable else "is read-only"
+    return View(array.ctypes.data, dtype, array.shape, strides, "cpu", unwritable, array)
+
+
+def _view_torch(name: str, array: Array) -> View:
+    torch, unwritable = sys.modules["torch"], ""
+    if array.layout != torch.strided or array.is_nested:
+        raise _abi.Error(f"{name} is a sparse or nested tensor; it must be a strided one")
+    if array.requires_grad and torch.is_grad_enabled():
+        unwritable = "requires a gradient; the ops of kerndial.torch take part in autograd"
+    if array.is_neg():
+        array, unwritable = array.resolve_neg(), "is a negated view"
+    dtype, device = dtype_of(name, array.dtype), device_of(name, array)
+    return View(array.data_ptr(), dtype, tuple(array.shape), array.stride(), device, unwritable, array)
 
 
 def _view_dlpack(name: str, array: Array, stream: int) -> View:
@@ -139,22 +168,24 @@ def _view_dlpack(name: str, array: Array, stream: int) -> View:
     address = _capsule_pointer(capsule, _capsule_name(capsule))
     if _capsule_name(capsule) == b"dltensor_versioned":
         versioned = _DlVersioned.from_address(address)
-        tensor, writable = versioned.tensor, not versioned.flags & 0b11  # neither read-only nor a copy
+        if versioned.major != 1:
+            raise _abi.Error(f"{name} came in DLPack {versioned.major}; kerndial reads DLPack 1 and older")
+        tensor, unwritable = versioned.tensor, "is read-only, or a copy" if versioned.flags & 0b11 else ""
     else:
-        tensor, writable = _DlTensor.from_address(address), True
+        tensor, unwritable = _DlTensor.from_address(address), ""
 
     lanes = f"x{tensor.lanes}" if tensor.lanes != 1 else ""
-    dtype = _dtype_of(name, f"{_DLPACK_KINDS.get(tensor.kind, 'other')}{tensor.bits}{lanes}")
+    dtype = dtype_of(name, f"{_DLPACK_KINDS.get(tensor.kind, 'other')}{tensor.bits}{lanes}")
     shape = tuple(tensor.shape[axis] for axis in range(tensor.rank))
     strides = tuple(
-        tensor.strides[axis] if tensor.strides else int(np.prod(shape[axis + 1 :])) for axis in range(tensor.rank)
+        tensor.strides[axis] if tensor.strides else math.prod(shape[axis + 1 :]) for axis in range(tensor.rank)
     )
     # The capsule is never consumed, so dropping it releases the tensor.
-    return View((tensor.data or 0) + tensor.byte_offset, dtype, shape, strides, device, writable, capsule)
+    return View((tensor.data or 0) + tensor.byte_offset, dtype, shape, strides, device, unwritable, capsule)
 
 
 def _view_int4(name: str, packed: View) -> View:
-    if packed.dtype not in ("i8", "u8") or not packed.shape or (packed.strides[-1] != 1 and packed.shape[-1] > 1):
+    if packed.dtype not in ("i8", "u8") or not packed.has_dense_rows:
         raise _abi.Error(f"{name} must pack its nibbles into dense rows of bytes")
     packed.dtype = "i4"
     packed.shape = (*packed.shape[:-1], 2 * packed.shape[-1])
@@ -168,9 +199,7 @@ def view_of(name: str, array: Array, stream: int) -> View:
     elif isinstance(array, np.ndarray):
         view = _view_numpy(name, array)
     elif is_torch(array):
-        array = array.resolve_neg()
-        dtype = _dtype_of(name, str(array.dtype).removeprefix("torch."))
-        view = View(array.data_ptr(), dtype, tuple(array.shape), array.stride(), device_of(name, array), True, array)
+        view = _view_torch(name, array)
     else:
         view = _view_dlpack(name, array, stream)
     if len(view.shape) > _abi.MAX_RANK:
