@@ -9,9 +9,18 @@
 /* The two runtimes agree on these numbers. */
 enum { STREAM_NON_BLOCKING = 1, CAPTURE_THREAD_LOCAL = 1, ERROR_OUT_OF_MEMORY = 2 };
 
-/* The errors after which a runtime refuses all further work: uncorrectable memory and faults in a kernel. */
+/* The errors after which a runtime refuses all further work. Those that HIP has, it numbers as CUDA does. */
 static bool is_fatal(int error) {
-    return error == 214 || error == 700 || error == 702 || error == 710 || (error >= 714 && error <= 719);
+    switch (error) {
+    case 214:         /* uncorrectable memory */
+    case 226:         /* a contained fault */
+    case 700:         /* an illegal address */
+    case 702:         /* a kernel timed out */
+    case 710:         /* a kernel's assertion */
+    case 714 ... 719: /* other faults in a kernel */
+    case 810: /* ended by the multi-process service */ return true;
+    default: return false;
+    }
 }
 
 kd_status kd_gpu_check(const kd_gpu *gpu, const char *function, int error) {
@@ -39,20 +48,15 @@ kd_status kd_gpu_check(const kd_gpu *gpu, const char *function, int error) {
 
 #define RETURN_CALL(function, ...) RETURN_ON_DEVICE(KD_GPU_CALL(gpu, gpu->function, __VA_ARGS__))
 
-static kd_status unload_modules(kd_gpu *gpu) {
-    while (gpu->module_count) /* a failure must not keep the others loaded */
-        KD_GPU_CALL(gpu, gpu->module_unload, gpu->modules[--gpu->module_count].handle);
-    return KD_OK;
-}
-
-static kd_status unload(kd_device *device) {
-    RETURN_ON_DEVICE(unload_modules(gpu));
+static kd_status unload(kd_device *device, void *module) {
+    RETURN_CALL(module_unload, module);
 }
 
 void kd_gpu_close(kd_device *device) {
     kd_gpu *gpu = (kd_gpu *)device;
-    if (gpu->module_count)
-        unload(device);
+    for (int i = 0; i < gpu->module_count; i++)
+        if (unload(device, gpu->modules[i].handle) != KD_OK)
+            unload(device, gpu->modules[i].handle); /* nobody can be told, so try once more */
     if (gpu->vendor->detach)
         gpu->vendor->detach(gpu);
     if (gpu->library)
@@ -168,7 +172,14 @@ kd_status kd_gpu_event_elapsed(kd_device *device, kd_event *start, kd_event *end
     RETURN_ON_DEVICE(elapsed(gpu, start, end, seconds));
 }
 
+kd_status kd_gpu_refuse_capture(const kd_gpu *gpu) {
+    return kd_fail(KD_UNSUPPORTED, "%s cannot capture these kernels in a graph: %s", gpu->device.info.runtime,
+                   gpu->cannot_capture);
+}
+
 kd_status kd_gpu_capture_begin(kd_device *device, kd_stream stream) {
+    if (((kd_gpu *)device)->cannot_capture)
+        return kd_gpu_refuse_capture((kd_gpu *)device);
     RETURN_CALL(capture_begin, stream, CAPTURE_THREAD_LOCAL);
 }
 
@@ -176,11 +187,9 @@ static kd_status finish_capture(kd_gpu *gpu, kd_stream stream, kd_graph **result
     void *recording = NULL, *graph = NULL;
     KD_TRY(KD_GPU_CALL(gpu, gpu->capture_end, stream, &recording));
     kd_status status = gpu->vendor->instantiate(gpu, recording, &graph);
-    kd_status freed = KD_GPU_CALL(gpu, gpu->recording_destroy, recording);
-    if (status == KD_OK && freed != KD_OK) {
-        KD_GPU_CALL(gpu, gpu->graph_destroy, graph);
-        return freed;
-    }
+    /* The graph needs its recording no more, and is good whatever becomes of that. */
+    if (KD_GPU_CALL(gpu, gpu->recording_destroy, recording) != KD_OK)
+        KD_GPU_CALL(gpu, gpu->recording_destroy, recording);
     if (status == KD_OK)
         *result = graph;
     return status;

@@ -68,6 +68,7 @@ struct kd_gpu {
     kd_device device;
     const kd_gpu_vendor *vendor;
     void *library;
+    const char *cannot_capture; /* why not, or NULL */
 #define X(field, hip, cuda, parameters) KD_GPU_FUNCTION(int, field, parameters);
     KD_GPU_CALLS(X)
 #undef X
@@ -93,6 +94,9 @@ typedef struct kd_gpu_symbol {
  * `symbols`. Both lists end in NULL. */
 kd_status kd_gpu_open_runtime(kd_gpu *gpu, const char *const *paths, const kd_gpu_symbol *symbols);
 
+/* Binds more symbols of the open runtime. */
+kd_status kd_gpu_bind(kd_gpu *gpu, const kd_gpu_symbol *symbols);
+
 /* Starts the runtime and counts its devices, of which there is at least one. */
 kd_status kd_gpu_count(kd_gpu *gpu, int *count);
 
@@ -112,11 +116,14 @@ kd_status kd_gpu_describe(size_t bytes, kd_gpu_find_fn *find, const char *which,
 
 /* ---- Using a device: gpu.c ---- */
 
-#define KD_GPU_OPERATIONS(X)                                                                           \
-    X(close)                                                                                           \
-    X(load)                                                                                            \
-    X(launch) X(allocate) X(release) X(memory_free) X(copy) X(fill) X(stream_create) X(stream_destroy) \
-        X(stream_synchronize) X(stream_wait) X(event_create) X(event_destroy) X(event_record)          \
+kd_status kd_gpu_refuse_capture(const kd_gpu *gpu);
+
+#define KD_GPU_OPERATIONS(X)                                                                  \
+    X(close)                                                                                  \
+    X(load)                                                                                   \
+    X(launch)                                                                                 \
+    X(allocate) X(release) X(memory_free) X(copy) X(fill) X(stream_create) X(stream_destroy)  \
+        X(stream_synchronize) X(stream_wait) X(event_create) X(event_destroy) X(event_record) \
             X(event_elapsed) X(capture_begin) X(capture_end) X(graph_launch) X(graph_destroy)
 
 #define KD_GPU_DECLARE(name) __typeof__(*((kd_driver *)0)->name) kd_gpu_##name;

@@ -23,7 +23,7 @@ _Static_assert(sizeof(hip_properties) == 792 && offsetof(hip_properties, compute
                    offsetof(hip_properties, arch) == 396,
                "hipDeviceProp_t of HIP 5");
 
-enum { HIP_MEMCPY_DEFAULT = 4 };
+enum { HIP_MEMCPY_DEFAULT = 4, HIP_5_4 = 50400000 };
 
 #define HIP_CALLS(X)                                                                                 \
     X(const char *, error_text, hipGetErrorString, (int error))                                      \
@@ -41,16 +41,23 @@ enum { HIP_MEMCPY_DEFAULT = 4 };
     X(int, instantiate, hipGraphInstantiate,                                                         \
       (void **graph, void *recording, void **bad_node, char *log, size_t log_bytes))
 
+/* Only for a real runtime, which may be too old for graphs. */
+#define HIP_CAPTURE_CALLS(X)                              \
+    X(int, version, hipRuntimeGetVersion, (int *version)) \
+    X(int, is_capturing, hipStreamIsCapturing, (void *stream, int *capturing))
+
 typedef struct hip_device {
     kd_gpu gpu;
 #define X(result, field, name, parameters) KD_GPU_FUNCTION(result, field, parameters);
     HIP_CALLS(X)
+    HIP_CAPTURE_CALLS(X)
 #undef X
 } hip_device;
 
 #define SHARED_SYMBOL(field, hip, cuda, parameters) {#hip, offsetof(hip_device, gpu.field)},
 #define OWN_SYMBOL(result, field, name, parameters) {#name, offsetof(hip_device, field)},
 static const kd_gpu_symbol symbols[] = {KD_GPU_CALLS(SHARED_SYMBOL) HIP_CALLS(OWN_SYMBOL){0}};
+static const kd_gpu_symbol capture_symbols[] = {HIP_CAPTURE_CALLS(OWN_SYMBOL){0}};
 
 #define HIP(gpu) ((const hip_device *)(gpu))
 #define CALL(function, ...) KD_GPU_CALL(gpu, HIP(gpu)->function, __VA_ARGS__)
@@ -79,6 +86,12 @@ static kd_status leave(const kd_gpu *gpu, intptr_t previous) {
 
 static kd_status launch(const kd_gpu *gpu, void *function, const kd_grid *grid, const void *args,
                         kd_stream stream) {
+    if (gpu->cannot_capture && stream) {
+        int capturing;
+        KD_TRY(CALL(is_capturing, stream, &capturing));
+        if (capturing)
+            return kd_gpu_refuse_capture(gpu);
+    }
     void *params[] = {(void *)args};
     return CALL(launch, function, grid->x, grid->y, grid->z, grid->threads, 1, 1, 0, stream, params, NULL);
 }
@@ -133,6 +146,15 @@ static kd_status read_properties(kd_gpu *gpu, hip_properties *properties) {
     return KD_OK;
 }
 
+static kd_status check_capture(kd_gpu *gpu) {
+    int version;
+    KD_TRY(kd_gpu_bind(gpu, capture_symbols));
+    KD_TRY(CALL(version, &version));
+    if (version < HIP_5_4)
+        gpu->cannot_capture = "before HIP 5.4 they would run at once, and be missing from each replay";
+    return KD_OK;
+}
+
 static kd_status adopt(kd_gpu *gpu, const hip_properties *properties) {
     kd_device_info *info = &gpu->device.info;
     snprintf(info->name, sizeof info->name, "%.127s", properties->name[0] ? properties->name : "AMD GPU");
@@ -141,6 +163,8 @@ static kd_status adopt(kd_gpu *gpu, const hip_properties *properties) {
     info->compute_units = properties->compute_units;
     info->simulated = dlsym(gpu->library, "kdsim_get_api") != NULL;
     dlerror();
+    if (!info->simulated)
+        KD_TRY(check_capture(gpu));
     return kd_gpu_set_target(gpu, KD_DEVICE_HIP, properties->arch);
 }
 

@@ -32,11 +32,15 @@ kd_status kd_gpu_open_runtime(kd_gpu *gpu, const char *const *paths, const kd_gp
     if (!path)
         return KD_NO_DEVICE;
     snprintf(gpu->device.info.runtime, sizeof gpu->device.info.runtime, "%s", path);
+    return kd_gpu_bind(gpu, symbols);
+}
+
+kd_status kd_gpu_bind(kd_gpu *gpu, const kd_gpu_symbol *symbols) {
     for (const kd_gpu_symbol *symbol = symbols; symbol->name; symbol++) {
         const void *function[] = {dlsym(gpu->library, symbol->name), symbol->name};
         if (!function[0])
-            return kd_fail(KD_NO_DEVICE, "%s is not a %s runtime, or too old a one: %s", path,
-                           gpu->vendor->name, dlerror());
+            return kd_fail(KD_NO_DEVICE, "%s is not a %s runtime, or too old a one: %s",
+                           gpu->device.info.runtime, gpu->vendor->name, dlerror());
         memcpy((char *)gpu + symbol->offset, function, sizeof function);
     }
     return KD_OK;
