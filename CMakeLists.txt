@@ -50,6 +50,7 @@ include(GpuCompile)
 add_subdirectory(kernels)
 add_subdirectory(plugin)
 add_subdirectory(hosts)
+include(Install)
 
 if(KD_TESTS)
   enable_testing()

@@ -1,0 +1,49 @@
+# What `cmake --install`, CPack and the Python wheel hold. Every path inside is relative, so the tree can be moved.
+
+if(SKBUILD)
+  install(TARGETS kerndial kerndial-cli DESTINATION kerndial COMPONENT python)
+  install(DIRECTORY configs/ DESTINATION kerndial/kerndial-configs COMPONENT python)
+  return()
+endif()
+
+include(CMakePackageConfigHelpers)
+set(templates "${CMAKE_CURRENT_LIST_DIR}/install")
+set(generated "${PROJECT_BINARY_DIR}/install")
+set(data "${CMAKE_INSTALL_DATADIR}/kerndial")
+
+install(TARGETS kerndial kerndial-cli LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
+install(DIRECTORY abi/kerndial TYPE INCLUDE)
+install(FILES LICENSE NOTICE TYPE DOC)
+install(FILES README.md TYPE DOC OPTIONAL)
+install(DIRECTORY docs TYPE DOC)
+
+file(GLOB configs CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/configs/*.yaml")
+configure_file("${templates}/KeepEdits.cmake.in" "${generated}/KeepEdits.cmake" @ONLY)
+install(SCRIPT "${generated}/KeepEdits.cmake")
+install(FILES configs/schema.json DESTINATION "${data}/configs")
+
+file(RELATIVE_PATH lib_to_include "${CMAKE_INSTALL_FULL_LIBDIR}" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
+file(RELATIVE_PATH lib_to_bin "${CMAKE_INSTALL_FULL_LIBDIR}" "${CMAKE_INSTALL_FULL_BINDIR}")
+file(RELATIVE_PATH lib_to_data "${CMAKE_INSTALL_FULL_LIBDIR}" "${CMAKE_INSTALL_FULL_DATADIR}")
+configure_file("${templates}/kerndial.pc.in" "${generated}/kerndial.pc" @ONLY)
+configure_file("${templates}/kerndial-config.cmake.in" "${generated}/kerndial-config.cmake" @ONLY)
+write_basic_package_version_file("${generated}/kerndial-config-version.cmake" COMPATIBILITY SameMajorVersion)
+install(FILES "${generated}/kerndial.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
+install(FILES "${generated}/kerndial-config.cmake" "${generated}/kerndial-config-version.cmake"
+        DESTINATION "${CMAKE_INSTALL_LIBDIR}/cmake/kerndial")
+
+# As conffiles, edited configs survive an upgrade of the package.
+list(TRANSFORM configs REPLACE "^.*/(.*)$" "/usr/${data}/configs/\\1\n" OUTPUT_VARIABLE conffiles)
+file(WRITE "${generated}/conffiles" ${conffiles})
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "the kerndial authors" CACHE STRING "The Maintainer field of the .deb")
+set(CPACK_PACKAGE_DESCRIPTION "The plugin with its GPU kernels, its headers and configs, and the kerndial command.")
+set(CPACK_RESOURCE_FILE_LICENSE "${PROJECT_SOURCE_DIR}/LICENSE")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION libs)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA "${generated}/conffiles")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
+include(CPack)
