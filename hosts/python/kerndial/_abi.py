@@ -57,7 +57,7 @@ def _sized(name: str, /, **fields: Any) -> Any:
 
 _T, _F = POINTER(Tensor), POINTER(c_float)
 _BLEND = {"alpha": _F, "beta": c_float}
-ARGS = {
+_FIRST_ARGS = {
     "softmax": _sized(
         "Softmax", x=_T, y=_T, mask=_T, scale=_F, **_BLEND, axes=c_uint32, algo=c_int32, masked_rows=c_int32
     ),
@@ -83,6 +83,28 @@ ARGS = {
         act=c_int32,
     ),
 }
+_CODES = {"q": _T, "q_scale": _T}
+_INDEXED = _sized("Indexed", x=_T, y=_T, indices=_T)
+_LAYER_ARGS = {
+    "norm": _sized("Norm", x=_T, y=_T, weight=_T, bias=_T, **_CODES, eps=c_float, kind=c_int32),
+    "elementwise": _sized("Elementwise", a=_T, b=_T, y=_T, **_CODES, alpha=_F, op=c_int32, reserved=c_int32),
+    "rope": _sized(
+        "Rope",
+        x=_T,
+        y=_T,
+        positions=_T,
+        divisors=_T,
+        scale=_F,
+        alpha=_F,
+        **dict.fromkeys(("base", "yarn_mix", "yarn_low", "yarn_high"), c_float),
+        dims=c_int32,
+        pairs=c_int32,
+    ),
+    "gather": _INDEXED,
+    "scatter": _INDEXED,
+    "gemm_float": _sized("GemmFloat", a=_T, b=_T, c=_T),
+}
+ARGS = _FIRST_ARGS | _LAYER_ARGS
 DeviceInfo = _sized(
     "DeviceInfo",
     id=c_char * 32,
@@ -143,7 +165,7 @@ def _status(*parameters: Any) -> Any:
 
 
 class Api(Structure):
-    """The table, as far as this package uses it."""
+    """The table. Functions that this package does not call are plain pointers."""
 
     _fields_ = (
         ("size", c_uint64),
@@ -153,7 +175,7 @@ class Api(Structure):
         ("context_create", _status(c_void_p, c_void_p)),
         ("context_destroy", CFUNCTYPE(None, c_void_p)),
         ("context_device", _status(c_void_p, c_void_p)),
-        *((op, _status(c_void_p, c_void_p, c_void_p)) for op in ARGS),
+        *((op, _status(c_void_p, c_void_p, c_void_p)) for op in _FIRST_ARGS),
         ("config_reload", _status(c_void_p, c_char_p)),
         ("config_generation", CFUNCTYPE(c_uint64, c_void_p)),
         ("config_info", c_void_p),
@@ -168,6 +190,11 @@ class Api(Structure):
         ("explain", _status(c_void_p, c_void_p)),
         ("allocate", _status(c_void_p, c_uint64, c_void_p)),
         ("release", _status(c_void_p, c_void_p)),
+        *((name, c_void_p) for name in ("memory_free", "copy", "fill")),
+        *((f"stream_{verb}", c_void_p) for verb in ("create", "destroy", "synchronize", "wait")),
+        *((f"event_{verb}", c_void_p) for verb in ("create", "destroy", "record", "elapsed")),
+        *((name, c_void_p) for name in ("capture_begin", "capture_end", "graph_launch", "graph_destroy")),
+        *((op, _status(c_void_p, c_void_p, c_void_p)) for op in _LAYER_ARGS),
     )
 
 
@@ -181,7 +208,7 @@ def api() -> Api:
         raise Error(f"cannot load kerndial: {error}") from None
     get_api.argtypes, get_api.restype = [c_uint32], POINTER(Api)
     table = get_api(VERSION)
-    if not table:
+    if not table or table.contents.size < sizeof(Api):
         raise Error(f"{path} is older than ABI {VERSION}")
     contents: Api = table.contents
     return contents

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch.library import custom_op
 
-from .. import _ops
+from .. import _layer_ops, _ops
 from .._ops import Axes
 from .._views import dtype_of
 
 
-def like_first(x: Tensor, *_: Any, **__: Any) -> Tensor:
+def _like_first(x: Tensor, *_: Any, **__: Any) -> Tensor:
     return x.new_empty(x.shape)
 
 
@@ -39,8 +39,8 @@ def _softmax_gradients(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
     return dz if ctx.scale == 1 else dz * ctx.scale, d_mask, None, None, None, None
 
 
-_softmax.register_fake(like_first)
-_softmax_backward.register_fake(like_first)
+_softmax.register_fake(_like_first)
+_softmax_backward.register_fake(_like_first)
 _softmax.register_autograd(_softmax_gradients, setup_context=_keep_for_softmax)
 
 
@@ -83,8 +83,8 @@ def _gelu_gradients(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
     return _gelu_backward(x, dy if gate is None else dy * gate, ctx.form), d_gate, None
 
 
-_gelu.register_fake(like_first)
-_gelu_backward.register_fake(like_first)
+_gelu.register_fake(_like_first)
+_gelu_backward.register_fake(_like_first)
 _gelu.register_autograd(_gelu_gradients, setup_context=_keep_for_gelu)
 
 
@@ -188,3 +188,29 @@ def gemm_i8(
 ) -> Tensor:
     """act((a - a_zero) @ b.T * a_scale * b_scale + bias) + residual, for a [..., M, K] and b [..., N, K]."""
     return _gemm_i8(a, b, dtype, act, a_scale, b_scale, a_zero, b_sum, bias, residual)
+
+
+@custom_op("kerndial::norm", mutates_args=())
+def _norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, kind: str, eps: float) -> Tensor:
+    return _layer_ops.norm(x, weight=weight, bias=bias, kind=kind, eps=eps)
+
+
+@custom_op("kerndial::elementwise", mutates_args=())
+def _elementwise(a: Tensor, b: Tensor | None, op: str) -> Tensor:
+    return _layer_ops.elementwise(a, b, op=op)
+
+
+_norm.register_fake(_like_first)
+_elementwise.register_fake(_like_first)
+
+
+def norm(
+    x: Tensor, *, weight: Tensor | None = None, bias: Tensor | None = None, kind: str = "rms", eps: float = 1e-5
+) -> Tensor:
+    """The "rms" or "layer" norm of the last axis."""
+    return _norm(x, weight, bias, kind, eps)
+
+
+def elementwise(a: Tensor, b: Tensor | None = None, *, op: str) -> Tensor:
+    """The `op` "copy", "add", "mul", or "swiglu", which is silu(a) * b."""
+    return _elementwise(a, b, op)
