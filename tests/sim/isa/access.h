@@ -42,7 +42,7 @@ SIM_INLINE void sim_load_lane(uint32_t *cell, const uint8_t *memory, unsigned by
     if (bytes >= 4)
         return;
     uint32_t value = 0;
-    memcpy(&value, memory, bytes);
+    memcpy(&value, memory, bytes % 4);
     if (access.is_signed)
         value = (uint32_t)signed_field((int32_t)value, 0, 8 * bytes);
     const uint32_t old = is_rdna ? *cell : 0;
@@ -73,7 +73,7 @@ SIM_INLINE void sim_store_lane(uint8_t *memory, const uint32_t *cell, unsigned b
     for (size_t i = 0; i < bytes / 4; i++)
         memcpy(memory + (4 * i), &cell[i * SIM_LANES], 4);
     if (bytes < 4)
-        memcpy(memory, &(uint32_t){access.half == SIM_HIGH_HALF ? *cell >> 16 : *cell}, bytes);
+        memcpy(memory, &(uint32_t){access.half == SIM_HIGH_HALF ? *cell >> 16 : *cell}, bytes % 4);
 }
 
 #endif

@@ -112,7 +112,11 @@ uint64_t sim_memory_used(int device) {
 static void set_page_state(allocation *owner, size_t page, uint16_t state) {
     const bool was_resident =
         atomic_load_explicit(&owner->pages[page], memory_order_relaxed) == PAGE_RESIDENT;
-    atomic_store_explicit(&owner->pages[page], state, memory_order_release);
+    // Only a resident page has contents to publish to a launch's other threads.
+    if (state == PAGE_RESIDENT)
+        atomic_store_explicit(&owner->pages[page], state, memory_order_release);
+    else
+        atomic_store_explicit(&owner->pages[page], state, memory_order_relaxed);
     if (was_resident && state != PAGE_RESIDENT)
         owner->absent_pages++;
     else if (!was_resident && state == PAGE_RESIDENT)
