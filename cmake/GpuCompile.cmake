@@ -80,7 +80,7 @@ function(kd_compile_gpu target source stem outputs)
       string(APPEND arch a)
     endif()
     set(files "${stem}.ptx")
-    set(machine --target=nvptx64-nvidia-cuda -march=${arch} --cuda-feature=+ptx80 -Wno-unknown-cuda-version)
+    set(machine --target=nvptx64-nvidia-cuda -march=${arch} --cuda-feature=+ptx81 -Wno-unknown-cuda-version)
     set(assemble)
     if(KD_PTXAS) # spares the driver compiling PTX each time a context opens
       list(APPEND files "${stem}.cubin")

@@ -118,33 +118,36 @@ KD_INLINE void kd_store_elements(KD_GLOBAL char *to, int count, int bytes, const
     }
 }
 
+/* Runs the statement for each live `pack` of the chunk, with place.at on it. */
+#define KD_EACH_LIVE_PACK(chunk, place, pack, ...) \
+    KD_EACH (pack, (chunk)->form.packs) {          \
+        if (pack < (chunk)->live)                  \
+            __VA_ARGS__;                           \
+        (place).at += (place).step;                \
+    }
+
 KD_INLINE void kd_fetch_sized(const kd_chunk *chunk, int operand, int bytes, uint32_t *words) {
     kd_place place = kd_place_of(chunk, operand, bytes);
     int width = chunk->form.width;
-    if (place.whole && width > 1) {
-        KD_EACH (pack, chunk->form.packs)
-            if (pack < chunk->live)
-                kd_load_words(place.at + pack * place.step, width * bytes / 4, words + pack * width);
-    } else {
-        KD_EACH (pack, chunk->form.packs)
-            if (pack < chunk->live)
-                kd_load_elements(place.at + pack * place.step, width, bytes, words + pack * width);
-    }
+    kd_chunk full = {chunk->form, .live = chunk->form.packs};
+    if (width == 1 && full.live > KD_SLICE && chunk->live == full.live) /* testing each would cost the most */
+        KD_EACH_LIVE_PACK(&full, place, pack, kd_load_elements(place.at, 1, bytes, words + pack))
+    else if (place.whole && width > 1)
+        KD_EACH_LIVE_PACK(chunk, place, pack,
+                          kd_load_words(place.at, width * bytes / 4, words + pack * width))
+    else
+        KD_EACH_LIVE_PACK(chunk, place, pack, kd_load_elements(place.at, width, bytes, words + pack * width))
 }
 
 /* Stores the live packs of elements that are `bytes` long. */
 KD_INLINE void kd_deposit(const kd_chunk *chunk, int operand, int bytes, const uint32_t *words) {
     kd_place place = kd_place_of(chunk, operand, bytes);
     int width = chunk->form.width;
-    if (place.whole && width > 1) {
-        KD_EACH (pack, chunk->form.packs)
-            if (pack < chunk->live)
-                kd_store_words(place.at + pack * place.step, width * bytes / 4, words + pack * width);
-    } else {
-        KD_EACH (pack, chunk->form.packs)
-            if (pack < chunk->live)
-                kd_store_elements(place.at + pack * place.step, width, bytes, words + pack * width);
-    }
+    if (place.whole && width > 1)
+        KD_EACH_LIVE_PACK(chunk, place, pack,
+                          kd_store_words(place.at, width * bytes / 4, words + pack * width))
+    else
+        KD_EACH_LIVE_PACK(chunk, place, pack, kd_store_elements(place.at, width, bytes, words + pack * width))
 }
 
 KD_INLINE bool kd_is_f32(const kd_chunk *chunk, int operand) {

@@ -34,7 +34,9 @@ typedef struct kd_form {
 #define KD_KERNELS_FOR_KD_MAP(...) KD_PACKED_KERNELS(KD_SWEEP_THREADS, __VA_ARGS__)
 #define KD_KERNELS_FOR_KD_RESIDENT(...) KD_PACKED_KERNELS(KD_MAX_THREADS, __VA_ARGS__)
 #define KD_KERNELS_FOR_KD_STREAM(...) KD_PACKED_KERNELS(KD_SWEEP_THREADS, __VA_ARGS__)
-#define KD_KERNELS_FOR_KD_COLUMNS(...) KD_LINE_KERNEL(KD_SWEEP_THREADS, KD_COLUMNS_PACK, 0, __VA_ARGS__)
+#define KD_KERNELS_FOR_KD_COLUMNS(symbol, ...)                                      \
+    KD_LINE_KERNEL(KD_SWEEP_THREADS, KD_COLUMNS_PACK, 2, symbol##_b16, __VA_ARGS__) \
+    KD_LINE_KERNEL(KD_SWEEP_THREADS, KD_COLUMNS_PACK, 4, symbol##_b32, __VA_ARGS__)
 #define KD_KERNELS_FOR_KD_STRIDED(...) KD_LINE_KERNEL(KD_SWEEP_THREADS, 1, 0, __VA_ARGS__)
 #if KD_HAS_CLUSTERS
 #define KD_KERNELS_FOR_KD_CLUSTER(...) KD_PACKED_KERNELS(KD_MAX_THREADS, __VA_ARGS__)
@@ -51,6 +53,7 @@ typedef struct kd_line {
     bool exists;   /* if not, the thread has no chunks and only joins the reductions */
     kd_offsets start;
     int64_t first, end; /* the thread's packs start at columns first, first + step, ... below end */
+    int64_t packs;      /* how many those are */
     uint32_t step_log2;
     uint32_t head, edges; /* the edges are the first `head` and the last edges - head elements */
 } kd_line;
@@ -61,9 +64,9 @@ typedef struct kd_chunk {
     const kd_space *space;
     kd_offsets start, within; /* of its line, and of its first pack from there */
     int64_t col;              /* of that pack */
-    uint32_t progress;        /* the columns from the thread's first pack to that one */
+    uint32_t progress;        /* the thread's packs before that one */
     uint32_t step_log2;
-    int live;    /* how many of its packs exist */
+    int live;    /* the packs below this one exist */
     int skipped; /* in a slice, the chunk's packs before its own first */
 } kd_chunk;
 
@@ -79,9 +82,30 @@ KD_INLINE int64_t kd_lesser(int64_t a, int64_t b) {
     return a < b ? a : b;
 }
 
+KD_INLINE int64_t kd_greater(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+
+/* A count of one thread's packs. Along cols each is 16 bytes of memory, so 32 bits are enough. */
+KD_INLINE int64_t kd_count_for(kd_form form, int64_t count) {
+    return kd_packs_along_cols(form) ? (int32_t)count : count;
+}
+
+KD_INLINE kd_offsets kd_offsets_along(const kd_dim *dim, int64_t index) {
+    return (kd_offsets){
+        {index * dim->stride[0], index * dim->stride[1], index * dim->stride[2], index * dim->stride[3]}};
+}
+
+/* kd_dims_offsets, without its loop in the usual case. */
+KD_INLINE kd_offsets kd_offsets_in(const kd_dims *dims, int64_t index) {
+    if (__builtin_expect(dims->rank > 1, false))
+        return kd_dims_offsets(dims, index);
+    return kd_offsets_along(dims->dim, index);
+}
+
 KD_INLINE kd_offsets kd_line_start(const kd_space *space, int64_t index) {
     int64_t row = space->inner.size == 1 ? index : (int64_t)((uint64_t)index / (uint64_t)space->inner.size);
-    kd_offsets start = kd_dims_offsets(&space->rows, row);
+    kd_offsets start = kd_offsets_in(&space->rows, row);
     KD_UNROLL
     for (int operand = 0; operand < KD_SPACE_OPERANDS; operand++)
         start.of[operand] += (index - row * space->inner.size) * space->inner.stride[operand];
@@ -115,9 +139,9 @@ KD_INLINE kd_line kd_line_open(const kd_space *space, const kd_plan *plan, kd_fo
     kd_line line = {form, space, plan, kd_team_of(size_log2, stride_log2)};
     line.index = (int64_t)((uint64_t)group * plan->teams + team) * (packed ? 1 : form.width);
     line.exists = line.index < plan->lines;
-    line.start = packed ? kd_dims_offsets(&space->rows, line.index) : kd_line_start(space, line.index);
+    line.start = packed ? kd_offsets_in(&space->rows, line.index) : kd_line_start(space, line.index);
     line.end = line.exists ? kd_length_of(space, form) : 0;
-    if (packed)
+    if (packed && plan->has_edges)
         kd_line_trim(&line);
 
     uint32_t width_log2 = packed ? __builtin_ctz(form.width) : 0;
@@ -125,6 +149,8 @@ KD_INLINE kd_line kd_line_open(const kd_space *space, const kd_plan *plan, kd_fo
     line.first = begin + (kd_team_member(&line.team) << width_log2);
     line.end = form.schedule == KD_RESIDENT ? line.end : kd_lesser(line.end, begin + plan->span);
     line.step_log2 = size_log2 + width_log2;
+    line.packs = kd_count_for(
+        form, (uint64_t)kd_greater(line.end - line.first + (1 << line.step_log2) - 1, 0) >> line.step_log2);
     kd_wait_for_previous();
     return line;
 }
@@ -134,38 +160,40 @@ KD_INLINE bool kd_line_leads(const kd_line *line) {
     return line->exists && kd_team_member(&line->team) == 0;
 }
 
-KD_INLINE kd_chunk kd_dense_chunk(const kd_line *line, kd_form form, int64_t col) {
-    return (kd_chunk){
-        form,           line->space, line->start, {{col, col, col, col}}, col, (uint32_t)(col - line->first),
-        line->step_log2};
+KD_INLINE kd_chunk kd_dense_chunk(const kd_line *line, kd_form form, int64_t col, int live) {
+    return (kd_chunk){form, line->space, line->start, {{col, col, col, col}}, col, 0, line->step_log2, live};
 }
 
-/* The chunk that starts at `col`. With several dimensions in cols, it stops where the first wraps around. */
-KD_INLINE kd_chunk kd_chunk_at(const kd_line *line, int64_t col) {
+/* The chunk after the thread's first `done` packs. With several dimensions in cols, it stops where the first
+ * wraps around. */
+KD_INLINE kd_chunk kd_chunk_after(const kd_line *line, int64_t done) {
     const kd_dims *cols = &line->space->cols;
-    kd_chunk chunk = kd_dense_chunk(line, line->form, col);
-    int64_t left = line->end - col;
-    if (!kd_packs_along_cols(line->form))
+    int64_t col = line->first + (done << line->step_log2), left = line->packs - done;
+    kd_chunk chunk = kd_dense_chunk(line, line->form, col, (int)left);
+    chunk.progress = (uint32_t)done;
+    if (kd_packs_along_cols(line->form))
+        return chunk;
+    if (line->form.schedule == KD_STRIDED && cols->rank > 1) {
+        int64_t in_run = cols->dim[0].size - (int64_t)((uint64_t)col % (uint64_t)cols->dim[0].size);
+        left = kd_lesser(left, ((in_run - 1) >> line->step_log2) + 1);
         chunk.within = kd_dims_offsets(cols, col);
-    if (line->form.schedule == KD_STRIDED && cols->rank > 1)
-        left = kd_lesser(left, cols->dim[0].size - (int64_t)((uint64_t)col % (uint64_t)cols->dim[0].size));
-    int32_t reach = (int32_t)kd_lesser(left, line->form.packs << line->step_log2);
-    chunk.live = left > 0 ? ((reach - 1) >> line->step_log2) + 1 : 0;
+    } else {
+        chunk.within = kd_offsets_along(cols->dim, col);
+    }
+    chunk.live = (int)kd_lesser(left, line->form.packs);
     return chunk;
 }
 
 KD_INLINE kd_chunk kd_edge_at(const kd_line *line, uint32_t edge) {
     int64_t col = edge < line->head ? edge : kd_length_of(line->space, line->form) - (line->edges - edge);
-    if (line->form.schedule == KD_RESIDENT)
-        col = (uint32_t)col;
-    kd_chunk chunk = kd_dense_chunk(line, (kd_form){line->form.schedule, 1, 1, line->form.lead_bytes}, col);
-    chunk.live = edge < line->edges;
-    return chunk;
+    kd_form single = {line->form.schedule, 1, 1, line->form.lead_bytes};
+    return kd_dense_chunk(line, single, single.schedule == KD_RESIDENT ? (uint32_t)col : col,
+                          edge < line->edges);
 }
 
 /* With KD_RESIDENT these two are all that a thread has. Either may have no live pack. */
 KD_INLINE kd_chunk kd_only_chunk(const kd_line *line) {
-    return kd_chunk_at(line, line->first);
+    return kd_chunk_after(line, 0);
 }
 
 KD_INLINE kd_chunk kd_only_edge(const kd_line *line) {
@@ -173,22 +201,22 @@ KD_INLINE kd_chunk kd_only_edge(const kd_line *line) {
 }
 
 /* Runs the statement with `chunk` as each of the thread's edges in turn, and then as each of its chunks. */
-#define KD_SWEEP(line, chunk, ...)                                                  \
-    do {                                                                            \
-        KD_ROLLED                                                                   \
-        for (uint32_t edge_ = kd_team_member(&(line)->team); edge_ < (line)->edges; \
-             edge_ += kd_team_size(&(line)->team)) {                                \
-            kd_chunk chunk = kd_edge_at(line, edge_);                               \
-            __VA_ARGS__;                                                            \
-        }                                                                           \
-        KD_ROLLED                                                                   \
-        for (int64_t col_ = (line)->first; col_ < (line)->end;) {                   \
-            kd_chunk chunk = kd_chunk_at(line, col_);                               \
-            __VA_ARGS__;                                                            \
-            if (chunk.form.schedule == KD_MAP)                                      \
-                break;                                                              \
-            col_ += chunk.live << (line)->step_log2;                                \
-        }                                                                           \
+#define KD_SWEEP(line, chunk, ...)                                                      \
+    do {                                                                                \
+        KD_ROLLED                                                                       \
+        for (uint32_t edge_ = kd_team_member(&(line)->team); edge_ < (line)->edges;     \
+             edge_ += kd_team_size(&(line)->team)) {                                    \
+            kd_chunk chunk = kd_edge_at(line, edge_);                                   \
+            __VA_ARGS__;                                                                \
+        }                                                                               \
+        KD_ROLLED                                                                       \
+        for (int64_t done_ = 0; kd_count_for((line)->form, done_) < (line)->packs;) {   \
+            kd_chunk chunk = kd_chunk_after(line, kd_count_for((line)->form, done_));   \
+            __VA_ARGS__;                                                                \
+            if (chunk.form.schedule == KD_MAP)                                          \
+                break;                                                                  \
+            done_ += chunk.form.schedule == KD_STRIDED ? chunk.live : chunk.form.packs; \
+        }                                                                               \
     } while (0)
 
 /* Runs the statement with `partial` as each of the thread's share of what the parts of its line found. */

@@ -54,6 +54,7 @@ typedef struct kd_plan {
     uint32_t groups_y;
     uint32_t partial_count;
     uint32_t phases;
+    uint32_t has_edges; /* some line starts or ends within a pack */
 } kd_plan;
 
 /* Declares the one parameter of an op's kernels. */

@@ -27,10 +27,6 @@ KD_INLINE uint32_t kd_team_member(const kd_team *team) {
     return (kd_thread() & team->mask) >> team->stride_log2;
 }
 
-KD_INLINE uint32_t kd_team_identity(enum kd_team_op op) {
-    return kd_bits_of(op == KD_TEAM_MULTIPLY ? 1 : op == KD_TEAM_MAX ? -__builtin_inff() : 0);
-}
-
 KD_INLINE uint32_t kd_team_combine(enum kd_team_op op, uint32_t a, uint32_t b) {
     switch (op) {
     case KD_TEAM_ADD: return kd_bits_of(kd_float_of(a) + kd_float_of(b));
@@ -61,13 +57,13 @@ KD_INLINE uint32_t kd_team_reduce(kd_team *team, enum kd_team_op op, uint32_t bi
         slots[(kd_wave() << team->stride_log2) + kd_lane()] = bits;
     kd_barrier();
 
-    uint32_t other_waves = team->mask / KD_WAVE;
+    uint32_t other_waves = team->mask / KD_WAVE, count = (other_waves + 1) << team->stride_log2;
     slots += (kd_wave() & ~other_waves) << team->stride_log2;
-    bits = kd_team_identity(op);
+    bits = slots[kd_lane() & (count - 1)];
     KD_ROLLED
-    for (uint32_t slot = kd_lane(); slot < (other_waves + 1) << team->stride_log2; slot += KD_WAVE)
-        bits = kd_team_combine(op, bits, slots[slot]);
-    return kd_lanes_reduce(team->mask, op, bits);
+    for (uint32_t done = KD_WAVE; done < count; done += KD_WAVE)
+        bits = kd_team_combine(op, bits, slots[done + kd_lane()]);
+    return kd_lanes_reduce(team->mask & (count - 1), op, bits);
 }
 
 KD_INLINE float kd_team_sum(kd_team *team, float value) {

@@ -22,26 +22,31 @@ KD_INLINE void evaluate(int32_t form, float *x, int count) {
 }
 
 KD_INLINE void apply(const kd_gelu_work *work, const kd_chunk *chunk) {
-    bool has_factor = work->space.operand[KD_GELU_FACTOR].data;
+    int count = kd_values_of(chunk->form);
+    bool has_factor = work->space.operand[KD_GELU_FACTOR].data, has_room = count <= 2 * KD_SLICE;
     uint32_t x_words[KD_MAX_VALUES], factor_words[KD_MAX_VALUES];
+    float values[KD_MAX_VALUES];
     kd_fetch(chunk, KD_GELU_X, 0, x_words);
-    if (has_factor)
+    if (has_factor && has_room)
         kd_fetch(chunk, KD_GELU_FACTOR, 0, factor_words);
+    kd_unpack(chunk, KD_GELU_X, x_words, values);
+    evaluate(work->form, values, count);
 
     KD_EACH_SLICE(chunk, slice, at, {
-        int count = kd_values_of(slice.form);
-        float values[KD_SLICE], factors[KD_SLICE];
-        kd_unpack(&slice, KD_GELU_X, x_words + at, values);
-        evaluate(work->form, values, count);
+        kd_settle_all(values + at, kd_values_of(slice.form));
         if (has_factor) {
+            float factors[KD_SLICE];
+            if (!has_room)
+                kd_fetch(&slice, KD_GELU_FACTOR, 0, factor_words + at);
             kd_unpack(&slice, KD_GELU_FACTOR, factor_words + at, factors);
-            KD_EACH (i, count)
-                values[i] *= factors[i];
+            KD_EACH (i, kd_values_of(slice.form))
+                values[at + i] *= factors[i];
         }
+    })
+    if (work->blend.alpha != 1)
         KD_EACH (i, count)
             values[i] *= work->blend.alpha;
-        kd_write_onto(&slice, KD_GELU_OUT, work->blend.beta, values);
-    })
+    kd_write_onto(chunk, KD_GELU_OUT, work->blend.beta, values);
 }
 
 KD_INLINE void gelu(const kd_gelu_call *call, kd_form form) {

@@ -5,9 +5,10 @@
 #include "common/plan.h"
 #include "gelu/args.h"
 
-#define KD_GELU_VARIANTS(X)                                                        \
-    X(packed_8, KD_MAP, 8, 48, "takes 8 elements a thread, 16 bytes at a time")    \
-    X(packed_16, KD_MAP, 16, 80, "takes 16 elements a thread, 16 bytes at a time") \
+#define KD_GELU_VARIANTS(X)                                                                           \
+    X(packed_16, KD_MAP, 16, 80,                                                                      \
+      "takes 16 elements a thread, and loads a second input along with the first")                    \
+    X(packed_32, KD_MAP, 32, 80, "takes 32 elements a thread; the quickest for one input of 16 bits") \
     X(strided, KD_STRIDED, 4, 64, "takes any strides")
 
 /* The two directions share their kernels: this is added to the form for the backward one. */

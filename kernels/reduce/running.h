@@ -1,4 +1,4 @@
-/* A reduction under way. The ten ops fall into four families, and each family has four steps: add values,
+/* A reduction under way. The ten ops fall into five families, and each family has four steps: add values,
  * merge what another part found, combine across a team, and give the result. */
 #ifndef KD_REDUCE_RUNNING_H
 #define KD_REDUCE_RUNNING_H
@@ -8,6 +8,7 @@
 
 /*            level                        sum                          tally
  * sums       a power of two, the unit     of the terms, in that unit   the NaNs skipped
+ * squares    likewise                     of the squares, in its square
  * logsumexp  the base                     of exp(x - base)
  * prod                                    the fraction                 the exponent
  * extremes   the best key                                              its index, or KD_NOWHERE */
@@ -17,7 +18,7 @@ typedef struct kd_running {
     int64_t tally;
 } kd_running;
 
-enum kd_family { KD_SUMS, KD_LOGSUMEXP, KD_PRODUCT, KD_EXTREMES };
+enum kd_family { KD_SUMS, KD_SQUARES, KD_LOGSUMEXP, KD_PRODUCT, KD_EXTREMES };
 
 #define KD_NOWHERE INT64_MAX
 #define KD_SMALLEST_UNIT 0x1p-126f
@@ -26,6 +27,8 @@ enum kd_family { KD_SUMS, KD_LOGSUMEXP, KD_PRODUCT, KD_EXTREMES };
 KD_INLINE enum kd_family kd_family_of(int32_t op) {
     if (op == KD_REDUCE_MIN || op == KD_REDUCE_MAX || op == KD_REDUCE_AMAX)
         return KD_EXTREMES;
+    if (op == KD_REDUCE_NORM2 || op == KD_REDUCE_SUMSQ)
+        return KD_SQUARES;
     return op == KD_REDUCE_PROD ? KD_PRODUCT : op == KD_REDUCE_LOGSUMEXP ? KD_LOGSUMEXP : KD_SUMS;
 }
 
@@ -36,57 +39,59 @@ KD_INLINE float kd_neutral(int32_t op) {
     return op == KD_REDUCE_MIN ? __builtin_inff() : op == KD_REDUCE_PROD ? 1 : 0;
 }
 
-KD_INLINE kd_running kd_running_empty(int32_t op) {
-    enum kd_family family = kd_family_of(op);
-    float level = family == KD_SUMS           ? KD_SMALLEST_UNIT
-                  : op == KD_REDUCE_LOGSUMEXP ? -KD_LARGEST
-                                              : -__builtin_inff();
-    return (kd_running){level, {op == KD_REDUCE_PROD}, family == KD_EXTREMES ? KD_NOWHERE : 0};
+KD_INLINE kd_running kd_running_empty(enum kd_family family) {
+    float lowest = family == KD_LOGSUMEXP ? -KD_LARGEST : -__builtin_inff();
+    float level = family == KD_SUMS ? 1 : family == KD_SQUARES ? KD_SMALLEST_UNIT : lowest;
+    return (kd_running){level, {family == KD_PRODUCT}, family == KD_EXTREMES ? KD_NOWHERE : 0};
 }
 
-/* Sums count in a unit near the largest magnitude, so that no square or partial sum leaves fp32's range.
- * Changing a power of two costs no accuracy. */
-
-KD_INLINE bool kd_squares(int32_t op) {
-    return op == KD_REDUCE_NORM2 || op == KD_REDUCE_SUMSQ;
-}
+/* Sums and squares count in a unit that keeps them within fp32's range. Changing a power of two costs no
+ * accuracy. */
 
 KD_INLINE float kd_unit_inverse(float unit) {
     return kd_float_of(2 * kd_bits_of(1) - kd_bits_of(unit));
 }
 
-/* What turns a sum in unit `from` into one in the larger unit `to`. */
-KD_INLINE float kd_unit_factor(int32_t op, float from, float to) {
+/* What turns a sum in unit `from` into one in unit `to`. */
+KD_INLINE float kd_unit_factor(enum kd_family family, float from, float to) {
     float ratio = from * kd_unit_inverse(to);
-    return kd_squares(op) ? ratio * ratio : ratio;
+    return family == KD_SQUARES ? ratio * ratio : ratio;
 }
 
-KD_INLINE void kd_sums_raise(int32_t op, kd_running *own, float peak) {
+KD_INLINE void kd_unit_raise(enum kd_family family, kd_running *own, float peak) {
     if (peak > 2 * own->level) {
         float unit = __builtin_fminf(kd_float_of(kd_bits_of(peak) & 0x7f800000), KD_LARGEST_UNIT);
-        kd_sum_scale(&own->sum, kd_unit_factor(op, own->level, unit));
+        kd_sum_scale(&own->sum, kd_unit_factor(family, own->level, unit));
         own->level = unit;
     }
 }
 
-KD_INLINE void kd_sums_add(int32_t op, kd_running *own, const float *values, int count) {
-    float terms[KD_MAX_VALUES];
-    KD_EACH (i, count)
-        terms[i] = __builtin_fabsf(values[i]);
-    kd_sums_raise(op, own, kd_max_of(terms, count));
-
-    float inverse = kd_unit_inverse(own->level);
-    if (kd_squares(op)) {
+/* The unit is 1 until the sum is so large that those of other threads could make it overflow. */
+KD_INLINE void kd_sums_add(int32_t op, kd_running *own, float *values, int count) {
+    const float roomy = 0x1p96f, large_unit = 0x1p64f;
+    if (op == KD_REDUCE_NORM1)
         KD_EACH (i, count)
-            terms[i] = values[i] * inverse * (values[i] * inverse);
-    } else if (op == KD_REDUCE_NORM1) {
+            values[i] = __builtin_fabsf(values[i]);
+    float term = kd_sum_of(values, count);
+    if (__builtin_expect(!(own->level == 1 && __builtin_fabsf(own->sum.total + term) < roomy), false)) {
+        kd_unit_raise(KD_SUMS, own, large_unit);
         KD_EACH (i, count)
-            terms[i] *= inverse;
-    } else {
-        KD_EACH (i, count)
-            terms[i] = values[i] * inverse;
+            values[i] /= large_unit;
+        term = kd_sum_of(values, count);
+        kd_settle(term);
     }
-    kd_sum_add(&own->sum, kd_sum_of(terms, count));
+    kd_sum_add(&own->sum, term);
+}
+
+/* The unit follows the largest magnitude. */
+KD_INLINE void kd_squares_add(kd_running *own, float *values, int count) {
+    KD_EACH (i, count)
+        values[i] = __builtin_fabsf(values[i]);
+    kd_unit_raise(KD_SQUARES, own, kd_max_of(values, count));
+    float inverse = kd_unit_inverse(own->level);
+    KD_EACH (i, count)
+        values[i] = values[i] * inverse * (values[i] * inverse);
+    kd_sum_add(&own->sum, kd_sum_of(values, count));
 }
 
 KD_INLINE float kd_sums_result(int32_t op, kd_running all, int64_t length) {

@@ -6,9 +6,9 @@
 #include "reduce/args.h"
 
 #define KD_REDUCE_VARIANTS(X)                                                                        \
-    X(stream, KD_STREAM, 32, 80, "reads rows 16 bytes at a time, and splits them when they are few") \
-    X(columns, KD_COLUMNS, 32, 128, "reduces an outer axis, four neighbouring results a thread")     \
-    X(strided, KD_STRIDED, 16, 80, "takes any axes and strides, and splits rows when they are few")
+    X(stream, KD_STREAM, 32, 64, "reads rows 16 bytes at a time, and splits them when they are few") \
+    X(columns, KD_COLUMNS, 64, 128, "reduces an outer axis, four neighbouring results a thread")     \
+    X(strided, KD_STRIDED, 16, 64, "takes any axes and strides, and splits rows when they are few")
 
 KD_PLANNED(kd_reduce_call, kd_reduce_work);
 

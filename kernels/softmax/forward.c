@@ -151,10 +151,13 @@ KD_INLINE void softmax_in_two_passes(const kd_softmax_work *work, kd_line *line)
 #if KD_HAS_CLUSTERS
 KD_INLINE void softmax_in_cluster(const kd_softmax_work *work, kd_line *line) {
     kd_stage(line);
-    kd_exp_sum sum = kd_team_exp_sum(&line->team, gather(work, line));
-    kd_f32x2 part = kd_cluster_share(line, (kd_f32x2){sum.base, sum.sum.total}, (kd_f32x2){-KD_LARGEST, 0});
-    kd_team lanes = kd_team_of(__builtin_ctz(KD_MAX_CLUSTER), 0);
-    normalize(work, line, kd_team_exp_sum(&lanes, (kd_exp_sum){part.x, {part.y}}));
+    kd_team wave = kd_team_of(__builtin_ctz(KD_WAVE), 0);
+    kd_exp_sum own = kd_team_exp_sum(&wave, gather(work, line)), all = kd_exp_sum_empty();
+    KD_LOCAL const kd_f32x2 *pairs = kd_cluster_share(line, (kd_f32x2){own.base, own.sum.total});
+    KD_ROLLED
+    for (uint32_t i = kd_lane(); i < kd_waves_of_cluster(line); i += KD_WAVE)
+        kd_exp_sum_merge(&all, pairs[i].x, pairs[i].y);
+    normalize(work, line, kd_team_exp_sum(&wave, all));
 }
 #endif
 

@@ -75,37 +75,20 @@ KD_INLINE void kd_wait_for_previous(void) {
 
 #if KD_HAS_CLUSTERS
 
-/* Starts copying 16 bytes. They have arrived, for this thread, once it has called kd_await_copies. */
-KD_INLINE void kd_copy_to_shared(KD_LOCAL void *to, KD_GLOBAL const void *from) {
-    __asm__ volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"((uint32_t)(uintptr_t)to), "l"(from)
-                     : "memory");
+/* These two write to a 32-bit address of shared memory, and count their bytes on a barrier beside it. */
+
+KD_INLINE void kd_copy_bulk(uint32_t to, KD_GLOBAL const void *from, uint32_t bytes, uint32_t barrier) {
+    __asm__ volatile(
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to),
+        "l"(from), "r"(bytes), "r"(barrier)
+        : "memory");
 }
 
-KD_INLINE void kd_await_copies(void) {
-    __asm__ volatile("cp.async.wait_all;" ::: "memory");
-}
-
-/* The two halves of a barrier for the whole cluster. Arriving publishes this thread's earlier stores, or with
- * kd_cluster_announce only that it runs. */
-KD_INLINE void kd_cluster_arrive(void) {
-    __asm__ volatile("barrier.cluster.arrive.release;" ::: "memory");
-}
-
-KD_INLINE void kd_cluster_announce(void) {
-    __asm__ volatile("barrier.cluster.arrive.relaxed;");
-}
-
-KD_INLINE void kd_cluster_wait(void) {
-    __asm__ volatile("barrier.cluster.wait.acquire;" ::: "memory");
-}
-
-/* Stores to the place of `to` in the shared memory of the cluster's workgroup `rank`, which must be running.
- */
-KD_INLINE void kd_cluster_store(KD_LOCAL kd_f32x2 *to, uint32_t rank, kd_f32x2 value) {
-    uint32_t remote;
-    __asm__("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(remote) : "r"((uint32_t)(uintptr_t)to), "r"(rank));
-    __asm__ volatile("st.shared::cluster.v2.f32 [%0], {%1, %2};" ::"r"(remote), "f"(value.x), "f"(value.y)
-                     : "memory");
+KD_INLINE void kd_send_pair(uint32_t to, kd_f32x2 pair, uint32_t barrier) {
+    __asm__ volatile(
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.f32 [%0], {%1, %2}, [%3];" ::"r"(to),
+        "f"(pair.x), "f"(pair.y), "r"(barrier)
+        : "memory");
 }
 
 #endif

@@ -18,7 +18,11 @@ typedef float kd_real;
 #define kd_select(test, yes, no) ((test) ? (yes) : (no))
 
 KD_INLINE float kd_at_least(float x, float limit) {
+#ifdef __NVPTX__
+    return __builtin_elementwise_maximum(x, limit); /* one instruction here, and several on most of AMD's */
+#else
     return x < limit ? limit : x;
+#endif
 }
 
 #else

@@ -161,6 +161,8 @@ const char *kd_lines_decline(const kd_request *request, uint64_t *workspace_byte
         return "needs a dense layout";
     if (schedule < KD_COLUMNS && shape.inner > 1)
         return "needs inner = 1";
+    if (schedule == KD_COLUMNS && request->problem->key[KD_KEY_LAYOUT] != KD_LAYOUT_ALIGNED)
+        return "needs an aligned layout";
     if (schedule == KD_COLUMNS && shape.inner % KD_COLUMNS_PACK)
         return "needs inner to be a multiple of 4";
 
@@ -229,6 +231,8 @@ kd_status kd_lines_run(const kd_job *job, const kd_space *space, kd_plan *call) 
 
     *call = (kd_plan){
         .partials = job->workspace, .lines = shape.rows * shape.inner, .partial_count = share.parts};
+    call->has_edges =
+        request->problem->key[KD_KEY_LAYOUT] != KD_LAYOUT_ALIGNED || shape.cols % share.pack_cols;
     int entry = space->operand[0].dtype == KD_F32 ? ENTRY_B32 : ENTRY_B16;
     if (!meets_in_workspace(request, shape, &share))
         return launch(job, entry, &share, KD_GATHER | KD_WRITE, call);

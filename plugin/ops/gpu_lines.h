@@ -59,9 +59,9 @@ extern const kd_param_info kd_map_params[1], kd_resident_params[2], kd_stream_pa
 #define KD_ROW_FOR_KD_CLUSTER(module, op, name)                                                    \
     .constraints = "a dense layout, inner = 1, and a row of up to 1792 KiB", .needs = KD_ON_WGMMA, \
     .params = kd_cluster_params, KD_PACKED_ENTRIES(module, op, name, KD_MAX_STAGED_BYTES)
-#define KD_ROW_FOR_KD_COLUMNS(module, op, name)                                     \
-    .constraints = "a dense layout, and inner a multiple of 4", .needs = KD_ON_GPU, \
-    .params = kd_tile_params, KD_TILE_ENTRIES(module, op, name)
+#define KD_ROW_FOR_KD_COLUMNS(module, op, name)                                        \
+    .constraints = "an aligned layout, and inner a multiple of 4", .needs = KD_ON_GPU, \
+    .params = kd_tile_params, KD_PACKED_ENTRIES(module, op, name, 0)
 #define KD_ROW_FOR_KD_STRIDED(module, op, name) \
     .constraints = "none", .needs = KD_ON_GPU, .params = kd_tile_params, KD_TILE_ENTRIES(module, op, name)
 
