@@ -1,0 +1,10 @@
+#include "rows/suite.h"
+
+Suite *kd_suite(void) {
+    if (!*KD_AMD_TARGETS)
+        kd_skip_suite("the build has no AMD target");
+    Suite *suite = suite_create("rows");
+    add_level_tests(suite);
+    add_traffic_tests(suite);
+    return suite;
+}
