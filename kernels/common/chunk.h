@@ -150,6 +150,26 @@ KD_INLINE void kd_deposit(const kd_chunk *chunk, int operand, int bytes, const u
         KD_EACH_LIVE_PACK(chunk, place, pack, kd_store_elements(place.at, width, bytes, words + pack * width))
 }
 
+/* kd_line_open for a kernel that starts with operand 0. The first workgroups ask for it while they wait,
+ * which keeps memory busy as the previous kernel drains. The launch after a KD_GATHER lets the next one start
+ * at once: all that can still be running then is that first launch, which writes only the workspace. */
+KD_INLINE kd_line kd_line_open_eagerly(const kd_space *space, const kd_plan *plan, kd_form form) {
+    kd_line line = kd_line_find(space, plan, form);
+    if (!(plan->phases & KD_GATHER)) {
+        kd_release_next();
+    } else if (KD_STARTS_EARLY && kd_group_of_lines(plan) < plan->first_groups &&
+               kd_group_x() < plan->first_parts) {
+        kd_chunk chunk = kd_only_chunk(&line);
+        kd_place place =
+            kd_place_of(&chunk, 0, form.lead_bytes ? form.lead_bytes : space->operand[0].element_bytes);
+        KD_ROLLED
+        for (int pack = 0; pack < kd_lesser(chunk.live, form.packs); pack++, place.at += place.step)
+            kd_fetch_early(place.at);
+    }
+    kd_wait_for_previous();
+    return line;
+}
+
 KD_INLINE bool kd_is_f32(const kd_chunk *chunk, int operand) {
     int known = operand == 0 ? chunk->form.lead_bytes : 0;
     return known ? known == 4 : chunk->space->operand[operand].dtype == KD_F32;

@@ -128,16 +128,19 @@ KD_INLINE void kd_line_trim(kd_line *line) {
     line->end -= tail;
 }
 
-/* Finds the thread's share, and then waits until it may touch memory. */
-KD_INLINE kd_line kd_line_open(const kd_space *space, const kd_plan *plan, kd_form form) {
+KD_INLINE uint32_t kd_group_of_lines(const kd_plan *plan) {
+    return kd_group_z() * plan->groups_y + kd_group_y();
+}
+
+KD_INLINE kd_line kd_line_find(const kd_space *space, const kd_plan *plan, kd_form form) {
     bool packed = kd_packs_along_cols(form);
     uint32_t size_log2 = plan->team_size_log2, stride_log2 = packed ? 0 : plan->team_stride_log2;
     uint32_t team =
         kd_thread() >> (size_log2 + stride_log2) << stride_log2 | (kd_thread() & ((1u << stride_log2) - 1));
-    uint32_t group = kd_group_z() * plan->groups_y + kd_group_y();
 
     kd_line line = {form, space, plan, kd_team_of(size_log2, stride_log2)};
-    line.index = (int64_t)((uint64_t)group * plan->teams + team) * (packed ? 1 : form.width);
+    line.index =
+        (int64_t)((uint64_t)kd_group_of_lines(plan) * plan->teams + team) * (packed ? 1 : form.width);
     line.exists = line.index < plan->lines;
     line.start = packed ? kd_offsets_in(&space->rows, line.index) : kd_line_start(space, line.index);
     line.end = line.exists ? kd_length_of(space, form) : 0;
@@ -151,6 +154,12 @@ KD_INLINE kd_line kd_line_open(const kd_space *space, const kd_plan *plan, kd_fo
     line.step_log2 = size_log2 + width_log2;
     line.packs = kd_count_for(
         form, (uint64_t)kd_greater(line.end - line.first + (1 << line.step_log2) - 1, 0) >> line.step_log2);
+    return line;
+}
+
+/* Finds the thread's share, and then waits until it may touch memory. */
+KD_INLINE kd_line kd_line_open(const kd_space *space, const kd_plan *plan, kd_form form) {
+    kd_line line = kd_line_find(space, plan, form);
     kd_wait_for_previous();
     return line;
 }

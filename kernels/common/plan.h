@@ -54,7 +54,8 @@ typedef struct kd_plan {
     uint32_t groups_y;
     uint32_t partial_count;
     uint32_t phases;
-    uint32_t has_edges; /* some line starts or ends within a pack */
+    uint32_t first_groups, first_parts; /* those that fill the device when the launch begins */
+    uint32_t has_edges;                 /* some line starts or ends within a pack */
 } kd_plan;
 
 /* Declares the one parameter of an op's kernels. */

@@ -50,7 +50,7 @@ KD_INLINE void apply(const kd_gelu_work *work, const kd_chunk *chunk) {
 }
 
 KD_INLINE void gelu(const kd_gelu_call *call, kd_form form) {
-    kd_line line = kd_line_open(&call->work.space, &call->plan, form);
+    kd_line line = kd_line_open_eagerly(&call->work.space, &call->plan, form);
     KD_SWEEP(&line, chunk, apply(&call->work, &chunk));
 }
 

@@ -121,7 +121,7 @@ KD_INLINE void quantize_in_two_passes(const kd_quantize_work *work, kd_line *lin
 }
 
 KD_INLINE void quantize(const kd_quantize_call *call, kd_form form) {
-    kd_line line = kd_line_open(&call->work.space, &call->plan, form);
+    kd_line line = kd_line_open_eagerly(&call->work.space, &call->plan, form);
     if (form.schedule == KD_RESIDENT)
         quantize_in_registers(&call->work, &line);
     else

@@ -142,7 +142,7 @@ KD_INLINE void gather(task of, const kd_line *line, kd_running *own) {
 
 KD_INLINE void reduce(const kd_reduce_call *call, kd_form form) {
     const kd_reduce_work *work = &call->work;
-    kd_line line = kd_line_open(&work->space, &call->plan, form);
+    kd_line line = kd_line_open_eagerly(&work->space, &call->plan, form);
     kd_running own[KD_COLUMNS_PACK];
     enum kd_family family = kd_family_of(work->op);
     if (family == KD_SUMS) /* they have so little arithmetic that the others' branches would show */

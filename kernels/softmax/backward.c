@@ -46,7 +46,7 @@ KD_INLINE void write_gradient(const kd_softmax_backward_work *work, const kd_chu
 }
 
 KD_INLINE void softmax_backward(const kd_softmax_backward_call *call, kd_form form) {
-    kd_line line = kd_line_open(&call->work.space, &call->plan, form);
+    kd_line line = kd_line_open_eagerly(&call->work.space, &call->plan, form);
     kd_sum sum = {0};
     if (call->plan.phases & KD_GATHER)
         KD_SWEEP(&line, chunk, gather(&call->work, &chunk, &sum));

@@ -162,7 +162,7 @@ KD_INLINE void softmax_in_cluster(const kd_softmax_work *work, kd_line *line) {
 #endif
 
 KD_INLINE void softmax(const kd_softmax_call *call, kd_form form) {
-    kd_line line = kd_line_open(&call->work.space, &call->plan, form);
+    kd_line line = kd_line_open_eagerly(&call->work.space, &call->plan, form);
     switch (form.schedule) {
     case KD_RESIDENT: softmax_in_registers(&call->work, &line); break;
 #if KD_HAS_CLUSTERS

@@ -95,6 +95,11 @@ KD_INLINE void kd_settle(float value) {
     __asm__ volatile("" ::"v"(value));
 }
 
+#define KD_STARTS_EARLY 0
+#define kd_fetch_early(address) (void)(address)
+
+KD_INLINE void kd_release_next(void) {}
+
 KD_INLINE void kd_wait_for_previous(void) {}
 
 #endif

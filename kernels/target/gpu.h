@@ -14,7 +14,9 @@
  *   kd_permute_bytes(low, high, selector)    result byte i is the source byte that nibble i of selector names
  *   kd_exp2(x), kd_log2(x), kd_rcp(x)        the hardware's approximations, which flush subnormals
  *   kd_settle(value)                         has the value computed by this point
- *   kd_wait_for_previous()                   see kd_grid.starts_early
+ *   KD_STARTS_EARLY, kd_wait_for_previous()  see kd_grid.starts_early
+ *   kd_fetch_early(address)                  into the L2, which is safe before that wait
+ *   kd_release_next()                        lets the next kernel start before that wait
  */
 #ifndef KD_TARGET_GPU_H
 #define KD_TARGET_GPU_H

@@ -66,6 +66,18 @@ KD_INLINE void kd_settle(float value) {
     __asm__ volatile("" ::"f"(value));
 }
 
+#define KD_STARTS_EARLY (__CUDA_ARCH__ >= 900)
+
+KD_INLINE void kd_fetch_early(KD_GLOBAL const void *address) {
+    __asm__ volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+KD_INLINE void kd_release_next(void) {
+#if KD_STARTS_EARLY
+    __asm__ volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 /* Also lets the next kernel start early, so that its launch overlaps this one's work. */
 KD_INLINE void kd_wait_for_previous(void) {
 #if __CUDA_ARCH__ >= 900

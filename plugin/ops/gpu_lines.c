@@ -10,8 +10,10 @@ enum { TEAM = 0, RESIDENT_THREADS = 1, FILL = 1, WIDTH = 0, CLUSTER_THREADS = 0,
 
 enum {
     MAX_GRID_Y = 65535,
+    MAX_COMPUTE_UNITS = 1 << 16, /* explain takes any number */
     MAX_GRID_X = UINT32_MAX / KD_MAX_THREADS,
     MAX_PARTIALS = 1024, /* of a line: every workgroup that writes it merges them all */
+    USUAL_FILL = 1024,   /* threads that a compute unit holds of these kernels */
     COALESCED_TEAM = 4   /* 16 bytes each make a cache line */
 };
 
@@ -19,10 +21,10 @@ enum {
     (int32_t)(sizeof((int32_t[]){__VA_ARGS__}) / sizeof(int32_t)), (const int32_t[]) { \
         __VA_ARGS__                                                                    \
     }
-#define FILL_PARAM                                                                  \
-    {"fill", "threads per compute unit to reach by splitting rows; 0 never splits", \
-     0,      8192,                                                                  \
-     1024,   CANDIDATES(0, 512, 1024, 2048)}
+#define FILL_PARAM                                                                      \
+    {"fill",     "threads per compute unit to reach by splitting rows; 0 never splits", \
+     0,          8192,                                                                  \
+     USUAL_FILL, CANDIDATES(0, 512, 1024, 2048)}
 
 const kd_param_info kd_map_params[1] = {{"team", "threads on a long row, rounded up to a power of two", 64,
                                          KD_SWEEP_THREADS, 256, CANDIDATES(64, 128, 256)}};
@@ -69,7 +71,7 @@ static int32_t param(const kd_request *request, int index, const kd_param_info *
 }
 
 static int64_t compute_units(const kd_request *request) {
-    return kd_max(request->problem->key[KD_KEY_COMPUTE_UNITS], 1);
+    return kd_min(kd_max(request->problem->key[KD_KEY_COMPUTE_UNITS], 1), MAX_COMPUTE_UNITS);
 }
 
 static sharing unshared(const kd_request *request, kd_line_shape shape) {
@@ -111,8 +113,7 @@ static void share_cluster(const kd_request *request, sharing *share) {
 /* Teams grow from `usual` up to a workgroup, and then lines split, until there are enough threads. */
 static void share_sweeps(const kd_request *request, kd_line_shape shape, int64_t usual, sharing *share) {
     int32_t fill = param(request, FILL, kd_stream_params);
-    int64_t wanted = kd_min(compute_units(request), 1 << 16) *
-                     (fill ? fill : kd_stream_params[FILL].fallback) / share->lines;
+    int64_t wanted = compute_units(request) * (fill ? fill : USUAL_FILL) / share->lines;
     int64_t enough = team_for_one_chunk(share, share->stride > 1 ? 1 : COALESCED_TEAM);
     share->team =
         kd_min(enough, kd_max(usual, kd_min(power_above(wanted), KD_SWEEP_THREADS / share->stride)));
@@ -197,6 +198,8 @@ static kd_status launch(const kd_job *job, int entry, const sharing *share, uint
     call->team_stride_log2 = __builtin_ctzll(share->stride);
     call->groups_y = kd_ceil_div(groups, layers);
     call->phases = phases;
+    call->first_parts = compute_units(&job->request) * USUAL_FILL / threads;
+    call->first_groups = kd_ceil_div(call->first_parts, share->parts);
 
     kd_grid grid = {
         .x = share->parts, .y = call->groups_y, .z = layers, .threads = threads, .starts_early = true};
