@@ -1,0 +1,89 @@
+/* The ops that keep the rest of a transformer layer on the device. The conventions are those of ops.h.
+ *
+ * Where an op has `q` and `q_scale`, they are optional extra outputs, both or neither: what quantize gives
+ * per 32 for the fp32 result, ready for gemm_i8. `q` is i8 of y's shape, `q_scale` is f32 [..., K / 32], and
+ * both are row-major without gaps. */
+#ifndef KERNDIAL_LAYER_OPS_H
+#define KERNDIAL_LAYER_OPS_H
+
+#include "tensor.h"
+
+enum kd_norm_kind { KD_NORM_RMS = 0, KD_NORM_LAYER = 1 };
+
+/* y = d / sqrt(mean(d * d) + eps) * weight + bias over the last axis, where d is x, or x - mean(x) for
+ * KD_NORM_LAYER. */
+typedef struct kd_norm_args {
+    uint64_t size;
+    const kd_tensor *x;      /* [..., K] */
+    const kd_tensor *y;      /* x's shape; may be x */
+    const kd_tensor *weight; /* optional, floating [K] */
+    const kd_tensor *bias;   /* optional, floating [K] */
+    const kd_tensor *q;
+    const kd_tensor *q_scale;
+    float eps;
+    int32_t kind; /* enum kd_norm_kind */
+} kd_norm_args;
+
+enum kd_elementwise_op {
+    KD_ELEMENTWISE_COPY = 0, /* a; takes no b */
+    KD_ELEMENTWISE_ADD = 1,
+    KD_ELEMENTWISE_MUL = 2,
+    KD_ELEMENTWISE_SWIGLU = 3 /* silu(a) * b, or silu(a) without b */
+};
+
+/* y = alpha * op(a, b). */
+typedef struct kd_elementwise_args {
+    uint64_t size;
+    const kd_tensor *a;
+    const kd_tensor *b; /* broadcasts to a */
+    const kd_tensor *y; /* a's shape; may be a or b */
+    const kd_tensor *q;
+    const kd_tensor *q_scale;
+    const float *alpha;
+    int32_t op;       /* enum kd_elementwise_op */
+    int32_t reserved; /* zero */
+} kd_elementwise_args;
+
+/* Pair i is elements 2i and 2i + 1, or i and i + dims / 2. */
+enum kd_rope_pairs { KD_ROPE_ADJACENT = 0, KD_ROPE_HALVES = 1 };
+
+/* Turns pair i of each row by position * base^(-2i / dims) / divisors[i] * (scale + (1 - scale) * mix), and
+ * multiplies it by alpha. Elements from `dims` on are copied. YaRN sets the last term:
+ *
+ *     mix = yarn_mix * (1 - clamp((i - yarn_low) / max(0.001, yarn_high - yarn_low), 0, 1)) */
+typedef struct kd_rope_args {
+    uint64_t size;
+    const kd_tensor *x;         /* [..., D] */
+    const kd_tensor *y;         /* x's shape; may be x */
+    const kd_tensor *positions; /* i32; broadcasts to x's shape without D */
+    const kd_tensor *divisors;  /* optional, floating [dims / 2] */
+    const float *scale;
+    const float *alpha;
+    float base; /* 0 for 10000 */
+    float yarn_mix, yarn_low, yarn_high;
+    int32_t dims;  /* even; 0 for D */
+    int32_t pairs; /* enum kd_rope_pairs */
+} kd_rope_args;
+
+/* gather    y[..., i, :] = x[..., indices[..., i], :]     an index out of range gives a row of NaN
+ * scatter   y[..., indices[..., i], :] = x[..., i, :]     an index out of range is skipped
+ *
+ * scatter leaves y's other rows alone. Where it is given an index twice, each element comes from either. */
+typedef struct kd_indexed_args {
+    uint64_t size;
+    const kd_tensor *x; /* [..., rows, K], with y's batch dimensions and K */
+    const kd_tensor *y; /* [..., rows, K] */
+    const kd_tensor
+        *indices; /* i32 or i64; broadcasts to the shape of gather's y or scatter's x, without K */
+} kd_gather_args, kd_scatter_args;
+
+/* c[m,n] = sum over k of a[m,k] * b[n,k], in fp32, for floating tensors: the products of attention.
+ * Leading batch dimensions broadcast to c's, and transposes are strides. */
+typedef struct kd_gemm_float_args {
+    uint64_t size;
+    const kd_tensor *a; /* [..., M, K] */
+    const kd_tensor *b; /* [..., N, K] */
+    const kd_tensor *c; /* [..., M, N] */
+} kd_gemm_float_args;
+
+#endif

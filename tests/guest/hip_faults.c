@@ -1,0 +1,63 @@
+/* Each HIP call of a visit fails in turn. */
+#include "simulator.h"
+#include "visit.h"
+
+static int injected_error;
+
+static void check_call(const char *function, kd_status status) {
+    int current = -1;
+    if (HIP(hipPeekAtLastError)() != hipSuccess)
+        ck_abort_msg("%s left the error of %s pending", function, simulator()->failed_call());
+    if (status == KD_OK)
+        return;
+    ck_assert_has(api->last_error(), simulator()->failed_call());
+    ck_assert_has(api->last_error(), HIP(hipGetErrorString)(injected_error));
+    ck_assert(HIP(hipGetDevice)(&current) == hipSuccess && current == 0);
+}
+
+/* The plugin itself repeats a call that only tidies up. */
+static bool is_tidying(const char *function) {
+    return strstr("hipGetDevice hipSetDevice hipModuleUnload hipGraphDestroy", function);
+}
+
+START_TEST(a_failure_is_told_with_its_cause_and_leaves_a_working_context_and_no_leak) {
+    const itinerary plan = {api, CARD, .retries = 1, .after = check_call};
+    injected_error = hipErrorInvalidValue;
+    int told = 0, current = -1;
+    for (uint64_t nth = 1;; nth++) {
+        simulator()->fail_call(NULL, nth, injected_error);
+        int failures = visit(&plan);
+        const char *failed = simulator()->failed_call();
+        if (!failed)
+            break;
+        ck_assert_msg(failures == 1 || (failures == 0 && is_tidying(failed)), "%d failures from %s", failures,
+                      failed);
+        ck_assert(HIP(hipGetDevice)(&current) == hipSuccess && current == 0);
+        expect_no_live_objects();
+        told += failures;
+    }
+    ck_assert_int_gt(told, 50);
+}
+END_TEST
+
+START_TEST(the_status_tells_lack_of_memory_and_a_lost_device_from_a_refusal) {
+    kd_context *context = kd_test_context(CARD, NULL);
+    void *memory;
+    simulator()->fail_call("hipMalloc", 1, hipErrorOutOfMemory);
+    ck_assert_fails(api->allocate(context, 1, &memory), KD_OUT_OF_MEMORY, "hipMalloc");
+    simulator()->fail_call("hipStreamSynchronize", 1, hipErrorInvalidHandle);
+    ck_assert_fails(api->stream_synchronize(context, NULL), KD_DEVICE_ERROR, "invalid handle");
+    simulator()->fail_call("hipStreamSynchronize", 1, hipErrorIllegalAddress);
+    ck_assert_fails(api->stream_synchronize(context, NULL), KD_DEVICE_LOST, "the device is lost");
+    api->context_destroy(context);
+    expect_no_live_objects();
+}
+END_TEST
+
+Suite *kd_suite(void) {
+    Suite *suite;
+    TCase *tests = new_simulated_suite("guest-hip-faults", &suite);
+    tcase_add_test(tests, a_failure_is_told_with_its_cause_and_leaves_a_working_context_and_no_leak);
+    tcase_add_test(tests, the_status_tells_lack_of_memory_and_a_lost_device_from_a_refusal);
+    return suite;
+}

@@ -1,0 +1,56 @@
+/* A HIP runtime that runs nothing, with one card. HOLLOW_ARCH and HOLLOW_VERSION say what it claims to be,
+ * and every stream but the default one claims to be capturing. */
+#include <hip/hip_runtime_api.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#ifdef hipGetDeviceProperties /* from HIP 6 on, the name of a newer function */
+#undef hipGetDeviceProperties
+#include <hip/hip_deprecated.h>
+#undef hipDeviceProp_t
+#define hipDeviceProp_t hipDeviceProp_tR0000
+#endif
+
+hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int device) {
+    (void)device;
+    *properties = (hipDeviceProp_t){.name = "Hollow card", .multiProcessorCount = 60};
+    snprintf(properties->gcnArchName, sizeof properties->gcnArchName, "%s:xnack-", getenv("HOLLOW_ARCH"));
+    return hipSuccess;
+}
+
+hipError_t hipRuntimeGetVersion(int *version) {
+    const char *text = getenv("HOLLOW_VERSION");
+    *version = text ? (int)strtol(text, NULL, 10) : HIP_VERSION;
+    return hipSuccess;
+}
+
+hipError_t hipGetDeviceCount(int *count) {
+    *count = 1;
+    return hipSuccess;
+}
+
+hipError_t hipGetDevice(int *device) {
+    *device = 0;
+    return hipSuccess;
+}
+
+hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus *status) {
+    *status = stream ? hipStreamCaptureStatusActive : hipStreamCaptureStatusNone;
+    return hipSuccess;
+}
+
+#define SUCCEEDS(function)                                 \
+    hipError_t hollow_##function(void) __asm__(#function); \
+    hipError_t hollow_##function(void) {                   \
+        return hipSuccess;                                 \
+    }
+
+/* clang-format off */
+SUCCEEDS(hipInit) SUCCEEDS(hipSetDevice) SUCCEEDS(hipGetLastError) SUCCEEDS(hipGetErrorString)
+SUCCEEDS(hipModuleLoadData) SUCCEEDS(hipModuleUnload) SUCCEEDS(hipModuleGetFunction) SUCCEEDS(hipModuleLaunchKernel)
+SUCCEEDS(hipMalloc) SUCCEEDS(hipFree) SUCCEEDS(hipMemGetInfo) SUCCEEDS(hipMemcpyAsync) SUCCEEDS(hipMemsetAsync)
+SUCCEEDS(hipStreamCreateWithFlags) SUCCEEDS(hipStreamDestroy) SUCCEEDS(hipStreamSynchronize)
+SUCCEEDS(hipStreamWaitEvent) SUCCEEDS(hipStreamBeginCapture) SUCCEEDS(hipStreamEndCapture)
+SUCCEEDS(hipEventCreate) SUCCEEDS(hipEventDestroy) SUCCEEDS(hipEventRecord) SUCCEEDS(hipEventSynchronize)
+SUCCEEDS(hipEventElapsedTime)
+SUCCEEDS(hipGraphInstantiate) SUCCEEDS(hipGraphDestroy) SUCCEEDS(hipGraphLaunch) SUCCEEDS(hipGraphExecDestroy)
