@@ -32,6 +32,10 @@ install(FILES "${generated}/kerndial.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pk
 install(FILES "${generated}/kerndial-config.cmake" "${generated}/kerndial-config-version.cmake"
         DESTINATION "${CMAKE_INSTALL_LIBDIR}/cmake/kerndial")
 
+if(NOT PROJECT_IS_TOP_LEVEL)
+  return()
+endif()
+
 # As conffiles, edited configs survive an upgrade of the package.
 list(TRANSFORM configs REPLACE "^.*/(.*)$" "/usr/${data}/configs/\\1\n" OUTPUT_VARIABLE conffiles)
 file(WRITE "${generated}/conffiles" ${conffiles})

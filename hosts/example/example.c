@@ -115,22 +115,31 @@ static void free_matrices(int keep) {
 
 /* ---- One line of the table ---- */
 
-/* Ops can be captured in a graph, which a server would replay for each token. */
+static void repeat(const step *s, int calls, kd_graph *recorded) {
+    if (recorded)
+        must(api->graph_launch(context, recorded, call.stream));
+    for (int i = 0; i < calls && !recorded; i++)
+        must(s->op->run(s, &call));
+}
+
+/* Ops can be captured in a graph, which a server would replay for each token; but not on HIP before 5.4. */
 static double seconds_per_call(const step *s) {
     const int calls = device.kind == KD_DEVICE_CPU ? 2 : 20;
-    kd_graph *graph;
-    must(api->capture_begin(context, call.stream));
-    for (int i = 0; i < calls; i++)
-        must(s->op->run(s, &call));
-    must(api->capture_end(context, call.stream, &graph));
+    kd_graph *graph = NULL;
+    kd_status begun = api->capture_begin(context, call.stream);
+    if (begun != KD_UNSUPPORTED) {
+        must(begun);
+        repeat(s, calls, NULL);
+        must(api->capture_end(context, call.stream, &graph));
+    }
 
     kd_event *start, *end;
     double seconds;
     must(api->event_create(context, &start));
     must(api->event_create(context, &end));
-    must(api->graph_launch(context, graph, call.stream)); /* to warm up */
+    repeat(s, calls, graph); /* to warm up */
     must(api->event_record(context, start, call.stream));
-    must(api->graph_launch(context, graph, call.stream));
+    repeat(s, calls, graph);
     must(api->event_record(context, end, call.stream));
     must(api->event_elapsed(context, start, end, &seconds));
     must(api->event_destroy(context, start));

@@ -28,8 +28,9 @@ START_TEST(bench_times_each_op_for_real) {
     ck_assert_has(out, "\nreduce rows=4 cols=500 op=max  ");
 }
 
-START_TEST(bench_derives_rates_from_the_time) {
-    succeed(EVEN_COSTS "kerndial bench --json gemm_i8 m=10 n=100 k=200 out=i32 kernel=generic");
+START_TEST(bench_derives_rates_from_the_time_with_or_without_graphs) {
+    succeed("%s" EVEN_COSTS "kerndial bench --json gemm_i8 m=10 n=100 k=200 out=i32 kernel=generic",
+            _i ? "RIGGED_NO_GRAPHS=1 " : "");
     ck_assert_has(out, "\"kernel\": \"generic\"");
     ck_assert_has(out, "\"bytes\": 26000, \"operations\": 400000, \"correct\": true, \"us\": 4, ");
     ck_assert_has(out, "\"gb_per_s\": 6.5, \"tops\": 0.1}\n");
@@ -124,7 +125,7 @@ Suite *kd_suite(void) {
     tcase_add_test(tests, selftest_reports_each_kernel);
     tcase_add_test(tests, selftest_says_how_to_repeat_a_failure);
     tcase_add_test(tests, bench_times_each_op_for_real);
-    tcase_add_test(tests, bench_derives_rates_from_the_time);
+    tcase_add_loop_test(tests, bench_derives_rates_from_the_time_with_or_without_graphs, 0, 2);
     tcase_add_test(tests, bench_never_times_a_wrong_result);
     tcase_add_test(tests, bench_reads_a_trace);
     tcase_add_test(tests, bench_reads_a_hugging_face_config);

@@ -1,7 +1,7 @@
 /* The real plugin behind a clock that the test sets, so that bench and tune can be tested without timing
  * anything. RIGGED_COSTS is a list of "TEXT:FIXED:PER_ROW"; a GEMM takes FIXED + PER_ROW * m microseconds by
  * the first entry whose TEXT is part of "kernel params". A "!" after the entry also spoils that kernel's
- * result. */
+ * result. With RIGGED_NO_GRAPHS set, nothing can be captured. */
 #include <kerndial/loader.h>
 #include <stdbool.h>
 
@@ -77,6 +77,8 @@ static kd_status event_elapsed(kd_context *context, kd_event *start, kd_event *e
 
 static kd_status capture_begin(kd_context *context, kd_stream stream) {
     (void)context, (void)stream;
+    if (getenv("RIGGED_NO_GRAPHS"))
+        return KD_UNSUPPORTED;
     return (capturing = calloc(1, sizeof *capturing)) ? KD_OK : KD_OUT_OF_MEMORY;
 }
 

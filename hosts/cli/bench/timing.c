@@ -57,7 +57,8 @@ int probe_trial(contest *match, trial *entry) {
 
 /* One kernel's graph, and its replays. */
 typedef struct lap {
-    kd_graph *graph;
+    kd_call call;
+    kd_graph *graph; /* NULL on a runtime that cannot capture, where the calls are made each time */
     int calls;
     bool evicts; /* the graph touches too little to empty the caches by itself */
     interval replays[MAX_REPLAYS];
@@ -76,18 +77,29 @@ static void plan_lap(const contest *match, double seconds, lap *run) {
         run->calls = (calls + copies - 1) / copies * copies;
 }
 
+static int make_calls(const contest *match, const lap *run) {
+    for (int turn = 0; turn < run->calls; turn++)
+        TRY(conformance_checked(kd_workload_run(match->workload, (uint64_t)turn, &run->call)));
+    return 0;
+}
+
+static int launch_lap(const contest *match, const lap *run) {
+    return run->graph ? checked(api->graph_launch(match->on->context, run->graph, run->call.stream))
+                      : make_calls(match, run);
+}
+
 static int capture_lap(contest *match, const trial *entry, lap *run) {
     const session *on = match->on;
     plan_lap(match, entry->seconds, run);
     if (run->evicts && !match->evictor)
         TRY(checked(api->allocate(on->context, match->cold_bytes, &match->evictor)));
 
-    kd_call call = forcing(on->call, &entry->who);
-    TRY(checked(api->capture_begin(on->context, call.stream)));
-    int status = 0;
-    for (int turn = 0; turn < run->calls && !status; turn++)
-        status = conformance_checked(kd_workload_run(match->workload, (uint64_t)turn, &call));
-    kd_status ended = api->capture_end(on->context, call.stream, &run->graph);
+    run->call = forcing(on->call, &entry->who);
+    kd_status begun = api->capture_begin(on->context, run->call.stream);
+    if (begun != KD_OK)
+        return begun == KD_UNSUPPORTED ? 0 : checked(begun);
+    int status = make_calls(match, run);
+    kd_status ended = api->capture_end(on->context, run->call.stream, &run->graph);
     return status ? status : checked(ended);
 }
 
@@ -96,7 +108,7 @@ static int replay_lap(const contest *match, const lap *run, interval *span) {
     if (run->evicts)
         TRY(checked(api->fill(on->context, match->evictor, 1, match->cold_bytes, on->call.stream)));
     TRY(start_interval(on, span));
-    TRY(checked(api->graph_launch(on->context, run->graph, on->call.stream)));
+    TRY(launch_lap(match, run));
     return end_interval(on, span);
 }
 
@@ -127,7 +139,7 @@ static int run_laps(contest *match, trial *const *entries, int count, int replay
     }
     for (int i = 0; i < count; i++)
         if (entries[i]->seconds <= slow_seconds)
-            TRY(checked(api->graph_launch(on->context, laps[i].graph, on->call.stream)));
+            TRY(launch_lap(match, &laps[i]));
     for (int replay = 0; replay < replays; replay++)
         for (int i = 0; i < count; i++)
             TRY(replay_lap(match, &laps[i], &laps[i].replays[replay]));
