@@ -22,7 +22,7 @@ static void print_if_idle(void *user, const kd_kernel_report *report) {
 
 static kd_selftest_result passing_selftest(kd_selftest_options options) {
     options.failure = print_failure;
-    options.kernel_done = print_if_idle;
+    options.kernel_done = options.part == KD_PART_FIXED ? NULL : print_if_idle;
     kd_context *context = kd_test_context(device(), NULL);
     kd_selftest_result result;
     kd_status status = kd_selftest(kd_test_api(), context, &options, &result);
@@ -42,9 +42,17 @@ START_TEST(fixed_cases) {
 }
 END_TEST
 
+/* The two of the simulator's heavy cases that matter most: a mean of two million, and a Llama 3 decode step.
+ */
+START_TEST(full_size_cases) {
+    const char *name = _i ? "gemm_i8/decode_models/6" : "reduce/long_sums/0";
+    passing_selftest((kd_selftest_options){.part = KD_PART_FIXED, .replay = name});
+}
+END_TEST
+
 START_TEST(random_cases) {
     passing_selftest((kd_selftest_options){
-        .effort = KD_EFFORT_QUICK, .part = KD_PART_RANDOM, .cases = simulated() ? 150 : 3000});
+        .effort = KD_EFFORT_QUICK, .part = KD_PART_RANDOM, .cases = simulated() ? 250 : 3000});
 }
 END_TEST
 
@@ -75,6 +83,8 @@ Suite *kd_suite(void) {
         for (int op = 0; kd_op_specs[op]; op++)
             if (kd_op_specs[op]->families)
                 tcase_add_loop_test(tests, fixed_cases, op, op + 1);
+        if (simulated())
+            tcase_add_loop_test(tests, full_size_cases, 0, 2);
         tcase_add_test(tests, random_cases);
     }
     Suite *suite = suite_create(device());
