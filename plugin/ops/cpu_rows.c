@@ -1,4 +1,5 @@
-/* Where rows are cut depends on their shape alone, never on the number of threads: so do the results. */
+/* Where a measured row is cut depends on the shape alone, so results do not depend on the number of threads.
+ */
 #include "ops/cpu_rows.h"
 
 #include "drivers/driver.h"
@@ -178,7 +179,6 @@ kd_status kd_run_rows(const kd_job *job, const kd_row_kernel *kernel, const void
     plan p; /* too large to clear on every call */
     p.kernel = kernel;
     p.measures = op.measures;
-
     p.partials = job->request.kernel->decline == kd_split_rows ? job->workspace : NULL;
     memcpy(&p.work, work, op.work_bytes);
     widen_short_rows(&p.work.space);

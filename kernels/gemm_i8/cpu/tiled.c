@@ -184,8 +184,8 @@ static void multiply_span(const kd_patch *patch, enum kd_form form, int first, i
         for (int k = first, at = 0; k < end; k += KD_PIECE, at += rows) {
             kd_pack_b(patch, form, n, k, &s->panel);
             int blocks = (kd_least(end - k, KD_PIECE) + KD_GEMM_BLOCK - 1) / KD_GEMM_BLOCK;
-            task t = {s->a + at,      s->excess + at, &s->panel,
-                      s->sums[0] + n, blocks,         panel_after(patch, n, k, first, end)};
+            task t = {s->a + at, s->excess + at, &s->panel, s->sums[0] + n, blocks};
+            t.next = panel_after(patch, n, k, first, end);
             multiply_panel(&t, rows, form, patch->work->blocked);
         }
     }
