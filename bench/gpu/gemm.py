@@ -77,8 +77,9 @@ class Problem:
         if not scaled:
             got = self.c[0].view(torch.int32).double() * self.a_scale[0][:, None] * self.b_scale[0] + self.bias[0]
         result, bound = self.expected
-        if not ((got - result).abs() <= bound).all():
-            raise AssertionError(f"{name} is wrong on {self}")
+        wrong = (~((got - result).abs() <= bound)).nonzero()
+        if len(wrong):
+            raise AssertionError(f"{name} on {self} has {len(wrong)} wrong results: {wrong[0]} to {wrong[-1]}")
 
     def peers(self) -> dict[str, Contender]:
         def eager(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor) -> None:

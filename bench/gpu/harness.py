@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import random
 import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -34,7 +35,7 @@ def _capture(contender: Contender, calls: int, copies: int) -> torch.cuda.CUDAGr
 
 def _microseconds(work: Callable[[], object]) -> float:
     start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-    torch.cuda._sleep(100_000)  # keeps the GPU busy while the host submits the work
+    torch.cuda._sleep(3_000_000)  # the host submits the work meanwhile, and a throttled clock recovers
     start.record()
     work()
     end.record()
@@ -43,9 +44,9 @@ def _microseconds(work: Callable[[], object]) -> float:
 
 
 def time_contenders(
-    contenders: Mapping[str, Contender], copies: int, rounds: int = 7, span_us: float = 1000
+    contenders: Mapping[str, Contender], copies: int, rounds: int = 11, span_us: float = 1000
 ) -> dict[str, float]:
-    """Median microseconds per call. The contenders take turns, so that all meet the same clocks and heat."""
+    """Median microseconds per call. Contenders take turns in shuffled order, since each inherits the last one's heat."""
     stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
@@ -56,18 +57,20 @@ def time_contenders(
             calls = copies * max(1, round(span_us / once / copies))
             graphs[name] = (_capture(contender, calls, copies), calls)
         times: dict[str, list[float]] = {name: [] for name in graphs}
+        shuffled = random.Random(0).sample
         for _ in range(rounds + 1):
-            for name, (graph, calls) in graphs.items():
+            for name in shuffled(list(graphs), len(graphs)):
+                graph, calls = graphs[name]
                 times[name].append(_microseconds(graph.replay) / calls)
     torch.cuda.synchronize()
     return {name: statistics.median(samples[1:]) for name, samples in times.items()}
 
 
 def measure_bandwidth() -> float:
-    """GB/s of a large copy, counting bytes read and written."""
+    """GB/s of a streaming kernel, read plus written. A plain copy would run on the slower copy engine."""
     source = torch.randn(1 << 28, device="cuda")
     target = torch.empty_like(source)
-    return 2 * int(source.nbytes) / time_contenders({"copy": lambda _: target.copy_(source)}, 1)["copy"] / 1e3
+    return 2 * int(source.nbytes) / time_contenders({"copy": lambda _: torch.neg(source, out=target)}, 1)["copy"] / 1e3
 
 
 @dataclass
@@ -111,7 +114,7 @@ def summary(results: Sequence[Result]) -> list[str]:
 def report(results: Iterable[Result], path: Path | None = None) -> None:
     """Prints each result as it arrives, then each line's geometric mean; `path` gets them as JSON."""
     bandwidth, device, kept = measure_bandwidth(), torch.cuda.get_device_name(), []
-    print(f"{device}, PyTorch {torch.__version__}; a copy moves {bandwidth:.0f} GB/s")
+    print(f"{device}, PyTorch {torch.__version__}; a streaming kernel moves {bandwidth:.0f} GB/s")
     for result in results:
         print(result.row(bandwidth), flush=True)
         kept.append(result)
