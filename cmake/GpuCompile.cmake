@@ -49,6 +49,11 @@ if(KD_GPU_TARGETS)
   find_program(KD_PTXAS ptxas PATHS /usr/local/cuda/bin ENV CUDA_HOME PATH_SUFFIXES bin)
 endif()
 
+# Whether ptxas spills a few bytes depends on its version, which the user may not be free to choose.
+if(KD_WERROR)
+  set(ptxas_strict --warning-as-error)
+endif()
+
 # What compile_commands.json is for host code; scripts/tidy.py reads it.
 set(KD_GPU_COMMANDS "${PROJECT_BINARY_DIR}/gpu_commands.txt")
 file(WRITE "${KD_GPU_COMMANDS}" "")
@@ -84,7 +89,7 @@ function(kd_compile_gpu target source stem outputs)
     set(assemble)
     if(KD_PTXAS) # spares the driver compiling PTX each time a context opens
       list(APPEND files "${stem}.cubin")
-      set(assemble COMMAND "${KD_PTXAS}" -arch=${arch} --warn-on-local-memory-usage --warning-as-error
+      set(assemble COMMAND "${KD_PTXAS}" -arch=${arch} --warn-on-local-memory-usage ${ptxas_strict}
                            "${stem}.ptx" -o "${stem}.cubin")
     endif()
     add_custom_command(
