@@ -1,13 +1,131 @@
-# NVIDIA H100 and H200. configs/gfx906.yaml explains the format.
+# Which kernel runs each call on sm_90: NVIDIA H100 and H200. The rules were timed on an H100.
+# gfx906.yaml explains the format.
 schema: 1
 arch: sm_90
 ops:
   gemm_i8:
+    # For a few tokens, dot products start sooner than the tensor cores, which catch up where n is large.
+    - when: {m: {max: 1}, scales: row}
+      use: dl_gemv
+    - when: {m: {max: 4}, n: {max: 5120}}
+      use: dl_gemv
     - when: {m: {max: 48}}
       use: wgmma_decode
     - use: wgmma_prefill
+    - when: {m: {max: 96}}
+      use: wgmma_decode_b32
+    - use: wgmma_prefill_b32
+    # 4-bit weights and batches.
+    - when: {m: {max: 8}}
+      use: dl_gemv
     - when: {m: {max: 32}}
       use: mma_decode
     - when: {m: {max: 256}}
       use: mma_64x64
     - use: mma_128x128
+    # What the tensor-core kernels decline: u8, a zero point without b_sum, unaligned rows, a very long K.
+    - when: {m: {max: 16}}
+      use: dl_gemv
+    - use: dl_128x128
+    - when: {scales: 32}
+      use: dl_128x64_b32
+      params: {split_k: 8}
+
+  # A row in registers or in a cluster's shared memory is read once. These kernels take dense rows on the last
+  # axis, and pass the call on if the row is too long for them.
+  softmax:
+    # Few rows, as in decode: many threads a row shorten the wait.
+    - when: {rows: {max: 256}}
+      use: resident_8
+    - when: {rows: {max: 8}, cols: {min: 65536}}
+      use: stream
+    - when: {rows: {max: 32}, cols: {min: 8193}}
+      use: cluster
+      params: {part_kib: 8}
+    # Just above a power of two, nearly half of a team's registers would stay empty.
+    - when: {dtype: [f16, bf16], cols: {min: 2049, max: 2400}}
+      use: cluster
+      params: {threads: 64}
+    - when: {dtype: [f16, bf16], cols: {min: 4097, max: 5500}}
+      use: cluster
+      params: {threads: 128}
+    - when: {dtype: [f16, bf16], cols: {min: 8193, max: 13000}}
+      use: cluster
+      params: {threads: 128}
+    - when: {cols: {max: 64}}
+      use: resident_32
+      params: {team: 2, threads: 128}
+    - use: resident_32
+      params: {threads: 128}
+    - when: {dtype: f32, cols: {min: 65537}}
+      use: cluster
+    - when: {cols: {max: 131072}}
+      use: cluster
+      params: {threads: 128, part_kib: 22}
+    - use: cluster
+    # Longer rows are read twice.
+    - use: stream
+    - use: strided
+  softmax_backward:
+    - when: {cols: {min: 16}}
+      use: stream
+    - use: strided
+  reduce:
+    - when: {dtype: f32, cols: {min: 16}}
+      use: stream
+      params: {team: 128}
+    - when: {cols: {min: 16}}
+      use: stream
+      params: {team: 64}
+    - use: columns
+      params: {fill: 512}
+    - use: strided
+  gelu:
+    - when: {dtype: [f16, bf16], gate: none, rows: {min: 64}}
+      use: packed_32
+      params: {team: 128}
+    - use: packed_16
+      params: {team: 128}
+    - use: strided
+  gelu_backward:
+    - use: packed_16
+    - use: strided
+  quantize:
+    - when: {given: yes, per: [row, tensor]}
+      use: stream
+    - when: {per: 32, dtype: [f16, bf16], rows: {min: 512}}
+      use: resident_32
+      params: {team: 1, threads: 128}
+    - when: {per: 32}
+      use: resident_8
+      params: {threads: 128}
+    - when: {rows: {max: 256}}
+      use: resident_8
+    - use: resident_32
+      params: {threads: 128}
+    - use: stream
+    - use: strided
+
+  # The rest of a transformer layer, as llama.cpp calls it. rope has only its generic kernel.
+  norm:
+    - use: resident_8
+    - use: resident_16
+
+  elementwise:
+    - use: packed_8
+
+  gather:
+    - use: packed_8
+
+  scatter:
+    - use: packed_8
+
+  # Attention's two products. In decode, m is the heads that share a key, and the context is n or k.
+  gemm_float:
+    - when: {m: {max: 16}, k: {max: 128}}
+      use: dot_8
+    - when: {m: {max: 16}, k: {max: 512}}
+      use: dot_32
+    - when: {m: {max: 16}}
+      use: dot_256
+    - use: tiled_64x128

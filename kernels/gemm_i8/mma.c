@@ -1,9 +1,10 @@
 /* The int8 GEMM on the tensor cores of sm_80 and later, fed by asynchronous copies. One instruction spans
  * exactly one block of 32, so this is also the kernel for block scales. */
-#include "gemm_i8/mma_epilogue.h"
 #include "gemm_i8/mma_variants.h"
+#include "gemm_i8/quad.h"
+#include "target/nvidia_matrix.h"
 
-enum { MOST_TILES = 4, MOST_SCALES = 2 }; /* per warp along m or n; per thread, stage and matrix */
+enum { MOST_TILES = 4, MOST_PIECES = 4, MOST_SCALES = 2 }; /* per warp along m or n; per thread and step */
 
 /* Constant in each kernel. */
 typedef struct variant {
@@ -11,14 +12,20 @@ typedef struct variant {
     enum kd_mma_form form;
 } variant;
 
-/* The part of a or b that this workgroup reads. */
+/* Where a thread fetches its part of a or b. Rows past the matrix repeat its last one. */
+typedef struct source {
+    KD_GLOBAL const char *pieces[MOST_PIECES]; /* of 16 bytes, in the first step */
+    kd_terms scales;
+    KD_GLOBAL const char *scale_rows[MOST_SCALES];
+    kd_term_bits scale_bits[MOST_SCALES]; /* on their way from one step to the next */
+} source;
+
+/* The tile's rows of a or of b. */
 typedef struct side {
-    enum kd_gemm_operand matrix, scale;
     int height, first_row; /* within a stage, where the rows of a follow those of b */
     int per_byte;
-    int64_t origin, rows; /* the tile's first row, and how many are left from there */
-    KD_GLOBAL const char *data;
-    int64_t scale_at;
+    uint32_t origin;
+    source *from;
 } side;
 
 typedef struct tile_sums {
@@ -33,81 +40,82 @@ KD_INLINE KD_LOCAL char *stage_at(variant v, uint32_t stage) {
     return kd_tile_memory + stage * (v.m + v.n) * pitch(v);
 }
 
+KD_INLINE int scale_pitch(variant v) {
+    return KD_MMA_SCALE_PITCH(v.m, v.n, v.k);
+}
+
 /* A step's scales, by block and then by row. */
 KD_INLINE KD_LOCAL float *scales_at(variant v, uint32_t step) {
-    return (KD_LOCAL float *)stage_at(v, v.stages) + step % 2 * (v.m + v.n) * v.k / KD_GEMM_BLOCK;
+    return (KD_LOCAL float *)stage_at(v, v.stages) + step % 2 * scale_pitch(v) * v.k / KD_GEMM_BLOCK;
 }
 
-KD_INLINE side side_of(const kd_gemm_work *work, side s, int64_t all_rows) {
-    s.rows = all_rows - s.origin;
-    s.data =
-        work->operand[s.matrix].view.data + kd_row_at(work, s.matrix, kd_group_y(), s.origin) / s.per_byte;
-    s.scale_at = kd_row_at(work, s.scale, kd_group_y(), s.origin);
-    return s;
+KD_INLINE uint32_t pieces_per_row(variant v, side s) {
+    return v.k / s.per_byte / 16;
 }
 
-/* Starts copying a step's rows to their stage; or, if `only_prefetch`, to the L2. */
-KD_INLINE void fetch(variant v, const kd_gemm_work *work, const side *s, uint32_t step, bool only_prefetch) {
-    uint32_t pieces = v.k / s->per_byte / 16, at = step * (v.k / s->per_byte) + kd_thread() % pieces * 16;
-    int32_t left = work->k / s->per_byte - (int32_t)at;
+KD_INLINE int scales_per_thread(variant v, side s) {
+    return (s.height * v.k / KD_GEMM_BLOCK + KD_MMA_THREADS - 1) / KD_MMA_THREADS;
+}
+
+KD_INLINE void aim(variant v, const kd_gemm_work *work, side s, enum kd_gemm_operand which,
+                   enum kd_gemm_operand scales) {
+    kd_matrix matrix = kd_operand(work, which);
+    uint32_t last = (which == KD_GEMM_A ? work->m : work->n) - 1;
     KD_UNROLL
-    for (int top = 0; top < s->height; top += KD_MMA_THREADS / pieces) {
-        uint32_t row = top + kd_thread() / pieces, bytes = left <= 0 || row >= s->rows ? 0
-                                                           : left < 16                 ? left
-                                                                                       : 16;
-        KD_GLOBAL const char *from =
-            s->data + (bytes ? row * (work->operand[s->matrix].row / s->per_byte) + at : 0);
-        if (only_prefetch && bytes && at % 128 == 0)
-            kd_prefetch_line(from);
-        if (!only_prefetch && row < (uint32_t)s->height)
-            kd_async_copy(kd_address_of(stage_at(v, step % v.stages)) + (s->first_row + row) * pitch(v) +
-                              kd_thread() % pieces * 16,
-                          from, bytes);
+    for (int i = 0; i < MOST_PIECES; i++) {
+        uint32_t row = kd_min_u32(s.origin + (i * KD_MMA_THREADS + kd_thread()) / pieces_per_row(v, s), last);
+        s.from->pieces[i] =
+            matrix.view.data + row * (matrix.row / s.per_byte) + kd_thread() % pieces_per_row(v, s) * 16;
+    }
+    s.from->scales = kd_terms_of(work, scales);
+    KD_UNROLL
+    for (int i = 0; i < MOST_SCALES; i++) {
+        uint32_t row =
+            kd_min_u32(s.origin + (i * KD_MMA_THREADS + kd_thread()) / (v.k / KD_GEMM_BLOCK), last);
+        s.from->scale_rows[i] = s.from->scales.data + row * s.from->scales.row_bytes;
     }
 }
 
-/* The address of this thread's i-th scale of a step, or NULL if there is none. */
-KD_INLINE KD_GLOBAL const char *scale_address(variant v, const kd_gemm_work *work, const side *s,
-                                              uint32_t step, int i) {
-    const kd_matrix *scale = &work->operand[s->scale];
-    uint32_t blocks = v.k / KD_GEMM_BLOCK, index = i * KD_MMA_THREADS + kd_thread();
-    uint32_t row = index / blocks, block = step * blocks + index % blocks;
-    if (!scale->view.data || row >= (uint32_t)s->height || row >= s->rows ||
-        block * KD_GEMM_BLOCK >= (uint32_t)work->k)
-        return 0;
-    return scale->view.data +
-           (s->scale_at + row * scale->row + block * scale->col) * scale->view.element_bytes;
-}
-
-/* Scales travel unconverted, so that nothing waits for them until the step after. */
-KD_INLINE void load_scales(variant v, const kd_gemm_work *work, const side *s, uint32_t step, uint32_t *raw) {
-    kd_view view = work->operand[s->scale].view;
+/* Starts copying a step's rows to their stage; or, if `only_prefetch`, to the L2. Past K come zeros. */
+KD_INLINE void fetch(variant v, const kd_gemm_work *work, side s, uint32_t step, bool only_prefetch) {
+    uint32_t pieces = pieces_per_row(v, s), column = kd_thread() % pieces * 16, at = step * pieces * 16;
+    int32_t left = work->k / s.per_byte - (int32_t)(at + column);
+    uint32_t bytes = left <= 0 ? 0 : kd_min_u32(left, 16);
+    uint32_t to = kd_address_of(stage_at(v, step % v.stages)) +
+                  (s.first_row + kd_thread() / pieces) * pitch(v) + column;
     KD_UNROLL
-    for (int i = 0; i * KD_MMA_THREADS < s->height * v.k / KD_GEMM_BLOCK; i++) {
-        KD_GLOBAL const char *from = scale_address(v, work, s, step, i),
-                             *later = scale_address(v, work, s, step + v.stages, i);
-        raw[i] = view.data ? 0 : kd_bits_of(1);
-        if (from && view.dtype == KD_F32)
-            raw[i] = *(KD_GLOBAL const uint32_t *)from;
-        if (from && view.dtype != KD_F32)
-            raw[i] = *(KD_GLOBAL const uint16_t *)from;
-        if (v.warps_m == 1 && s->matrix == KD_GEMM_B && later) /* decode has too little work to hide DRAM */
-            kd_prefetch_line(later);
+    for (uint32_t i = 0; i * KD_MMA_THREADS < s.height * pieces; i++) {
+        if (only_prefetch && bytes && column % 128 == 0)
+            kd_prefetch_line(s.from->pieces[i] + at);
+        if (!only_prefetch && i * KD_MMA_THREADS + kd_thread() < s.height * pieces)
+            kd_async_copy(to + i * KD_MMA_THREADS / pieces * pitch(v), s.from->pieces[i] + at, bytes);
     }
 }
 
-KD_INLINE void store_scales(variant v, const kd_gemm_work *work, const side *s, uint32_t step,
-                            const uint32_t *raw) {
-    int32_t dtype = work->operand[s->scale].view.dtype;
+KD_INLINE uint32_t block_of_thread(variant v, uint32_t step) {
+    return step * (v.k / KD_GEMM_BLOCK) + kd_thread() % (v.k / KD_GEMM_BLOCK);
+}
+
+KD_INLINE void load_scales(variant v, const kd_gemm_work *work, side s, uint32_t step) {
+    int64_t offset =
+        kd_min_u32(block_of_thread(v, step), work->k / KD_GEMM_BLOCK - 1) * s.from->scales.block_bytes;
+    KD_GLOBAL const char *at[MOST_SCALES];
+    KD_UNROLL
+    for (int i = 0; i < MOST_SCALES; i++)
+        at[i] = s.from->scale_rows[i] + offset;
+    kd_load_terms(s.from->scales, at, scales_per_thread(v, s), s.from->scale_bits);
+}
+
+/* A block past K gets scale 0, or an infinite last scale would turn its zeros into NaN. */
+KD_INLINE void store_scales(variant v, const kd_gemm_work *work, side s, uint32_t step) {
     uint32_t blocks = v.k / KD_GEMM_BLOCK;
+    bool exists = block_of_thread(v, step) < (uint32_t)work->k / KD_GEMM_BLOCK;
     KD_UNROLL
-    for (int i = 0; i * KD_MMA_THREADS < s->height * v.k / KD_GEMM_BLOCK; i++) {
-        uint32_t index = i * KD_MMA_THREADS + kd_thread();
-        float value = dtype == KD_F32   ? kd_float_of(raw[i])
-                      : dtype == KD_F16 ? kd_from_f16(raw[i])
-                                        : kd_from_bf16(raw[i]);
-        if (index / blocks < (uint32_t)s->height)
-            scales_at(v, step)[index % blocks * (v.m + v.n) + s->first_row + index / blocks] = value;
+    for (int i = 0; i < scales_per_thread(v, s); i++) {
+        uint32_t row = (i * KD_MMA_THREADS + kd_thread()) / blocks;
+        if (row < (uint32_t)s.height)
+            scales_at(v, step)[kd_thread() % blocks * scale_pitch(v) + s.first_row + row] =
+                exists ? kd_float_term(s.from->scales, &s.from->scale_bits[i]) : 0;
     }
 }
 
@@ -148,10 +156,10 @@ typedef struct place {
 KD_INLINE void multiply_step(variant v, place warp, uint32_t step, tile_sums *sums) {
     KD_LOCAL const char *stage = stage_at(v, step % v.stages);
     int blocks = v.k / KD_GEMM_BLOCK / v.warps_k;
-    KD_UNROLL
+    KD_ROLLED
     for (int i = 0; i < blocks; i++) {
         uint32_t block = warp.k * blocks + i;
-        KD_LOCAL const float *scales = scales_at(v, step) + block * (v.m + v.n);
+        KD_LOCAL const float *scales = scales_at(v, step) + block * scale_pitch(v);
         kd_i32x2 a[MOST_TILES];
         kd_f32x2 a_scales[MOST_TILES];
         KD_UNROLL
@@ -173,10 +181,9 @@ KD_INLINE void multiply_step(variant v, place warp, uint32_t step, tile_sums *su
     }
 }
 
-KD_INLINE void multiply_tile(variant v, const kd_gemm_work *work, const side *a, const side *b, place warp,
+KD_INLINE void multiply_tile(variant v, const kd_gemm_work *work, side a, side b, place warp,
                              tile_sums *sums) {
     bool blocked = v.form != KD_MMA_ROW_SCALES;
-    uint32_t a_raw[MOST_SCALES], b_raw[MOST_SCALES];
     KD_UNROLL
     for (int step = 0; step < v.stages - 1; step++) {
         fetch(v, work, b, step, false);
@@ -184,16 +191,16 @@ KD_INLINE void multiply_tile(variant v, const kd_gemm_work *work, const side *a,
         kd_async_commit();
     }
     if (blocked) {
-        load_scales(v, work, a, 0, a_raw);
-        load_scales(v, work, b, 0, b_raw);
+        load_scales(v, work, a, 0);
+        load_scales(v, work, b, 0);
     }
     KD_ROLLED
     for (uint32_t step = 0; (int32_t)step * v.k < work->k; step++) {
         if (blocked) {
-            store_scales(v, work, a, step, a_raw);
-            store_scales(v, work, b, step, b_raw);
-            load_scales(v, work, a, step + 1, a_raw);
-            load_scales(v, work, b, step + 1, b_raw);
+            store_scales(v, work, a, step);
+            store_scales(v, work, b, step);
+            load_scales(v, work, a, step + 1);
+            load_scales(v, work, b, step + 1);
         }
         kd_async_wait(v.stages - 2);
         kd_barrier();
@@ -207,11 +214,11 @@ KD_INLINE void multiply_tile(variant v, const kd_gemm_work *work, const side *a,
 }
 
 /* Each share of K lays its sums out as rows of c, in the idle stages; they are added in a fixed order. */
-KD_INLINE void write_tile(variant v, const kd_gemm_work *work, const side *a, const side *b, place warp,
+KD_INLINE void write_tile(variant v, const kd_gemm_grid_args *args, uint32_t top, uint32_t left, place warp,
                           const tile_sums *sums) {
+    const kd_gemm_work *work = &args->work;
     bool blocked = v.form != KD_MMA_ROW_SCALES;
-    uint32_t width = v.n + 4, column = kd_thread() % (v.n / 4) * 4;
-    kd_columns columns = kd_columns_load(work, kd_group_y(), b->origin + column, blocked);
+    uint32_t width = v.n + 4, offset = kd_thread() % (v.n / 4) * 4;
     KD_LOCAL int32_t *rows = (KD_LOCAL int32_t *)kd_tile_memory;
     KD_LOCAL int32_t *corner =
         rows + (warp.k * v.m + warp.m + kd_lane() % 4 * 2) * width + warp.n + kd_lane() / 4;
@@ -221,55 +228,52 @@ KD_INLINE void write_tile(variant v, const kd_gemm_work *work, const side *a, co
         if (m < v.m / v.warps_m / 8)
             corner[(8 * m + i % 2) * width + 16 * n + i / 2 % 2 * 8] = sums->of[n][m][i % 4];
     }
+    kd_output out = kd_output_of(args, blocked);
+    kd_column column = kd_column_at(work, blocked, left + offset);
+    kd_i32x4 b_sums = 0;
+    KD_UNROLL
+    for (int i = 0; i < 4; i++)
+        if (!blocked && work->operand[KD_GEMM_B_SUM].view.data)
+            b_sums[i] = kd_given_b_sum(work, column.n + i);
     kd_barrier();
 
+    uint32_t height = column.n < out.n ? kd_min_u32(v.m, out.m - top) : 0;
     KD_ROLLED
-    for (uint32_t row = kd_thread() / (v.n / 4); row < (uint32_t)v.m && row < a->rows;
-         row += KD_MMA_THREADS / (v.n / 4)) {
-        kd_i32x4 integers = 0;
+    for (uint32_t row = kd_thread() / (v.n / 4); row < height; row += KD_MMA_THREADS / (v.n / 4)) {
+        kd_i32x4 integers = blocked ? 0 : -kd_zero_point(work, top + row, 0) * b_sums;
         kd_f32x4 floats = 0;
         KD_UNROLL
         for (int k = 0; k < v.warps_k; k++) {
-            kd_i32x4 part = *(KD_LOCAL const kd_i32x4 *)&rows[(k * v.m + row) * width + column];
+            kd_i32x4 part = *(KD_LOCAL const kd_i32x4 *)&rows[(k * v.m + row) * width + offset];
             integers += part;
-            floats += __builtin_bit_cast(kd_f32x4, part);
+            floats += (kd_f32x4)part;
         }
-        int64_t m = a->origin + row;
-        kd_columns_store(
-            work, &columns, m,
-            blocked ? __builtin_bit_cast(kd_i32x4, floats + columns.bias)
-                    : kd_columns_scale(work, &columns, kd_row_factors_load(work, kd_group_y(), m), integers));
+        kd_finish_quad(out, top + row, column, blocked ? (kd_i32x4)floats : integers,
+                       blocked ? 1 : kd_term(work, KD_GEMM_A_SCALE, top + row, 0, 1));
     }
 }
 
-KD_INLINE void gemm(variant v, const kd_gemm_work *work) {
-    uint32_t tiles_m = (work->m + v.m - 1) / v.m;
-    side a = side_of(work,
-                     (side){KD_GEMM_A, KD_GEMM_A_SCALE, v.m, v.n, 1, (int64_t)(kd_group_x() % tiles_m) * v.m},
-                     work->m);
-    side b = side_of(work,
-                     (side){KD_GEMM_B, KD_GEMM_B_SCALE, v.n, 0, v.form == KD_MMA_BLOCKS_I4 ? 2 : 1,
-                            (int64_t)(kd_group_x() / tiles_m) * v.n},
-                     work->n);
-    KD_ROLLED
-    for (int step = 0; step < v.stages; step++) { /* the L2 stays coherent with the previous kernel */
-        fetch(v, work, &b, step, true);
-        for (int i = 0; i < MOST_SCALES && v.form != KD_MMA_ROW_SCALES; i++)
-            if (scale_address(v, work, &b, step, i))
-                kd_prefetch_line(scale_address(v, work, &b, step, i));
-    }
+KD_INLINE void gemm(variant v, const kd_gemm_grid_args *args) {
+    const kd_gemm_work *work = &args->work;
+    source a_source, b_source;
+    side a = {v.m, v.n, 1, kd_group_x() % args->tiles_m * v.m, &a_source};
+    side b = {v.n, 0, v.form == KD_MMA_BLOCKS_I4 ? 2 : 1, kd_group_x() / args->tiles_m * v.n, &b_source};
+    aim(v, work, a, KD_GEMM_A, KD_GEMM_A_SCALE);
+    aim(v, work, b, KD_GEMM_B, KD_GEMM_B_SCALE);
+    fetch(v, work, b, 0, true); /* the L2 stays coherent with the previous kernel */
     kd_wait_for_previous();
 
     place warp = {kd_wave() % v.warps_m * (v.m / v.warps_m),
                   kd_wave() / v.warps_m % v.warps_n * (v.n / v.warps_n), kd_wave() / v.warps_m / v.warps_n};
     tile_sums sums = {0};
-    multiply_tile(v, work, &a, &b, warp, &sums);
-    write_tile(v, work, &a, &b, warp, &sums);
+    multiply_tile(v, work, a, b, warp, &sums);
+    write_tile(v, args, a.origin, b.origin, warp, &sums);
 }
 
-#define DEFINE_FORM(name, form, m, n, ...)                                                                   \
-    KD_KERNEL(name, KD_MMA_THREADS, (m) * (n) > 4096 && (form) != KD_MMA_ROW_SCALES ? 1 : 2, kd_gemm_work) { \
-        gemm((variant){m, n, __VA_ARGS__, form}, args);                                                      \
+#define DEFINE_FORM(name, form, m, n, ...)                                                   \
+    KD_KERNEL(name, KD_MMA_THREADS, (m) * (n) > 4096 && (form) != KD_MMA_ROW_SCALES ? 1 : 2, \
+              kd_gemm_grid_args) {                                                           \
+        gemm((variant){m, n, __VA_ARGS__, form}, args);                                      \
     }
 #define DEFINE(name, m, n, k, warps_m, warps_n, warps_k, stages, summary)                   \
     DEFINE_FORM(name##_rows, KD_MMA_ROW_SCALES, m, n, k, warps_m, warps_n, warps_k, stages) \

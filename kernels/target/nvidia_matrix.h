@@ -11,15 +11,10 @@ KD_INLINE uint32_t kd_address_of(KD_LOCAL const void *pointer) {
     return (uint32_t)(uintptr_t)pointer;
 }
 
-KD_INLINE void kd_prefetch_line(KD_GLOBAL const void *address) {
-    __asm__ volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
-
-/* For results that this kernel will not read again, so that they do not push its inputs out of the L2. */
-KD_INLINE void kd_stream_16(KD_GLOBAL void *to, kd_i32x4 bits) {
-    __asm__ volatile("st.global.cs.v4.b32 [%0], {%1,%2,%3,%4};" ::"l"(to), "r"(bits.x), "r"(bits.y),
-                     "r"(bits.z), "r"(bits.w)
-                     : "memory");
+/* Keeps the compiler from computing a chain of addresses all at once. */
+KD_INLINE KD_GLOBAL const char *kd_opaque_address(KD_GLOBAL const char *address) {
+    __asm__ volatile("" : "+l"(address));
+    return address;
 }
 
 /* ---- sm_80 ---- */
@@ -97,13 +92,22 @@ KD_INLINE kd_i32x4 kd_peer_load_16(uint32_t address) {
     return (kd_i32x4){x, y, z, w};
 }
 
-KD_INLINE void kd_warpgroup_sync(uint32_t warpgroup) {
-    __asm__ volatile("bar.sync %0, 128;" ::"r"(warpgroup + 1) : "memory");
+/* Barriers 1 to 15, each for `threads` of the workgroup, of which those that only arrive do not wait. */
+KD_INLINE void kd_named_sync(int barrier, int threads) {
+    __asm__ volatile("bar.sync %0, %1;" ::"n"(barrier), "n"(threads) : "memory");
 }
 
-/* Of the workgroup's first `count`. */
-KD_INLINE void kd_warpgroups_sync(int count) {
-    __asm__ volatile("bar.sync 3, %0;" ::"n"(128 * count) : "memory");
+KD_INLINE void kd_named_arrive(int barrier, int threads) {
+    __asm__ volatile("bar.arrive %0, %1;" ::"n"(barrier), "n"(threads) : "memory");
+}
+
+/* The two halves of kd_wait_for_previous. One thread speaks for its workgroup in the second. */
+KD_INLINE void kd_await_previous(void) {
+    __asm__ volatile("griddepcontrol.wait;" ::: "memory");
+}
+
+KD_INLINE void kd_let_next_start(void) {
+    __asm__ volatile("griddepcontrol.launch_dependents;");
 }
 
 KD_INLINE void kd_mbarrier_init(uint32_t barrier, uint32_t arrivals) {
@@ -122,6 +126,11 @@ KD_INLINE void kd_mbarrier_expect(uint32_t barrier, uint32_t bytes) {
 
 KD_INLINE void kd_mbarrier_arrive(uint32_t peer_barrier) {
     __asm__ volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(peer_barrier) : "memory");
+}
+
+/* Also publishes this thread's earlier accesses to those who wait. */
+KD_INLINE void kd_mbarrier_arrive_here(uint32_t barrier) {
+    __asm__ volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
 }
 
 /* Returns once the phase of this parity is complete. On a new barrier, parity 1 is. */
@@ -147,16 +156,21 @@ KD_INLINE void kd_map_prefetch(uint64_t map) {
     __asm__ volatile("prefetch.tensormap [%0];" ::"l"(map));
 }
 
-KD_INLINE void kd_box_prefetch(uint64_t map, int32_t byte, int32_t row) {
-    __asm__ volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1,%2}];" ::"l"(map), "r"(byte),
-                     "r"(row));
+/* Data that is read once should be the first to leave the L2. */
+KD_INLINE uint64_t kd_cache_policy(bool read_once) {
+    uint64_t first, normal;
+    __asm__("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
+    __asm__("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
+    return read_once ? first : normal;
 }
 
-KD_INLINE void kd_box_load(uint32_t to, uint64_t map, int32_t byte, int32_t row, uint32_t barrier) {
-    __asm__ volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, "
-                     "{%2,%3}], [%4];" ::"r"(to),
-                     "l"(map), "r"(byte), "r"(row), "r"(barrier)
-                     : "memory");
+KD_INLINE void kd_box_load(uint32_t to, uint64_t map, int32_t byte, int32_t row, uint32_t barrier,
+                           uint64_t policy) {
+    __asm__ volatile(
+        "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+        " [%0], [%1, {%2,%3}], [%4], %5;" ::"r"(to),
+        "l"(map), "r"(byte), "r"(row), "r"(barrier), "l"(policy)
+        : "memory");
 }
 
 /* Lands in both workgroups of a cluster of two, and counts on the barrier of each. */
@@ -200,21 +214,31 @@ KD_INLINE void kd_wgmma_wait(int groups_left) {
     __asm__ volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(groups_left) : "memory");
 }
 
-/* Keeps the compiler from using a sum before the wait that makes it valid. */
-KD_INLINE void kd_wgmma_settle(int32_t *sum) {
-    __asm__ volatile("" : "+r"(*sum)::"memory");
+/* Keeps the compiler from moving uses of the sums across the waits and fences around their products. */
+KD_INLINE void kd_wgmma_settle(int32_t *sums, int count) {
+    KD_UNROLL
+    for (int i = 0; i < count; i++)
+        __asm__ volatile("" : "+r"(sums[i])::"memory");
 }
 
-/* Adds 64 rows by `width` columns by 32 to d[width / 2]. Warp w has rows 16 w on, laid out as by kd_mma for
- * every 8 columns. */
-#define KD_WGMMA(width, d, rows, columns)                                                                    \
+/* A copy in a register of its own; a mere assignment would have the next products move to other registers. */
+KD_INLINE int32_t kd_copy_of(int32_t sum) {
+    int32_t copy;
+    __asm__ volatile("mov.b32 %0, %1;" : "=r"(copy) : "r"(sum));
+    return copy;
+}
+
+/* Multiplies 64 rows by `width` columns by 32 into d[width / 2], or with `add` onto it. Warp w has rows 16 w
+ * on, laid out as by kd_mma for every 8 columns. */
+#define KD_WGMMA(width, d, rows, columns, add)                                                               \
     __asm__ volatile("wgmma.mma_async.sync.aligned.m64n" #width "k32.s32.s8.s8 {" KD_WGMMA_REGISTERS_##width \
-                     "}, %[a], %[b], 1;"                                                                     \
+                     "}, %[a], %[b], %[c];"                                                                  \
                      : KD_WGMMA_SUMS_##width(d)                                                              \
-                     : [a] "l"(rows), [b] "l"(columns))
+                     : [a] "l"(rows), [b] "l"(columns), [c] "n"((int)(add)))
 
 /* The instruction names each of its registers. */
-#define KD_WGMMA_REGISTERS_16 "%0,%1,%2,%3,%4,%5,%6,%7"
+#define KD_WGMMA_REGISTERS_8 "%0,%1,%2,%3"
+#define KD_WGMMA_REGISTERS_16 KD_WGMMA_REGISTERS_8 ",%4,%5,%6,%7"
 #define KD_WGMMA_REGISTERS_32 KD_WGMMA_REGISTERS_16 ",%8,%9,%10,%11,%12,%13,%14,%15"
 #define KD_WGMMA_REGISTERS_48 KD_WGMMA_REGISTERS_32 ",%16,%17,%18,%19,%20,%21,%22,%23"
 #define KD_WGMMA_REGISTERS_64 KD_WGMMA_REGISTERS_48 ",%24,%25,%26,%27,%28,%29,%30,%31"
@@ -231,9 +255,9 @@ KD_INLINE void kd_wgmma_settle(int32_t *sum) {
 #define KD_WGMMA_REGISTERS_240 KD_WGMMA_REGISTERS_224 ",%112,%113,%114,%115,%116,%117,%118,%119"
 #define KD_WGMMA_REGISTERS_256 KD_WGMMA_REGISTERS_240 ",%120,%121,%122,%123,%124,%125,%126,%127"
 
-#define KD_WGMMA_EIGHT(d, i)                                                                      \
-    "+r"((d)[i]), "+r"((d)[(i) + 1]), "+r"((d)[(i) + 2]), "+r"((d)[(i) + 3]), "+r"((d)[(i) + 4]), \
-        "+r"((d)[(i) + 5]), "+r"((d)[(i) + 6]), "+r"((d)[(i) + 7])
+#define KD_WGMMA_FOUR(d, i) "+r"((d)[i]), "+r"((d)[(i) + 1]), "+r"((d)[(i) + 2]), "+r"((d)[(i) + 3])
+#define KD_WGMMA_EIGHT(d, i) KD_WGMMA_FOUR(d, i), KD_WGMMA_FOUR(d, (i) + 4)
+#define KD_WGMMA_SUMS_8(d) KD_WGMMA_FOUR(d, 0)
 #define KD_WGMMA_SUMS_16(d) KD_WGMMA_EIGHT(d, 0)
 #define KD_WGMMA_SUMS_32(d) KD_WGMMA_SUMS_16(d), KD_WGMMA_EIGHT(d, 8)
 #define KD_WGMMA_SUMS_48(d) KD_WGMMA_SUMS_32(d), KD_WGMMA_EIGHT(d, 16)

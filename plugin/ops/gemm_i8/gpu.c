@@ -3,10 +3,6 @@
 #include "ops/gemm_i8/gpu_grid.h"
 #include "ops/keys.h"
 
-/* A tiled kernel adds its blocks one after another in fp32. With more than these 640, equal blocks round the
- * same way often enough to pass the error bound of 1e-5. */
-enum { LONGEST_BLOCKED_SPLIT = 20480 };
-
 static kd_status run_generic(const kd_job *job, const void *work) {
     static const kd_gemm_tiling tiling = {KD_GENERIC_SIDE, KD_GENERIC_SIDE, KD_GEMM_BLOCK, KD_GENERIC_THREADS,
                                           1};
@@ -71,7 +67,7 @@ typedef struct tiled_variant {
 static kd_gemm_tiling tiling_of(const kd_request *request) {
     const tiled_variant *tile = request->kernel->variant;
     /* Where the split is needed for accuracy, no large m may send the call to the generic kernel. */
-    bool must_split = tile->blocked && request->problem->key[KD_KEY_K] > LONGEST_BLOCKED_SPLIT;
+    bool must_split = tile->blocked && request->problem->key[KD_KEY_K] > KD_LONGEST_BLOCKED_SUM;
     return (kd_gemm_tiling){.m = tile->m,
                             .n = tile->n,
                             .depth = tile->depth,
@@ -88,7 +84,7 @@ static const char *decline_tiled(const kd_request *request, uint64_t *workspace_
     kd_gemm_tiling tiling = tiling_of(request);
     if (tile->blocked != (key[KD_KEY_SCALES] == KD_SCALES_32))
         return tile->blocked ? "needs block scales" : "takes no block scales";
-    if (tile->blocked && key[KD_KEY_K] > (int64_t)LONGEST_BLOCKED_SPLIT * tiling.split_k)
+    if (tile->blocked && key[KD_KEY_K] > (int64_t)KD_LONGEST_BLOCKED_SUM * tiling.split_k)
         return "takes k up to 20480 times split_k";
     *workspace_bytes = kd_split_k_bytes(&tiling, request->problem);
     return decline_operands(request);

@@ -5,6 +5,10 @@
 #include "gemm_i8/grid_args.h"
 #include "launch.h"
 
+/* A tiled kernel adds its blocks one after another in fp32. With more than these 640, equal blocks round the
+ * same way often enough to exceed the error bound, so a longer K must be split. */
+enum { KD_LONGEST_BLOCKED_SUM = 20480 };
+
 /* The parameter of a kernel that can split K, and the entry that it then needs beside its own. */
 extern const kd_param_info kd_split_k_param;
 #define KD_JOIN_ENTRY {"gemm_i8_split_k", "gemm_i8_join"}

@@ -1,0 +1,85 @@
+# Which kernel runs each call on sm_80, and on sm_86, sm_87 and sm_89: NVIDIA Ampere and Ada.
+# The rules follow those of sm_90, and were not timed on these cards. gfx906.yaml explains the format.
+schema: 1
+arch: sm_80
+ops:
+  gemm_i8:
+    # For a token or a few, dot products keep up with memory and start sooner than the tensor cores.
+    - when: {m: {max: 8}}
+      use: dl_gemv
+    - when: {m: {max: 32}}
+      use: mma_decode
+    - when: {m: {max: 256}}
+      use: mma_64x64
+    - use: mma_128x128
+    # What the tensor-core kernels decline: u8, a zero point without b_sum, unaligned rows, a very long K.
+    - when: {m: {max: 16}}
+      use: dl_gemv
+    - use: dl_128x128
+    - when: {scales: 32}
+      use: dl_128x64_b32
+      params: {split_k: 8}
+
+  # A row in registers is read from memory once. These kernels take dense rows on the last axis, and pass
+  # the call on if the row is too long for them.
+  softmax:
+    # Few rows, as in decode: many threads a row shorten the wait.
+    - when: {rows: {max: 256}}
+      use: resident_8
+    - use: resident_32
+    - use: resident_64
+    # Longer rows are read twice, and split among compute units when they are few.
+    - use: stream
+    - use: strided
+  softmax_backward:
+    - when: {cols: {min: 16}}
+      use: stream
+    - use: strided
+  reduce:
+    # One wave a row needs no barrier.
+    - when: {cols: {min: 16}}
+      use: stream
+      params: {team: 64}
+    - when: {inner: {min: 4}}
+      use: columns
+    - use: strided
+  gelu:
+    - use: packed_16
+    - use: strided
+  gelu_backward:
+    - use: packed_16
+    - use: strided
+  quantize:
+    - when: {given: yes, per: [row, tensor]}
+      use: stream
+    - when: {per: 32}
+      use: resident_8
+    - when: {rows: {max: 256}}
+      use: resident_8
+    - use: resident_32
+    - use: stream
+    - use: strided
+
+  # The rest of a transformer layer, as llama.cpp calls it. rope has only its generic kernel.
+  norm:
+    - use: resident_8
+    - use: resident_16
+
+  elementwise:
+    - use: packed_8
+
+  gather:
+    - use: packed_8
+
+  scatter:
+    - use: packed_8
+
+  # Attention's two products. In decode, m is the heads that share a key, and the context is n or k.
+  gemm_float:
+    - when: {m: {max: 16}, k: {max: 128}}
+      use: dot_8
+    - when: {m: {max: 16}, k: {max: 512}}
+      use: dot_32
+    - when: {m: {max: 16}}
+      use: dot_256
+    - use: tiled_64x128
