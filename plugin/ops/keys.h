@@ -56,7 +56,7 @@ extern const char *const kd_dtype_words[], *const kd_layout_words[], *const kd_o
 
 /* Defines an op over kd_<name>_gpu_kernels, kd_<name>_cpu_kernels and any further lists. */
 #define KD_DEFINE_OP(name, keys, check, ...)                                                                 \
-    extern __attribute__((weak)) const kd_kernel_list kd_##name##_gpu_kernels, kd_##name##_cpu_kernels;      \
+    extern const kd_kernel_list kd_##name##_gpu_kernels, kd_##name##_cpu_kernels;                            \
     static const kd_kernel_list *const name##_lists[] = {&kd_##name##_gpu_kernels, &kd_##name##_cpu_kernels, \
                                                          ##__VA_ARGS__};                                     \
     const kd_op kd_op_##name = {#name,        KD_OP_ID_##name,        keys, KD_COUNT(keys),                  \

@@ -91,14 +91,13 @@ static kd_status load_named(loading *load, const char *named) {
 }
 
 static kd_status load_embedded(loading *load) {
-    char name[64], no_rules[64];
+    char name[64];
     snprintf(name, sizeof name, "embedded:%s.yaml", load->target->name);
-    snprintf(no_rules, sizeof no_rules, "{schema: %d, arch: %s}", KD_SCHEMA, load->target->name);
     const kd_embedded *file = kd_embedded_find(load->target, "config.yaml");
+    if (!file)
+        return kd_fail(KD_BAD_CONFIG, "the plugin was built without configs/%s.yaml", load->target->name);
     load->optional = false;
-    return load_bytes(load, name, name,
-                      file ? (kd_word){file->begin, (size_t)(file->end - file->begin)}
-                           : kd_word_of(no_rules));
+    return load_bytes(load, name, name, (kd_word){file->begin, (size_t)(file->end - file->begin)});
 }
 
 static kd_status look_up(loading *load) {
