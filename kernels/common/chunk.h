@@ -162,8 +162,10 @@ KD_INLINE kd_line kd_line_open_eagerly(const kd_space *space, const kd_plan *pla
         kd_chunk chunk = kd_only_chunk(&line);
         kd_place place =
             kd_place_of(&chunk, 0, form.lead_bytes ? form.lead_bytes : space->operand[0].element_bytes);
-        KD_ROLLED
-        for (int pack = 0; pack < kd_lesser(chunk.live, form.packs); pack++, place.at += place.step)
+        if (chunk.live >= form.packs)
+            KD_EACH (pack, form.packs)
+                kd_fetch_early(place.at + pack * place.step);
+        else if (chunk.live > 0)
             kd_fetch_early(place.at);
     }
     kd_wait_for_previous();

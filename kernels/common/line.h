@@ -104,6 +104,8 @@ KD_INLINE kd_offsets kd_offsets_in(const kd_dims *dims, int64_t index) {
 }
 
 KD_INLINE kd_offsets kd_line_start(const kd_space *space, int64_t index) {
+    if (space->rows.count == 1)
+        return kd_offsets_along(&space->inner, index);
     int64_t row = space->inner.size == 1 ? index : (int64_t)((uint64_t)index / (uint64_t)space->inner.size);
     kd_offsets start = kd_offsets_in(&space->rows, row);
     KD_UNROLL

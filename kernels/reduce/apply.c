@@ -140,24 +140,26 @@ KD_INLINE void gather(task of, const kd_line *line, kd_running *own) {
         KD_SWEEP(line, chunk, add_chunk(of, &chunk, own));
 }
 
+KD_INLINE void reduce_lines(task of, kd_line *line) {
+    kd_running own[KD_COLUMNS_PACK];
+    gather(of, line, own);
+    /* Moving the states down keeps this loop rolled without indexing registers. */
+    KD_ROLLED
+    for (int turn = 0; turn < lines_of(line->form); turn++, line->index++) {
+        conclude(of, line, own[0]);
+        KD_EACH (i, lines_of(line->form) - 1)
+            own[i] = own[i + 1];
+    }
+}
+
 KD_INLINE void reduce(const kd_reduce_call *call, kd_form form) {
     const kd_reduce_work *work = &call->work;
     kd_line line = kd_line_open_eagerly(&work->space, &call->plan, form);
-    kd_running own[KD_COLUMNS_PACK];
     enum kd_family family = kd_family_of(work->op);
     if (family == KD_SUMS) /* they have so little arithmetic that the others' branches would show */
-        gather((task){work, KD_SUMS}, &line, own);
+        reduce_lines((task){work, KD_SUMS}, &line);
     else
-        gather((task){work, family}, &line, own);
-
-    /* Moving the states down keeps this loop rolled without indexing registers. */
-    KD_ROLLED
-    for (int turn = 0; turn < lines_of(form); turn++) {
-        conclude((task){work, family}, &line, own[0]);
-        KD_EACH (i, lines_of(form) - 1)
-            own[i] = own[i + 1];
-        line.index++;
-    }
+        reduce_lines((task){work, family}, &line);
 }
 
 #define DEFINE(name, schedule, values, registers, summary) \

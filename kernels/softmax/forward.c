@@ -83,15 +83,20 @@ KD_INLINE void make_terms(const kd_softmax_work *work, const kd_chunk *chunk, fl
                                                   })}
 
 /* The sum of exp(z - base), from the terms. */
-KD_INLINE float total_of(const kd_softmax_work *work, const float *terms, int count) {
-    float total = kd_sum_of(terms, count);
+KD_INLINE float total_of(const kd_softmax_work *work, const kd_chunk *chunk, const float *terms) {
+    float total = kd_sum_of(terms, kd_values_of(chunk->form));
     kd_settle(total);
     if (work->algo != KD_SOFTMAX_LOG)
         return total;
-    float powers[KD_MAX_VALUES];
-    KD_EACH (i, count)
-        powers[i] = kd_exp(terms[i]);
-    return kd_sum_of(powers, count);
+    float sums[KD_MAX_VALUES / KD_SLICE];
+    KD_EACH_SLICE(chunk, slice, at, {
+        float powers[KD_SLICE];
+        KD_EACH (i, kd_values_of(slice.form))
+            powers[i] = kd_exp(terms[at + i]);
+        sums[at / KD_SLICE] = kd_sum_of(powers, kd_values_of(slice.form));
+        kd_settle(sums[at / KD_SLICE]);
+    })
+    return kd_sum_of(sums, kd_slices_of(chunk->form));
 }
 
 KD_INLINE void softmax_in_registers(const kd_softmax_work *work, kd_line *line) {
@@ -107,7 +112,7 @@ KD_INLINE void softmax_in_registers(const kd_softmax_work *work, kd_line *line) 
     float base = kd_finite_base(kd_team_max(&line->team, __builtin_fmaxf(kd_max_of(z, count), z_edge)));
     make_terms(work, &chunk, base, z);
     make_terms(work, &edge, base, &z_edge);
-    float own = total_of(work, z, count) + total_of(work, &z_edge, 1);
+    float own = total_of(work, &chunk, z) + total_of(work, &edge, &z_edge);
     normalizer by = normalizer_for(work, kd_team_sum(&line->team, own));
 
     write_results(work, &chunk, by, z);

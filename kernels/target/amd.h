@@ -65,6 +65,10 @@ KD_INLINE uint32_t kd_lane_xor(uint32_t bits, uint32_t distance) {
     }
 }
 
+KD_INLINE uint32_t kd_lane_read(uint32_t bits, uint32_t lane) {
+    return __builtin_amdgcn_readlane((int32_t)bits, (int32_t)lane);
+}
+
 KD_INLINE int32_t kd_dot4(int32_t a, int32_t b, int32_t sum) {
 #ifdef __GFX9__
     return __builtin_amdgcn_sdot4(a, b, sum, false);
