@@ -90,8 +90,12 @@ ops:
       params: {team: 64}
     - when: {inner: {min: 4}}
       use: columns
+      params: {fill: 512}
     - use: strided
   gelu:
+    # On 16-bit data the arithmetic takes as long as the memory, and a larger share a thread trims it.
+    - when: {dtype: [f16, bf16], gate: none, rows: {min: 64}}
+      use: packed_32
     - use: packed_16
     - use: strided
   gelu_backward:
@@ -100,6 +104,9 @@ ops:
   quantize:
     - when: {given: yes, per: [row, tensor]}
       use: stream
+    - when: {per: 32, dtype: [f16, bf16], rows: {min: 512}}
+      use: resident_32
+      params: {team: 2}
     - when: {per: 32}
       use: resident_8
     - when: {rows: {max: 256}}

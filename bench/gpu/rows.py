@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -131,6 +132,7 @@ class Problem:
 
 
 def results() -> Iterator[Result]:
+    warnings.filterwarnings("ignore", r"\s*Online softmax is disabled")  # Inductor's own choice on long rows
     for (line, target), shapes in LINES.items():
         for shape in shapes:
             yield Problem(shape).race(line, target)

@@ -55,12 +55,14 @@ KD_INLINE kd_chunk kd_slice(const kd_chunk *chunk, int index) {
 }
 
 /* Runs the statement with `slice` as each slice of the chunk, whose first value is the chunk's value `at`. */
-#define KD_EACH_SLICE(chunk, slice, at, ...)        \
-    KD_EACH (index_, kd_slices_of((chunk)->form)) { \
-        kd_chunk slice = kd_slice(chunk, index_);   \
-        int at = index_ * KD_SLICE;                 \
-        __VA_ARGS__;                                \
-    }
+#define KD_EACH_SLICE(chunk, slice, at, ...)            \
+    do {                                                \
+        KD_EACH (index_, kd_slices_of((chunk)->form)) { \
+            kd_chunk slice = kd_slice(chunk, index_);   \
+            int at = index_ * KD_SLICE;                 \
+            __VA_ARGS__;                                \
+        }                                               \
+    } while (0)
 
 /* Has the values computed by this point. The compiler would otherwise put that off and hold their inputs, or
  * fuse the branches of all slices into one, across which AMD code keeps two copies of the chunk. */
@@ -257,11 +259,11 @@ KD_INLINE void kd_write_onto(const kd_chunk *chunk, int operand, float beta, flo
             KD_EACH (i, kd_values_of(slice.form))
                 values[at + i] = __builtin_fmaf(beta, old[i], values[at + i]);
         }
-    })
+    });
     if (kd_values_of(chunk->form) < KD_MAX_VALUES)
         kd_write(chunk, operand, values);
     else
-        KD_EACH_SLICE(chunk, slice, at, kd_write(&slice, operand, values + at))
+        KD_EACH_SLICE(chunk, slice, at, kd_write(&slice, operand, values + at));
 }
 
 #endif

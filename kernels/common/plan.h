@@ -20,7 +20,7 @@ enum kd_schedule {
     KD_RESIDENT, /* one chunk a thread and one part, so the line stays in registers */
     KD_STREAM,   /* any number of chunks; parts meet in the workspace */
     KD_CLUSTER,  /* the parts stay in the shared memory of a cluster */
-    KD_COLUMNS,  /* a pack crosses KD_COLUMNS_PACK neighbouring lines */
+    KD_COLUMNS,  /* a pack crosses KD_COLUMNS_PACK neighbouring lines of an aligned layout */
     KD_STRIDED   /* a pack is one element, so any layout will do */
 };
 

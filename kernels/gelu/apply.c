@@ -42,7 +42,7 @@ KD_INLINE void apply(const kd_gelu_work *work, const kd_chunk *chunk) {
             KD_EACH (i, kd_values_of(slice.form))
                 values[at + i] *= factors[i];
         }
-    })
+    });
     if (work->blend.alpha != 1)
         KD_EACH (i, count)
             values[i] *= work->blend.alpha;

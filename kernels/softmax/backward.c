@@ -26,7 +26,7 @@ KD_INLINE void gather(const kd_softmax_backward_work *work, const kd_chunk *chun
             KD_EACH (i, kd_values_of(slice.form))
                 dy[i] *= y[i];
         kd_sum_add(sum, kd_sum_of(dy, kd_values_of(slice.form)));
-    })
+    });
 }
 
 KD_INLINE float gradient(int32_t algo, float y, float dy, float total) {
@@ -42,7 +42,7 @@ KD_INLINE void write_gradient(const kd_softmax_backward_work *work, const kd_chu
         KD_EACH (i, kd_values_of(slice.form))
             dy[i] = gradient(work->algo, y[i], dy[i], total) * work->blend.alpha;
         kd_write_onto(&slice, KD_SOFTMAX_BACKWARD_DX, work->blend.beta, dy);
-    })
+    });
 }
 
 KD_INLINE void softmax_backward(const kd_softmax_backward_call *call, kd_form form) {

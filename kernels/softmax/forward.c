@@ -14,7 +14,8 @@ KD_INLINE void fetch_x(const kd_chunk *chunk, uint32_t *words) {
     kd_fetch(chunk, KD_SOFTMAX_X, 0, words);
 }
 
-/* z = scale * x + mask, and -inf beyond the row. */
+/* z = scale * x + mask, and -inf beyond the row. Only a small chunk has room to load its mask along with x.
+ */
 KD_INLINE void make_logits(const kd_softmax_work *work, const kd_chunk *chunk, const uint32_t *words,
                            float *z) {
     bool masked = work->space.operand[KD_SOFTMAX_MASK].data, has_room = kd_slices_of(chunk->form) == 1;
@@ -34,7 +35,7 @@ KD_INLINE void make_logits(const kd_softmax_work *work, const kd_chunk *chunk, c
                 z[at + i] = __builtin_fmaf(scale, z[at + i], mask[i]);
         }
         kd_settle_all(z + at, kd_values_of(slice.form));
-    })
+    });
     if (!masked && scale != 1)
         KD_EACH (i, count)
             z[i] *= scale;
@@ -70,19 +71,19 @@ KD_INLINE void write_results(const kd_softmax_work *work, const kd_chunk *chunk,
     kd_write_onto(chunk, KD_SOFTMAX_Y, work->blend.beta, terms);
 }
 
-KD_INLINE void make_terms(const kd_softmax_work *work, const kd_chunk *chunk, float base,
-                          float *z){KD_EACH_SLICE(chunk, slice, at,
-                                                  {
-                                                      int count = kd_values_of(slice.form);
-                                                      KD_EACH (i, count)
-                                                          z[at + i] -= base;
-                                                      if (work->algo != KD_SOFTMAX_LOG)
-                                                          KD_EACH (i, count)
-                                                              z[at + i] = kd_exp(z[at + i]);
-                                                      kd_settle_all(z + at, count);
-                                                  })}
+KD_INLINE void make_terms(const kd_softmax_work *work, const kd_chunk *chunk, float base, float *z) {
+    KD_EACH_SLICE(chunk, slice, at, {
+        int count = kd_values_of(slice.form);
+        KD_EACH (i, count)
+            z[at + i] -= base;
+        if (work->algo != KD_SOFTMAX_LOG)
+            KD_EACH (i, count)
+                z[at + i] = kd_exp(z[at + i]);
+        kd_settle_all(z + at, count);
+    });
+}
 
-/* The sum of exp(z - base), from the terms. */
+/* The sum of exp(z - base), from the terms. The log form starts over, so that the usual one has no branch. */
 KD_INLINE float total_of(const kd_softmax_work *work, const kd_chunk *chunk, const float *terms) {
     float total = kd_sum_of(terms, kd_values_of(chunk->form));
     kd_settle(total);
@@ -95,7 +96,7 @@ KD_INLINE float total_of(const kd_softmax_work *work, const kd_chunk *chunk, con
             powers[i] = kd_exp(terms[at + i]);
         sums[at / KD_SLICE] = kd_sum_of(powers, kd_values_of(slice.form));
         kd_settle(sums[at / KD_SLICE]);
-    })
+    });
     return kd_sum_of(sums, kd_slices_of(chunk->form));
 }
 

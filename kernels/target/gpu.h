@@ -10,6 +10,7 @@
  *   kd_barrier()                             for the workgroup, ordering its shared memory
  *   kd_lane_xor(bits, distance)              the bits of lane ^ distance, a constant power of two; every lane
  *                                            of the wave must call it
+ *   kd_lane_read(bits, lane)                 the bits of one lane; only where a wave has 64
  *   kd_dot4(a, b, sum)                       of four signed bytes each
  *   kd_permute_bytes(low, high, selector)    result byte i is the source byte that nibble i of selector names
  *   kd_exp2(x), kd_log2(x), kd_rcp(x)        the hardware's approximations, which flush subnormals

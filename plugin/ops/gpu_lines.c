@@ -17,38 +17,43 @@ enum {
     COALESCED_TEAM = 4   /* 16 bytes each make a cache line */
 };
 
-#define CANDIDATES(...)                                                                \
-    (int32_t)(sizeof((int32_t[]){__VA_ARGS__}) / sizeof(int32_t)), (const int32_t[]) { \
-        __VA_ARGS__                                                                    \
+#define CANDIDATES(...)                                                                                      \
+    .candidate_count = sizeof((int32_t[]){__VA_ARGS__}) / sizeof(int32_t), .candidates = (const int32_t[]) { \
+        __VA_ARGS__                                                                                          \
     }
-#define FILL_PARAM                                                                      \
-    {"fill",     "threads per compute unit to reach by splitting rows; 0 never splits", \
-     0,          8192,                                                                  \
-     USUAL_FILL, CANDIDATES(0, 512, 1024, 2048)}
+#define ROUNDED ", rounded up to a power of two"
+#define FILL_PARAM                                                                     \
+    {.name = "fill",                                                                   \
+     .summary = "threads per compute unit to reach by splitting rows; 0 never splits", \
+     .max = 8192,                                                                      \
+     .fallback = USUAL_FILL,                                                           \
+     CANDIDATES(0, 512, 1024, 2048)}
 
-const kd_param_info kd_map_params[1] = {{"team", "threads on a long row, rounded up to a power of two", 64,
-                                         KD_SWEEP_THREADS, 256, CANDIDATES(64, 128, 256)}};
+const kd_param_info kd_map_params[1] = {
+    {"team", "threads on a long row" ROUNDED, 64, KD_SWEEP_THREADS, 256, CANDIDATES(64, 128, 256)},
+};
 
 const kd_param_info kd_resident_params[2] = {
-    {"team", "fewest threads on a row that has work for them, rounded up to a power of two", 1,
-     KD_MAX_THREADS, COALESCED_TEAM, CANDIDATES(4, 16, 64)},
-    {"threads", "workgroup size where rows need less, rounded up to a power of two", 64, KD_MAX_THREADS, 256,
-     CANDIDATES(128, 256, 512)}};
+    {"team", "fewest threads on a row that has work for them" ROUNDED, 1, KD_MAX_THREADS, COALESCED_TEAM,
+     CANDIDATES(1, 2, 4, 64)},
+    {"threads", "workgroup size where rows need less" ROUNDED, 64, KD_MAX_THREADS, 256, CANDIDATES(128, 256)},
+};
 
-const kd_param_info kd_stream_params[2] = {{"team", "threads on a long row, rounded up to a power of two", 1,
-                                            KD_SWEEP_THREADS, 256, CANDIDATES(32, 64, 128, 256)},
-                                           FILL_PARAM};
+const kd_param_info kd_stream_params[2] = {
+    {"team", "threads on a long row" ROUNDED, 1, KD_SWEEP_THREADS, 256, CANDIDATES(32, 64, 128, 256)},
+    FILL_PARAM,
+};
 
-const kd_param_info kd_cluster_params[2] = {{"threads", "workgroup size, rounded up to a power of two", 64,
-                                             KD_MAX_THREADS, 256, CANDIDATES(128, 256, 512)},
-                                            {"part_kib",
-                                             "KiB of a row per workgroup, while 8 workgroups suffice", 1,
-                                             KD_MAX_STAGED_BYTES >> 10, 32, CANDIDATES(8, 32, 64)}};
+const kd_param_info kd_cluster_params[2] = {
+    {"threads", "workgroup size" ROUNDED, 64, KD_MAX_THREADS, 256, CANDIDATES(64, 128, 256, 512)},
+    {"part_kib", "KiB of a row per workgroup, while 8 workgroups suffice", 1, KD_MAX_STAGED_BYTES >> 10, 32,
+     CANDIDATES(8, 22, 32, 64)},
+};
 
 const kd_param_info kd_tile_params[2] = {
-    {"width", "threads side by side along inner, rounded up to a power of two and at most a wave", 1, 64, 32,
-     CANDIDATES(16, 32, 64)},
-    FILL_PARAM};
+    {"width", "threads side by side along inner, at most a wave" ROUNDED, 1, 64, 32, CANDIDATES(16, 32, 64)},
+    FILL_PARAM,
+};
 
 /* A kd_plan in plain numbers. */
 typedef struct sharing {
@@ -66,8 +71,9 @@ static const kd_line_variant *variant_of(const kd_request *request) {
     return request->kernel->variant;
 }
 
-static int32_t param(const kd_request *request, int index, const kd_param_info *all) {
-    return index < request->kernel->param_count ? request->params[index] : all[index].fallback;
+/* A kernel that lacks the parameter, as generic does, gets `otherwise`. */
+static int32_t param(const kd_request *request, int index, int32_t otherwise) {
+    return index < request->kernel->param_count ? request->params[index] : otherwise;
 }
 
 static int64_t compute_units(const kd_request *request) {
@@ -106,13 +112,12 @@ static void share_resident(const kd_request *request, kd_line_shape shape, shari
 static void share_cluster(const kd_request *request, sharing *share) {
     share->team = share->threads = power_above(request->params[CLUSTER_THREADS]);
     int64_t part_packs = (int64_t)request->params[PART_KIB] * 1024 / KD_PACK_BYTES;
-    part_packs = kd_min(part_packs, KD_MAX_STAGED_BYTES / KD_PACK_BYTES);
     share->parts = kd_min(kd_ceil_div(share->packs, part_packs), KD_MAX_CLUSTER);
 }
 
 /* Teams grow from `usual` up to a workgroup, and then lines split, until there are enough threads. */
 static void share_sweeps(const kd_request *request, kd_line_shape shape, int64_t usual, sharing *share) {
-    int32_t fill = param(request, FILL, kd_stream_params);
+    int32_t fill = param(request, FILL, 0);
     int64_t wanted = compute_units(request) * (fill ? fill : USUAL_FILL) / share->lines;
     int64_t enough = team_for_one_chunk(share, share->stride > 1 ? 1 : COALESCED_TEAM);
     share->team =
@@ -121,14 +126,14 @@ static void share_sweeps(const kd_request *request, kd_line_shape shape, int64_t
     int64_t chunks = kd_ceil_div(share->packs, share->team * share->depth);
     if (shape.passes == KD_PASSES_MAP)
         share->parts = kd_min(chunks, MAX_GRID_X);
-    else if (fill && request->kernel->param_count > FILL)
+    else if (fill)
         share->parts = kd_max(kd_min(kd_min(wanted / share->team, chunks), MAX_PARTIALS), 1);
 }
 
 static void share_tiles(const kd_request *request, kd_line_shape shape, sharing *share) {
     int64_t side_by_side =
         variant_of(request)->schedule == KD_COLUMNS ? shape.inner / KD_COLUMNS_PACK : shape.inner;
-    int64_t width = kd_min(param(request, WIDTH, kd_tile_params), request->target->wave);
+    int64_t width = kd_min(param(request, WIDTH, kd_tile_params[WIDTH].fallback), request->target->wave);
     share->stride = power_above(kd_min(side_by_side, width));
     share_sweeps(request, shape, request->target->wave / share->stride, share);
 }
@@ -166,7 +171,6 @@ const char *kd_lines_decline(const kd_request *request, uint64_t *workspace_byte
         return "needs an aligned layout";
     if (schedule == KD_COLUMNS && shape.inner % KD_COLUMNS_PACK)
         return "needs inner to be a multiple of 4";
-
     if (schedule == KD_MAP &&
         shape.rows * shape.cols / variant_of(request)->values / request->params[TEAM] >= MAX_GRID_X)
         return "would need too many workgroups";
@@ -190,8 +194,8 @@ static int64_t workgroup_size(const kd_request *request, const sharing *share) {
 
 static kd_status launch(const kd_job *job, int entry, const sharing *share, uint32_t phases, kd_plan *call) {
     int64_t threads = workgroup_size(&job->request, share), part_packs = packs_per_part(share);
-    int64_t groups = kd_ceil_div(share->lines, threads / share->team),
-            layers = kd_ceil_div(groups, MAX_GRID_Y);
+    int64_t groups = kd_ceil_div(share->lines, threads / share->team);
+    int64_t layers = kd_ceil_div(groups, MAX_GRID_Y);
     call->span = part_packs * share->pack_cols;
     call->teams = threads / share->team;
     call->team_size_log2 = __builtin_ctzll(share->team);

@@ -47,6 +47,7 @@ extern const kd_param_info kd_map_params[1], kd_resident_params[2], kd_stream_pa
 #define KD_TILE_ENTRIES(module, op, name) \
     .entries = {{module, #op "_" #name}, {module, #op "_" #name}, {module, #op "_strided"}}
 
+/* What each schedule adds to a kd_kernel. */
 #define KD_ROW_FOR_KD_MAP(module, op, name)                                       \
     .constraints = "a dense layout", .needs = KD_ON_GPU, .params = kd_map_params, \
     KD_PACKED_ENTRIES(module, op, name, 0)
