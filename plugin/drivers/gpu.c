@@ -75,9 +75,10 @@ static kd_status load_module(kd_gpu *gpu, const char *name, void **handle) {
 
     kd_status status = kd_fail(KD_UNSUPPORTED, "this build has no kernels for %s; see KD_GPU_TARGETS",
                                gpu->device.target->name);
-    for (const char *const *suffix = gpu->vendor->module_suffixes; *suffix && status != KD_OK; suffix++) {
+    const char *const *suffixes = gpu->vendor->module_suffixes;
+    for (int i = 0; i < KD_COUNT(gpu->vendor->module_suffixes) && suffixes[i] && status != KD_OK; i++) {
         char file[96];
-        snprintf(file, sizeof file, "%s%s", name, *suffix);
+        snprintf(file, sizeof file, "%s%s", name, suffixes[i]);
         const kd_embedded *image = kd_embedded_find(gpu->device.target, file);
         if (image)
             status = KD_GPU_CALL(gpu, gpu->module_load, handle, image->begin);

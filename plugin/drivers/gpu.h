@@ -43,7 +43,7 @@ typedef struct kd_gpu kd_gpu;
 
 typedef struct kd_gpu_vendor {
     const char *name;
-    const char *module_suffixes[3]; /* best first, ending in NULL */
+    const char *module_suffixes[2]; /* best first; the second is optional */
     const char *(*error_text)(const kd_gpu *gpu, int error);
     void (*clear_error)(const kd_gpu *gpu); /* optional */
     /* Make the device current, and afterwards whatever was current before. */

@@ -20,7 +20,8 @@ static void require(int holds, const char *what) {
 #define RUN(op, ...) \
     REQUIRE(api->op(context, &(kd_##op##_args){sizeof(kd_##op##_args), __VA_ARGS__}, NULL) == KD_OK)
 #define GIVES(first, second, op, ...) \
-    RUN(op, __VA_ARGS__), require(fabs(out[0] - (first)) < 1e-5 && fabs(out[1] - (second)) < 1e-5, #op)
+    RUN(op, __VA_ARGS__),             \
+        require(fabs((double)out[0] - (first)) < 1e-5 && fabs((double)out[1] - (second)) < 1e-5, #op)
 
 static void call_ops(void) {
     float out[2] = {0}, scale = 0;
