@@ -79,16 +79,15 @@ KD_INLINE void aim(variant v, const kd_gemm_work *work, side s, enum kd_gemm_ope
 /* Starts copying a step's rows to their stage; or, if `only_prefetch`, to the L2. Past K come zeros. */
 KD_INLINE void fetch(variant v, const kd_gemm_work *work, side s, uint32_t step, bool only_prefetch) {
     uint32_t pieces = pieces_per_row(v, s), column = kd_thread() % pieces * 16, at = step * pieces * 16;
-    int32_t left = work->k / s.per_byte - (int32_t)(at + column);
-    uint32_t bytes = left <= 0 ? 0 : kd_min_u32(left, 16);
+    bool exists = at + column < (uint32_t)work->k / s.per_byte;
     uint32_t to = kd_address_of(stage_at(v, step % v.stages)) +
                   (s.first_row + kd_thread() / pieces) * pitch(v) + column;
     KD_UNROLL
     for (uint32_t i = 0; i * KD_MMA_THREADS < s.height * pieces; i++) {
-        if (only_prefetch && bytes && column % 128 == 0)
+        if (only_prefetch && exists && column % 128 == 0)
             kd_prefetch_line(s.from->pieces[i] + at);
         if (!only_prefetch && i * KD_MMA_THREADS + kd_thread() < s.height * pieces)
-            kd_async_copy(to + i * KD_MMA_THREADS / pieces * pitch(v), s.from->pieces[i] + at, bytes);
+            kd_async_copy(to + i * KD_MMA_THREADS / pieces * pitch(v), s.from->pieces[i] + at, exists);
     }
 }
 

@@ -19,9 +19,10 @@ KD_INLINE KD_GLOBAL const char *kd_opaque_address(KD_GLOBAL const char *address)
 
 /* ---- sm_80 ---- */
 
-/* Copies `bytes`, 0 to 16, and fills the rest of the 16 with zeros. */
-KD_INLINE void kd_async_copy(uint32_t to, KD_GLOBAL const void *from, uint32_t bytes) {
-    __asm__ volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes)
+/* Copies 16 bytes, or unless `exists` writes zeros and reads nothing. */
+KD_INLINE void kd_async_copy(uint32_t to, KD_GLOBAL const void *from, bool exists) {
+    __asm__ volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
+                     "r"(exists ? 16 : 0)
                      : "memory");
 }
 

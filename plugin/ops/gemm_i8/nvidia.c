@@ -21,6 +21,8 @@ static const char *decline_mma(const kd_request *request, uint64_t *workspace_by
     const int64_t *key = request->problem->key;
     if (key[KD_KEY_WEIGHTS] == KD_I4 && key[KD_KEY_SCALES] != KD_SCALES_32)
         return "takes weights=i4 only with scales=32";
+    if (key[KD_KEY_K] % KD_GEMM_CHUNK) /* a partial asynchronous copy still touches all 16 bytes */
+        return "needs k to be a multiple of 16";
     if (key[KD_KEY_SCALES] == KD_SCALES_32 && key[KD_KEY_K] > KD_LONGEST_BLOCKED_SUM)
         return "takes scales=32 for k up to 20480";
     return decline_common(key);
@@ -55,7 +57,8 @@ static const char *decline_wgmma(const kd_request *request, uint64_t *workspace_
 #define MMA(symbol, m, n, k, warps_m, warps_n, warps_k, stages, text)                                    \
     {.name = #symbol,                                                                                    \
      .summary = (text),                                                                                  \
-     .constraints = COMMON_CONSTRAINTS "; weights=i4 only with scales=32, and those for k up to 20480",  \
+     .constraints = COMMON_CONSTRAINTS                                                                   \
+     "; k a multiple of 16; weights=i4 only with scales=32, and those for k up to 20480",                \
      .needs = KD_ON_MMA,                                                                                 \
      .entries = {MMA_ENTRY(symbol##_rows, m, n, k, stages), MMA_ENTRY(symbol##_blocks, m, n, k, stages), \
                  MMA_ENTRY(symbol##_blocks_i4, m, n, k, stages)},                                        \
