@@ -21,6 +21,13 @@ add_dependencies(kerndial kerndial-kernels)
 file(RELATIVE_PATH installed_configs "${CMAKE_INSTALL_FULL_LIBDIR}" "${CMAKE_INSTALL_FULL_DATADIR}/kerndial/configs")
 set_source_files_properties(paths.c PROPERTIES COMPILE_DEFINITIONS KD_INSTALLED_CONFIGS="${installed_configs}")
 
+# gcc clears even small structs with `rep stos`, whose start-up would be a third of an op call's overhead.
+include(CheckCCompilerFlag)
+check_c_compiler_flag(-mstringop-strategy=libcall KD_HAS_STRINGOP_STRATEGY)
+if(KD_HAS_STRINGOP_STRATEGY)
+  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -mstringop-strategy=libcall)
+endif()
+
 set_target_properties(kerndial PROPERTIES C_VISIBILITY_PRESET hidden)
 target_include_directories(kerndial PRIVATE . "${PROJECT_SOURCE_DIR}/kernels" "${KD_YAML_INCLUDE}")
 target_link_libraries(kerndial PRIVATE kerndial-abi "${KD_YAML_LIBRARY}" Threads::Threads m)

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 BUILD = Path("build")
+GCC_ONLY = "-mstringop-strategy=libcall"
 
 
 def commands() -> dict[Path, list[str]]:
@@ -19,7 +20,7 @@ def commands() -> dict[Path, list[str]]:
     # A file that is compiled several times over is checked once.
     host = {Path(entry["file"]).resolve(): entry for entry in json.loads((BUILD / "compile_commands.json").read_text())}
     (BUILD / "tidy").mkdir(exist_ok=True)
-    (BUILD / "tidy/compile_commands.json").write_text(json.dumps(list(host.values())))
+    (BUILD / "tidy/compile_commands.json").write_text(json.dumps(list(host.values())).replace(GCC_ONLY, ""))
     return found | {source: ["-p", str(BUILD / "tidy"), str(source)] for source in host}
 
 

@@ -12,3 +12,7 @@ target_compile_definitions(kerndial-cli PRIVATE KD_INSTALLED_PLUGIN_FOLDER="${in
 
 # To Ninja the name "kerndial" means this file, and not the plugin's target; so it builds both.
 add_dependencies(kerndial-cli kerndial)
+
+add_executable(overhead "${PROJECT_SOURCE_DIR}/bench/overhead.c")
+target_link_libraries(overhead PRIVATE kerndial-abi m)
+set_target_properties(overhead PROPERTIES BUILD_RPATH "$ORIGIN")

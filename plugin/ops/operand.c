@@ -79,12 +79,29 @@ static kd_status measure_extent(kd_operand *operand) {
     return KD_OK;
 }
 
-static kd_status check_alone(kd_operand *operand) {
+/* The usual tensor in one pass: valid, not empty, and too small for anything to overflow. */
+static bool measure_usual(kd_operand *operand) {
+    const kd_tensor *tensor = operand->tensor;
+    if ((uint32_t)tensor->dtype >= KD_I4 || !(operand->dtypes & KD_TYPE(tensor->dtype)) ||
+        (uint32_t)tensor->rank > KD_MAX_RANK)
+        return false;
+    uint64_t count = 1, last = 0, large = 0, width = kd_dtype_bits(tensor->dtype) / 8;
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        uint64_t steps = (uint64_t)tensor->shape[axis] - 1, stride = tensor->strides[axis];
+        large |= steps >> 24 | (stride | count) >> 29;
+        count *= steps + 1;
+        last += steps * stride;
+    }
+    operand->count = (int64_t)count;
+    operand->bytes = (int64_t)((last + 1) * width);
+    return !large && tensor->data && !((uintptr_t)tensor->data & (width - 1));
+}
+
+__attribute__((noinline)) static kd_status check_alone(kd_operand *operand) {
     const kd_tensor *tensor = operand->tensor;
     operand->count = operand->bytes = 0;
     if (!tensor)
-        return operand->role & KD_OPTIONAL ? KD_OK
-                                           : kd_fail(KD_INVALID_ARGUMENT, "%s is NULL", operand->name);
+        return kd_fail(KD_INVALID_ARGUMENT, "%s is NULL", operand->name);
     int bits = kd_dtype_bits(tensor->dtype);
     if (!bits || !(operand->dtypes & KD_TYPE(tensor->dtype)))
         return refuse_dtype(operand);
@@ -136,9 +153,6 @@ static kd_status check_output(const kd_operand *output, const kd_operand *operan
 }
 
 static kd_status check_workspace(const kd_operand *operand, const kd_call *call) {
-    if (!call->workspace_bytes ||
-        !ranges_meet(operand->tensor->data, operand->bytes, call->workspace, call->workspace_bytes))
-        return KD_OK;
     int64_t bytes = call->workspace_bytes < LARGEST_EXTENT ? (int64_t)call->workspace_bytes : LARGEST_EXTENT;
     kd_tensor workspace = kd_dense(call->workspace, KD_U8, 1, &bytes);
     return kd_overlap(&workspace, operand->tensor)
@@ -148,11 +162,15 @@ static kd_status check_workspace(const kd_operand *operand, const kd_call *call)
 
 kd_status kd_operands_check(kd_operand *operands, int count, const kd_call *call) {
     for (int i = 0; i < count; i++)
-        KD_TRY(check_alone(&operands[i]));
+        if (operands[i].tensor ? !measure_usual(&operands[i]) : !(operands[i].role & KD_OPTIONAL))
+            KD_TRY(check_alone(&operands[i]));
     for (int i = 0; i < count; i++) {
         if (!operands[i].count)
             continue;
-        KD_TRY(check_workspace(&operands[i], call));
+        if (ranges_meet(operands[i].tensor->data, operands[i].bytes, call->workspace,
+                        call->workspace_bytes) &&
+            call->workspace_bytes)
+            KD_TRY(check_workspace(&operands[i], call));
         if (operands[i].role & KD_OUTPUT)
             KD_TRY(check_output(&operands[i], operands, count));
     }

@@ -19,7 +19,7 @@ typedef struct kd_operand {
     const kd_tensor *tensor;
     uint32_t dtypes; /* a KD_TYPE bit for each that is allowed */
     uint32_t role;   /* enum kd_role */
-    /* Set by kd_operands_check: */
+    /* Start as zero, and are set by kd_operands_check: */
     int64_t count;
     int64_t bytes; /* from the first element to the end of the last */
 } kd_operand;

@@ -25,9 +25,9 @@ void kd_skip_suite(const char *reason) {
 
 int main(void) {
     /* The user's own settings must not steer a test. */
-    static const char *const settings[] = {"KERNDIAL_CONFIG",  "KERNDIAL_DEVICES", "KERNDIAL_HIP_LIBRARY",
-                                           "KERNDIAL_LIBRARY", "KERNDIAL_THREADS", "KERNDIAL_TRACE",
-                                           "KERNDIAL_WATCH"};
+    static const char *const settings[] = {
+        "KERNDIAL_CONFIG",  "KERNDIAL_CPU_FEATURES", "KERNDIAL_DEVICES", "KERNDIAL_HIP_LIBRARY",
+        "KERNDIAL_LIBRARY", "KERNDIAL_THREADS",      "KERNDIAL_TRACE",   "KERNDIAL_WATCH"};
     for (size_t i = 0; i < sizeof settings / sizeof *settings; i++)
         unsetenv(settings[i]);
     setenv("CK_DEFAULT_TIMEOUT", "600", 0); /* catches hangs; no test is about speed */
