@@ -54,7 +54,9 @@ ops:
       params: {threads: 128}
     - when: {cols: {max: 64}}
       use: resident_32
-      params: {team: 2, threads: 128}
+      params: {team: 2}
+    - when: {cols: {max: 512}}
+      use: resident_32
     - use: resident_32
       params: {threads: 128}
     - when: {dtype: f32, cols: {min: 65537}}
@@ -76,9 +78,9 @@ ops:
       params: {team: 128}
     - when: {cols: {min: 16}}
       use: stream
-      params: {team: 64}
+      params: {team: 32}
     - use: columns
-      params: {fill: 512}
+      params: {width: 16, fill: 512}
     - use: strided
   gelu:
     - when: {dtype: [f16, bf16], gate: none, rows: {min: 64}}
