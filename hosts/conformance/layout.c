@@ -10,7 +10,7 @@ typedef struct layout {
     bool gaps;
 } layout;
 
-static int64_t elements_in(int32_t dtype, int bytes) {
+static int64_t elements_in(int32_t dtype, int64_t bytes) {
     return dtype == KD_I4 ? 2 * bytes : kd_max(bytes / kd_max(kd_bytes(dtype, 1), 1), 1);
 }
 
@@ -73,8 +73,7 @@ static int outermost_axis(const kd_operand *operand) {
 
 void kd_reach_far(kd_operand *operand, int axis, int64_t stride) {
     operand->stride[axis] = 0;
-    operand->stride[axis] = elements_in(operand->dtype, 1) *
-                            kd_round_up(kd_span_bytes(operand) + FAR_GUARD, 16) / kd_bytes(operand->dtype, 1);
+    operand->stride[axis] = elements_in(operand->dtype, kd_round_up(kd_span_bytes(operand) + FAR_GUARD, 16));
     operand->far_axis = axis;
     operand->far_stride = stride;
 }
