@@ -47,6 +47,12 @@ def test_gpt2s_conv1d_is_transposed(device):
     assert_near(model(x), expected)
 
 
+def test_weights_may_lie_anywhere_in_a_mapped_file():
+    weight = torch.frombuffer(bytearray(1 + 8 * 32 * 4), dtype=torch.float32, offset=1).view(8, 32)
+    weight.copy_(torch.randn(8, 32))
+    assert_near(W8A8Linear.from_weight(weight).dequantized_weight(), weight)
+
+
 def test_pytorchs_encoder_calls_its_converted_layers():
     model = nn.TransformerEncoder(nn.TransformerEncoderLayer(32, 2, 64, batch_first=True), 1).eval()
     x, padding = torch.randn(2, 5, 32), torch.zeros(2, 5, dtype=torch.bool)

@@ -153,6 +153,8 @@ def _view_torch(name: str, array: Array) -> View:
         unwritable = "requires a gradient; the ops of kerndial.torch take part in autograd"
     if array.is_neg():
         array, unwritable = array.resolve_neg(), "is a negated view"
+    if array.data_ptr() % array.element_size():  # as weights can be, when mapped from a safetensors file
+        array, unwritable = array.clone(), "is not aligned to its elements"
     dtype, device = dtype_of(name, array.dtype), device_of(name, array)
     return View(array.data_ptr(), dtype, tuple(array.shape), array.stride(), device, unwritable, array)
 
