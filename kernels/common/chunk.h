@@ -139,6 +139,10 @@ KD_INLINE void kd_fetch_sized(const kd_chunk *chunk, int operand, int bytes, uin
                           kd_load_words(place.at, width * bytes / 4, words + pack * width))
     else
         KD_EACH_LIVE_PACK(chunk, place, pack, kd_load_elements(place.at, width, bytes, words + pack * width))
+    /* Otherwise AMD code may reorder a pack's words right behind its load, and so wait for each in turn. */
+    if (chunk->form.schedule >= KD_STREAM && width > 1 && full.live >= 8)
+        KD_EACH (pack, full.live)
+            kd_keep_together(words + pack * width, width * bytes / 4);
 }
 
 /* Stores the live packs of elements that are `bytes` long. */

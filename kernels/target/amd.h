@@ -95,6 +95,18 @@ KD_INLINE float kd_rcp(float x) {
     return __builtin_amdgcn_rcpf(x);
 }
 
+KD_INLINE void kd_keep_together(uint32_t *words, int count) {
+    if (count == 2) {
+        kd_i32x2 vector = {words[0], words[1]};
+        __asm__ volatile("" : "+v"(vector));
+        words[0] = vector.x, words[1] = vector.y;
+    } else {
+        kd_i32x4 vector = {words[0], words[1], words[2], words[3]};
+        __asm__ volatile("" : "+v"(vector));
+        words[0] = vector.x, words[1] = vector.y, words[2] = vector.z, words[3] = vector.w;
+    }
+}
+
 KD_INLINE void kd_settle(float value) {
     __asm__ volatile("" ::"v"(value));
 }

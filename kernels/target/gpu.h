@@ -14,6 +14,7 @@
  *   kd_dot4(a, b, sum)                       of four signed bytes each
  *   kd_permute_bytes(low, high, selector)    result byte i is the source byte that nibble i of selector names
  *   kd_exp2(x), kd_log2(x), kd_rcp(x)        the hardware's approximations, which flush subnormals
+ *   kd_keep_together(words, count)           has 2 or 4 words in neighbouring registers at this point
  *   kd_settle(value)                         has the value computed by this point
  *   KD_STARTS_EARLY, kd_wait_for_previous()  see kd_grid.starts_early
  *   kd_fetch_early(address)                  into the L2, which is safe before that wait

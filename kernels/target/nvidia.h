@@ -62,6 +62,10 @@ KD_INLINE float kd_rcp(float x) {
     return __nvvm_rcp_approx_ftz_f(x);
 }
 
+KD_INLINE void kd_keep_together(const uint32_t *words, int count) {
+    (void)words, (void)count;
+}
+
 KD_INLINE void kd_settle(float value) {
     __asm__ volatile("" ::"f"(value));
 }
