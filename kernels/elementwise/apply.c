@@ -6,7 +6,7 @@ KD_INLINE void apply(const kd_elementwise_work *work, const kd_chunk *chunk) {
     int count = kd_values_of(chunk->form);
     bool has_b = work->space.operand[KD_LAYER_OTHER].data;
     uint32_t a_words[KD_MAX_VALUES], b_words[KD_MAX_VALUES];
-    float a[KD_MAX_VALUES], b[KD_MAX_VALUES];
+    float a[KD_MAX_VALUES] = {0}, b[KD_MAX_VALUES];
     kd_fetch(chunk, KD_LAYER_X, 0, a_words);
     KD_EACH (i, count)
         b[i] = 1;

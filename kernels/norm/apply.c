@@ -47,7 +47,7 @@ KD_INLINE void write_results(const kd_norm_work *work, const kd_chunk *chunk, fl
 KD_INLINE void norm_in_registers(const kd_norm_work *work, kd_line *line) {
     kd_chunk chunk = kd_only_chunk(line), edge = kd_only_edge(line);
     uint32_t x_words[KD_MAX_VALUES], weight_words[KD_MAX_VALUES], edge_weight;
-    float x[KD_MAX_VALUES], x_edge = 0, mean = 0;
+    float x[KD_MAX_VALUES] = {0}, x_edge = 0, mean = 0;
     kd_fetch(&chunk, KD_LAYER_X, 0, x_words);
     fetch_weights(&chunk, weight_words);
     if (edge.live)
@@ -70,7 +70,7 @@ KD_INLINE void norm_in_registers(const kd_norm_work *work, kd_line *line) {
 KD_INLINE float mean_of_line(kd_line *line, bool squared, float center) {
     kd_sum sum = {0};
     KD_SWEEP(line, chunk, {
-        float x[KD_MAX_VALUES];
+        float x[KD_MAX_VALUES] = {0};
         kd_read(&chunk, KD_LAYER_X, 0, x);
         kd_sum_add(&sum,
                    squared ? centered_squares(&chunk, center, x) : kd_sum_of(x, kd_values_of(chunk.form)));
@@ -83,7 +83,7 @@ KD_INLINE void norm_in_passes(const kd_norm_work *work, kd_line *line) {
     float factor = kd_norm_factor(mean_of_line(line, true, mean), work->eps);
     KD_SWEEP(line, chunk, {
         uint32_t weight_words[KD_MAX_VALUES];
-        float x[KD_MAX_VALUES];
+        float x[KD_MAX_VALUES] = {0};
         fetch_weights(&chunk, weight_words);
         kd_read(&chunk, KD_LAYER_X, 0, x);
         centered_squares(&chunk, mean, x);

@@ -2,11 +2,6 @@
 
 #include <inttypes.h>
 
-kd_status kd_check_least_rank(const kd_operand *operand, int rank) {
-    return operand->tensor->rank >= rank ? KD_OK
-                                         : kd_fail_shape(operand, "its rank must be at least %d", rank);
-}
-
 kd_status kd_check_vector(const kd_operand *operand, int64_t length) {
     const kd_tensor *tensor = operand->tensor;
     if (!tensor || (tensor->rank == 1 && tensor->shape[0] == length))

@@ -14,7 +14,10 @@ enum { KD_KEY_FLAVOUR = KD_ROW_KEYS, KD_KEY_Q, KD_KEY_B };
     }
 
 /* Refuses a tensor of less than that rank. */
-kd_status kd_check_least_rank(const kd_operand *operand, int rank);
+static inline kd_status kd_check_least_rank(const kd_operand *operand, int rank) {
+    return operand->tensor->rank >= rank ? KD_OK
+                                         : kd_fail_shape(operand, "its rank must be at least %d", rank);
+}
 
 /* These pass for absent operands. `q` is followed by q_scale. */
 kd_status kd_check_vector(const kd_operand *operand, int64_t length);

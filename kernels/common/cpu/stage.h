@@ -15,6 +15,7 @@ typedef struct kd_stretch {
     int count; /* at most KD_PATCH_COLS */
 } kd_stretch;
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares its argument
 #define KD_EACH_LANE_GROUP(at, stretch) for (int at = 0; (at) < (stretch).count; (at) += KD_LANES)
 
 KD_INLINE kd_run kd_run_of(const kd_stretch *stretch, int operand) {

@@ -18,11 +18,12 @@ KD_INLINE int at_most(int64_t value, int limit) {
 
 /* Rows up to the next multiple of `step` are zero. */
 static void stage_rows(kd_matrix matrix, int rows, int step, int first, int depth, float (*stage)[DEPTH]) {
-    for (int row = 0; row < rows; row++) {
+    int row = 0;
+    for (; row < rows; row++) {
         kd_run run = kd_run_at(matrix.view, row * matrix.row + first * matrix.col, matrix.col, depth);
         kd_gather(&run, stage[row]);
     }
-    for (int row = rows; row % step; row++)
+    for (; row % step; row++)
         memset(stage[row], 0, sizeof stage[row]);
 }
 

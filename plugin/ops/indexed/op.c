@@ -8,7 +8,6 @@ KD_DEFINE_OP(gather, keys, kd_check_flat_problem);
 KD_DEFINE_OP(scatter, keys, kd_check_flat_problem);
 
 static kd_status check_shapes(const kd_operand *table, const kd_operand *listed, const kd_operand *indices) {
-    KD_TRY(kd_check_least_rank(listed, 2));
     const kd_tensor *tensor = table->tensor, *wanted = listed->tensor;
     bool fits = tensor->rank == wanted->rank;
     for (int axis = 0; fits && axis < tensor->rank; axis++)
@@ -28,6 +27,8 @@ static kd_status run(kd_context *context, const kd_gather_args *args, bool gathe
     kd_operand *table = &operands[gathers ? KD_LAYER_X : KD_LAYER_Y];
     const kd_operand *listed = &operands[gathers ? KD_LAYER_Y : KD_LAYER_X];
     KD_TRY(kd_operands_check(operands, KD_COUNT(operands), call));
+    KD_TRY(kd_check_least_rank(listed, 2));
+    KD_TRY(kd_check_least_rank(table, 2));
     KD_TRY(check_shapes(table, listed, &operands[KD_LAYER_OTHER]));
 
     kd_tensor row_0 = *table->tensor;
