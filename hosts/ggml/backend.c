@@ -98,11 +98,8 @@ static void capture(gg_backend *backend, remembered *entry) {
         if (recorded != KD_OK)
             status = recorded;
     }
-    if (status == KD_OK) {
-        GGML_LOG_DEBUG("kerndial: %s: captured %d calls under config generation %llu\n",
-                       backend->device->name, entry->program.count, (unsigned long long)entry->generation);
+    if (status == KD_OK)
         return;
-    }
     GGML_LOG_WARN("kerndial: %s: going on without graph replay: %s\n", backend->device->name,
                   kd->last_error());
     drop_graph(backend, entry);

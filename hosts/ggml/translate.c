@@ -6,10 +6,11 @@
 
 #include <ggml-impl.h>
 
-enum { SCRATCH_ALIGNMENT = 256 };
+enum { SCRATCH_ALIGNMENT = 256, MOST_PAIRED_ROWS = 4 };
 
 typedef struct translator {
     gg_program program;
+    size_t capacity;
     char *scratch;
     kd_tensor quantized; /* the activations whose codes the scratch memory holds, if any */
     /* The result of the last step, if exactly one node reads it. */
@@ -21,6 +22,7 @@ static gg_step *last_step(translator *state) {
 }
 
 static void append(translator *state, const gg_step *step) {
+    GGML_ASSERT(state->program.steps && (size_t)state->program.count < state->capacity);
     state->program.steps[state->program.count++] = *step;
 }
 
@@ -45,7 +47,7 @@ size_t scratch_bytes_for(const struct ggml_cgraph *graph) {
 static void place_codes(gg_step *step, kd_tensor of, char *scratch) {
     size_t code_bytes = code_bytes_for(view_elements(&of));
     step->q = kd_dense(scratch, KD_I8, of.rank, of.shape);
-    of.shape[of.rank - 1] /= BLOCK_CODES;
+    of = view_per_block(of);
     step->q_scale = kd_dense(scratch + code_bytes, KD_F32, of.rank, of.shape);
 }
 
@@ -135,7 +137,7 @@ static bool fuse(translator *state, const struct ggml_tensor *node) {
         result->type != GGML_TYPE_F32)
         return false;
     gg_step fused = *last_step(state);
-    if (fused.out.rank != GGML_MAX_DIMS)
+    if (fused.out.rank != GGML_MAX_DIMS || view_elements(&fused.out) != ggml_nelements(result))
         return false;
     fused.out = view_of(node);
     kd_tensor operand = view_of(node->src[node->src[0] == result]);
@@ -147,6 +149,40 @@ static bool fuse(translator *state, const struct ggml_tensor *node) {
     return true;
 }
 
+/* ---- Pairs: in decode, two products of the same activations are one call with a batch of 2 ---- */
+
+static bool is_plain_product(const gg_step *step) {
+    return step->op == STEP_GEMM_I8 && step->out.shape[0] == 1 && !step->bias.rank && !step->residual.rank &&
+           step->option == KD_ACT_NONE;
+}
+
+/* Strides cannot be negative, so `second` must lie later in memory. */
+static bool stack(kd_tensor *first, kd_tensor second) {
+    intptr_t bytes = (intptr_t)second.data - (intptr_t)first->data;
+    second.data = first->data;
+    int bits = kd_dtype_bits(first->dtype);
+    if (bytes <= 0 || !bits || !views_equal(first, &second))
+        return false;
+    first->shape[0] = 2;
+    first->strides[0] = bytes * 8 / bits;
+    return true;
+}
+
+static bool pair_with_last(translator *state, const gg_step *product) {
+    gg_step *last = last_step(state);
+    if (!is_plain_product(last) || !is_plain_product(product) || !views_equal(&last->q, &product->q) ||
+        product->q.shape[product->q.rank - 2] > MOST_PAIRED_ROWS || views_overlap(&last->out, &product->out))
+        return false;
+    bool in_order = (uintptr_t)last->out.data < (uintptr_t)product->out.data;
+    gg_step pair = in_order ? *last : *product;
+    const gg_step *second = in_order ? product : last;
+    if (!stack(&pair.out, second->out) || !stack(&pair.other, second->other) ||
+        !stack(&pair.other_scale, second->other_scale))
+        return false;
+    *last = pair;
+    return true;
+}
+
 /* ---- The graph ---- */
 
 static void add_node(translator *state, const struct ggml_tensor *node) {
@@ -154,7 +190,8 @@ static void add_node(translator *state, const struct ggml_tensor *node) {
         gg_step step = step_of(node);
         if (step.op == STEP_GEMM_I8)
             supply_codes(state, &step);
-        append(state, &step);
+        if (step.op != STEP_GEMM_I8 || !pair_with_last(state, &step))
+            append(state, &step);
     }
     if (views_overlap(&last_step(state)->out, &state->quantized))
         state->quantized = (kd_tensor){0};
@@ -174,7 +211,8 @@ bool translate(const struct ggml_cgraph *graph, void *scratch, gg_program *progr
         most_steps += node->op == GGML_OP_MUL_MAT ? 2 : 1;
     }
 
-    translator state = {.program.steps = malloc(most_steps * sizeof(gg_step)), .scratch = scratch};
+    translator state = {
+        .program.steps = malloc(most_steps * sizeof(gg_step)), .capacity = most_steps, .scratch = scratch};
     if (!state.program.steps) {
         GGML_LOG_ERROR("kerndial: out of host memory\n");
         return false;

@@ -44,6 +44,11 @@ kd_tensor view_of_scales(const struct ggml_tensor *tensor) {
     kd_tensor view = view_of(tensor);
     view.data = planes_of(tensor, 0).scales;
     view.dtype = KD_F16;
+    return view_per_block(view);
+}
+
+kd_tensor view_per_block(kd_tensor view) {
+    GGML_ASSERT(view.rank > 0);
     view.shape[view.rank - 1] /= BLOCK_CODES;
     return view;
 }

@@ -14,6 +14,9 @@ kd_tensor view_of(const struct ggml_tensor *tensor);
 kd_tensor view_of_codes(const struct ggml_tensor *tensor);
 kd_tensor view_of_scales(const struct ggml_tensor *tensor);
 
+/* With a 32nd of its last length. */
+kd_tensor view_per_block(kd_tensor view);
+
 /* The last `rank` axes; the others must have length 1. */
 kd_tensor view_trailing(kd_tensor view, int rank);
 
