@@ -1,0 +1,106 @@
+"""Runs llama.cpp's programs with and without the backend. The paths come from ./run."""
+
+import contextlib
+import json
+import os
+import re
+import socket
+import subprocess
+import time
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ["KD_BUILD"])
+SOURCE = Path(os.environ["KD_LLAMA_SOURCE"])
+BIN = Path(os.environ["KD_LLAMA_BIN"])
+MODELS = Path(os.environ["KD_LLAMA_MODELS"])
+BACKEND = BUILD / "libggml-kerndial.so"
+PATIENCE = 3600  # seconds; only a hang takes this long
+
+
+def environment(devices=None, **variables):
+    """Without devices, that of a stock llama.cpp."""
+    ours = ("KERNDIAL_", "GGML_", "LLAMA_")
+    clean = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+    if devices:
+        clean |= {"GGML_BACKEND_PATH": str(BACKEND), "KERNDIAL_DEVICES": devices}
+    return clean | {name: str(value) for name, value in variables.items()}
+
+
+def run(program, *arguments, env):
+    command = [BIN / program, *map(str, arguments)]
+    return subprocess.run(
+        command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=PATIENCE, check=False
+    )
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def wait_until(condition, process, log):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert process.poll() is None and time.monotonic() < deadline, log.read_text()[-4000:]
+        time.sleep(0.1)
+
+
+@contextlib.contextmanager
+def started(program, arguments, env, log):
+    with log.open("w") as output:
+        process = subprocess.Popen([BIN / program, *map(str, arguments)], env=env, stdout=output, stderr=output)
+    try:
+        yield process
+    finally:
+        process.terminate()
+        try:
+            process.wait(60)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()
+
+
+class Server:
+    def __init__(self, process, port, log):
+        self.process, self.url, self.log = process, f"http://127.0.0.1:{port}", log
+        self.opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def is_ready(self):
+        try:
+            self.opener.open(f"{self.url}/health", timeout=PATIENCE).close()
+        except (urllib.error.URLError, ConnectionError):
+            return False
+        return True
+
+    def complete(self, prompt, tokens):
+        body = {"prompt": prompt, "n_predict": tokens, "temperature": 0, "cache_prompt": False}
+        with self.opener.open(f"{self.url}/completion", json.dumps(body).encode(), timeout=PATIENCE) as reply:
+            return json.load(reply)["content"]
+
+    def graph_splits(self):
+        return int(re.findall(r"graph: nodes = \d+, splits = (\d+),", self.log.read_text())[-1])
+
+
+@contextlib.contextmanager
+def server(folder, model, env, *arguments):
+    port, log = free_port(), folder / "server.log"
+    fixed = ["-m", MODELS / f"{model}.gguf", "--host", "127.0.0.1", "--port", port, "--offline"]
+    with started("llama-server", [*fixed, "-c", 1024, "--no-warmup", "-lv", 4, *arguments], env, log) as process:
+        running = Server(process, port, log)
+        wait_until(running.is_ready, process, log)
+        yield running
+
+
+def read_trace(path):
+    """A dictionary per line: its op as "call", its problem's keys, and count, kernel and rule."""
+    lines = path.read_text().splitlines() if path.exists() else []
+    return [dict(re.findall(r"(\w+)=(\S+)", line), call=line.split()[0]) for line in lines if not line.startswith("#")]

@@ -1,0 +1,19 @@
+"""ggml's own test-backend-ops, which compares each case that we claim with ggml's CPU backend."""
+
+import csv
+
+import pytest
+from programs import environment, run
+
+# It reports success for no cases at all, so they are counted. This is the count for the pinned llama.cpp.
+CLAIMED = 3569
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim:gfx906"])
+def test_every_claimed_case_passes(device):
+    result = run("test-backend-ops", "-b", "KD0", "--output", "csv", env=environment(device))
+    cases = list(csv.DictReader(line for line in result.stdout.splitlines() if line.startswith('"')))
+    claimed = [case for case in cases if case["supported"] == "1"]
+    assert [case for case in claimed if case["error_message"]] == []
+    assert len(claimed) == CLAIMED
+    assert result.returncode == 0

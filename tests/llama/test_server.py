@@ -1,0 +1,152 @@
+import concurrent.futures
+import re
+import threading
+
+import pytest
+import yaml
+from programs import (
+    MODELS,
+    ROOT,
+    SOURCE,
+    environment,
+    free_port,
+    is_listening,
+    read_trace,
+    run,
+    server,
+    started,
+    wait_until,
+)
+
+# Each has one continuation that both models are sure of.
+CONTINUATIONS = {
+    "one, two, three, four,": " five, six",
+    "Monday, Tuesday, Wednesday,": " Thursday, Friday",
+    "10, 20, 30, 40,": " 50, 60",
+    "A, B, C, D, E,": " F, G",
+}
+COUNTING = "one, two, three,"
+EVERY_MODEL = {"gemm_i8", "gemm_float", "norm", "elementwise", "softmax", "gather", "scatter"}
+
+
+@pytest.mark.parametrize("model", ["smollm2-Q8_0", "gpt2-Q8_0", "smollm2-Q4_0"])
+def test_serves_whole_model(tmp_path, model):
+    trace = tmp_path / "trace"
+    with server(tmp_path, model, environment("cpu", KERNDIAL_TRACE=trace), "-dev", "KD0", "-np", 4) as running:
+        for prompt, continuation in CONTINUATIONS.items():
+            assert running.complete(prompt, 8).startswith(continuation)
+        with concurrent.futures.ThreadPoolExecutor(4) as pool:
+            together = list(pool.map(lambda prompt: running.complete(prompt, 32), CONTINUATIONS))
+    assert all(map(str.startswith, together, CONTINUATIONS.values())), together
+    assert running.graph_splits() == 2
+    assert re.search(r"KD0 is cpu .*architecture cpu, config \S+/cpu.yaml", running.log.read_text())
+
+    calls = read_trace(trace)
+    assert {line["call"] for line in calls} >= EVERY_MODEL | ({"rope"} if "smollm2" in model else set())
+    products = [line for line in calls if line["call"] == "gemm_i8"]
+    assert {line["scales"] for line in products} == {"32"}
+    assert ("i4" in {line["weights"] for line in products}) == ("Q4_0" in model)
+    assert any(line["m"] == "4" or line["batch"] == "4" for line in products), "no step decoded four requests"
+
+
+def perplexity(model, env, *arguments):
+    text = SOURCE / "CONTRIBUTING.md"
+    result = run(
+        "llama-perplexity", "-m", MODELS / f"{model}.gguf", "-f", text, "-c", 256, "--chunks", 8, *arguments, env=env
+    )
+    assert result.returncode == 0, result.stdout
+    return float(re.search(r"Final estimate: PPL = ([\d.]+)", result.stdout)[1])
+
+
+@pytest.mark.parametrize("model", ["smollm2-Q8_0", "gpt2-Q8_0", "smollm2-Q4_0"])
+def test_perplexity_is_that_of_stock(tmp_path, model):
+    trace = tmp_path / "trace"
+    stock = perplexity(model, environment())
+    ours = perplexity(model, environment("cpu", KERNDIAL_TRACE=trace), "-dev", "KD0")
+    print(f"{model}: perplexity {ours}, stock {stock}")
+    assert {line["call"] for line in read_trace(trace)} >= EVERY_MODEL - {"gather"}
+    assert ours == pytest.approx(stock, rel=0.01)
+
+
+def test_leaves_a_k_quant_to_llama_cpp(tmp_path):
+    """This file's output layer is Q6_K."""
+    with server(tmp_path, "gpt2-Q4_0", environment("cpu"), "-dev", "KD0") as running:
+        assert running.complete(COUNTING, 3) == " four, five"
+    assert running.graph_splits() == 3
+
+
+@pytest.mark.parametrize(
+    ("model", "devices", "names"),
+    [
+        ("smollm2-Q8_0", "sim:gfx906", "KD0"),
+        ("smollm2-Q4_0", "sim:gfx906", "KD0"),
+        ("smollm2-Q8_0", "sim:gfx906,sim:gfx90a", "KD0,KD1"),
+    ],
+)
+def test_generates_on_simulated_cards(tmp_path, model, devices, names):
+    trace = tmp_path / "trace"
+    with server(tmp_path, model, environment(devices, KERNDIAL_TRACE=trace), "-dev", names, "-fa", "off") as running:
+        assert running.complete(COUNTING, 5) == " four, five, six"
+    assert running.graph_splits() == 1 + len(names.split(","))
+    assert set(re.findall(r"# device=(\S+)", trace.read_text())) == set(devices.split(","))
+    assert "dl_gemv" in {line["kernel"] for line in read_trace(trace)}
+
+
+def test_generates_through_rpc(tmp_path):
+    trace, log, port = tmp_path / "trace", tmp_path / "rpc.log", free_port()
+    env = environment("sim:gfx906", KERNDIAL_TRACE=trace)
+    with started("ggml-rpc-server", ["-H", "127.0.0.1", "-p", port, "-d", "KD0"], env, log) as remote:
+        wait_until(lambda: is_listening(port), remote, log)
+        # A client cannot ask a remote device what it supports, so flash attention is turned off by hand.
+        arguments = ["--rpc", f"127.0.0.1:{port}", "-dev", "RPC0", "-fa", "off"]
+        with server(tmp_path, "smollm2-Q8_0", environment(), *arguments) as running:
+            assert running.complete(COUNTING, 5) == " four, five, six"
+        wait_until(lambda: {line["call"] for line in read_trace(trace)} >= EVERY_MODEL, remote, log)
+
+
+def test_edited_config_takes_over_while_serving(tmp_path):
+    config, trace = tmp_path / "cpu.yaml", tmp_path / "trace"
+    rules = yaml.safe_load((ROOT / "configs/cpu.yaml").read_text())
+    config.write_text(yaml.safe_dump(rules))
+
+    def decode_calls(generic):
+        """Calls are traced when they are run or captured, but not when a graph replays them."""
+        lines = [line for line in read_trace(trace) if line["call"] == "gemm_i8" and line["m"] == "1"]
+        return sum(
+            int(line["count"]) for line in lines if line["k"] == "1536" and (line["kernel"] == "generic") == generic
+        )
+
+    answers, done = [], threading.Event()
+
+    def keep_asking():
+        while not done.is_set():
+            answers.append(running.complete(COUNTING, 5))
+
+    env = environment("cpu", KERNDIAL_CONFIG=config, KERNDIAL_WATCH=1, KERNDIAL_TRACE=trace)
+    with (
+        server(tmp_path, "smollm2-Q8_0", env, "-dev", "KD0", "-np", 1) as running,
+        concurrent.futures.ThreadPoolExecutor(1) as pool,
+    ):
+        asking = pool.submit(keep_asking)
+
+        def after(more_answers, condition=lambda: True):
+            goal = len(answers) + more_answers
+            wait_until(lambda: asking.done() or (len(answers) >= goal and condition()), running.process, running.log)
+
+        try:
+            after(5, lambda: decode_calls(generic=False))
+            config.write_text("ops: [")
+            after(2, lambda: f"{config}:" in running.log.read_text())
+            assert decode_calls(generic=True) == 0
+            rules["ops"]["gemm_i8"].insert(0, {"when": {"m": 1, "k": 1536}, "use": "generic"})
+            config.write_text(yaml.safe_dump(rules))
+            after(1, lambda: decode_calls(generic=True))
+            after(3)
+        finally:
+            done.set()
+        asking.result()
+
+    assert set(answers) == {" four, five, six"}
+    # A token takes 30 of these products: run once and captured once, and after the edit captured again.
+    assert decode_calls(generic=False) // 30 == 2
+    assert decode_calls(generic=True) // 30 == 1
