@@ -10,7 +10,7 @@
 
 #define KD_EACH(i, count) \
     KD_UNROLL             \
-    for (int i = 0; i < (count); i++)
+    for (int(i) = 0; (i) < (count); (i)++)
 
 typedef uint32_t kd_word1 __attribute__((aligned(KD_VECTOR_ALIGNMENT(4))));
 typedef kd_i32x2 kd_word2 __attribute__((aligned(KD_VECTOR_ALIGNMENT(8))));
@@ -231,6 +231,7 @@ KD_INLINE void kd_pack_halves(kd_form form, int32_t dtype, const float *values, 
             words[i] = dtype == KD_F16 ? kd_to_f16(values[i]) : kd_to_bf16(values[i]);
         } else if (within % 2 == 0) {
             kd_f32x2 pair = {values[i], values[i + 1]};
+            /* NOLINTNEXTLINE(bugprone-branch-clone): the two convert to different types */
             words[i - within / 2] = dtype == KD_F16
                                         ? __builtin_bit_cast(uint32_t, __builtin_convertvector(pair, f16x2))
                                         : __builtin_bit_cast(uint32_t, __builtin_convertvector(pair, bf16x2));

@@ -83,9 +83,8 @@ static int64_t compute_units(const kd_request *request) {
 static sharing unshared(const kd_request *request, kd_line_shape shape) {
     const kd_line_variant *variant = variant_of(request);
     int64_t across = variant->schedule == KD_COLUMNS ? KD_COLUMNS_PACK : 1;
-    int64_t along = variant->schedule >= KD_COLUMNS
-                        ? 1
-                        : KD_PACK_BYTES * 8 / kd_dtype_bits((int32_t)request->problem->key[KD_KEY_DTYPE]);
+    int64_t element_bytes = request->problem->key[KD_KEY_DTYPE] == KD_F32 ? 4 : 2;
+    int64_t along = variant->schedule >= KD_COLUMNS ? 1 : KD_PACK_BYTES / element_bytes;
     return (sharing){.lines = kd_max(shape.rows * shape.inner / across, 1),
                      .pack_cols = along,
                      .packs = kd_max(shape.cols / along, 1),

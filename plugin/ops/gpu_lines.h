@@ -70,12 +70,12 @@ extern const kd_param_info kd_map_params[1], kd_resident_params[2], kd_stream_pa
  * effect, so `knobs` is 1 there and 2 elsewhere. */
 #define KD_LINE_KERNEL_ROW(module, op, shape_of, launcher, knobs, label, schedule, values, registers, text) \
     {.name = #label,                                                                                        \
-     .summary = text,                                                                                       \
+     .summary = (text),                                                                                     \
      KD_ROW_FOR_##schedule(module, op, label),                                                              \
-     .param_count = knobs,                                                                                  \
+     .param_count = (knobs),                                                                                \
      .variant = &(const kd_line_variant){shape_of, schedule, values},                                       \
      .decline = kd_lines_decline,                                                                           \
-     .run = launcher},
+     .run = (launcher)},
 
 /* The op's variant named strided, kept from splitting so that it needs no workspace. Its chunk's size is only
  * a hint to the plan. */
@@ -86,7 +86,7 @@ extern const kd_param_info kd_map_params[1], kd_resident_params[2], kd_stream_pa
      .needs = KD_ON_GPU,                                                        \
      KD_TILE_ENTRIES(module, op, strided),                                      \
      .variant = &(const kd_line_variant){shape_of, KD_STRIDED, KD_SLICE},       \
-     .run = launcher}
+     .run = (launcher)}
 
 /* Defines a `run` function that hands the work on as it is. */
 #define KD_LINE_LAUNCHER(name, call_type, work_type)             \
