@@ -65,3 +65,27 @@ ops:
     - when: {per: tensor}
       use: avx2_split
     - use: avx2
+
+  norm:
+    - use: avx512
+    - use: avx2
+
+  elementwise:
+    - use: avx512
+    - use: avx2
+
+  rope:
+    - use: avx512
+    - use: avx2
+
+  gather:
+    - use: avx512
+    - use: avx2
+
+  scatter:
+    - use: avx512
+    - use: avx2
+
+  gemm_float:
+    - use: avx512
+    - use: avx2
