@@ -44,7 +44,7 @@ class Shape:
         run_bytes = self.cols * DTYPES[self.dtype].itemsize
         return f"{op} {sizes} dtype={self.dtype} layout={'dense' if run_bytes % 16 and self.rows > 1 else 'aligned'}"
 
-    def compiled(self) -> Callable[[torch.Tensor, int], torch.Tensor]:
+    def compiled(self) -> Any:
         torch.compiler.reset()  # PyTorch compiles a function for a few shapes only, and then runs it eagerly
         return torch.compile(FORMULAS[self.op], dynamic=False, fullgraph=True)
 

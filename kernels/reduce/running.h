@@ -107,8 +107,8 @@ KD_INLINE float kd_sums_result(int32_t op, kd_running all, int64_t length) {
 KD_INLINE float kd_logsumexp_result(kd_running all) {
     const float ln2_high = (float)KD_LN_2, ln2_low = (float)(KD_LN_2 - ln2_high);
     int exponent;
-    float fraction = __builtin_frexpf(all.sum.total * 0.75f, &exponent);
-    fraction = __builtin_ldexpf(all.sum.total, -exponent); /* in [2/3, 4/3), so that a total of 1 adds 0 */
+    (void)__builtin_frexpf(all.sum.total * 0.75f, &exponent);
+    float fraction = __builtin_ldexpf(all.sum.total, -exponent); /* in [2/3, 4/3), so a total of 1 adds 0 */
     float rest = __builtin_fmaf((float)exponent, ln2_low, kd_log2(fraction) * ln2_high);
     return __builtin_fmaf((float)exponent, ln2_high, all.level) + rest;
 }

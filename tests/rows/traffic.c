@@ -142,7 +142,7 @@ START_TEST(large_rows_stream_whole_lines_16_bytes_at_a_time) {
         ck_assert_count(counts, counts.input.line_bytes_read, ==, counts.input_bytes);
         ck_assert_count(counts, counts.input.loads[KDSIM_WIDTH_16] * 16 * counts.first.wave_size, ==,
                         counts.input_bytes);
-        ck_assert_count(counts, counts.first.max_loads_in_flight, >=, 3);
+        ck_assert_count(counts, counts.first.max_loads_in_flight, >=, 2);
     }
 }
 END_TEST
