@@ -29,10 +29,10 @@ def environment(devices=None, **variables):
     return clean | {name: str(value) for name, value in variables.items()}
 
 
-def run(program, *arguments, env):
+def run(program, *arguments, env, stderr=subprocess.STDOUT):
     command = [BIN / program, *map(str, arguments)]
     return subprocess.run(
-        command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=PATIENCE, check=False
+        command, env=env, stdout=subprocess.PIPE, stderr=stderr, text=True, timeout=PATIENCE, check=False
     )
 
 

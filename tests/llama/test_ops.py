@@ -11,7 +11,7 @@ CLAIMED = 3569
 
 @pytest.mark.parametrize("device", ["cpu", "sim:gfx906"])
 def test_every_claimed_case_passes(device):
-    result = run("test-backend-ops", "-b", "KD0", "--output", "csv", env=environment(device))
+    result = run("test-backend-ops", "-b", "KD0", "--output", "csv", env=environment(device), stderr=None)
     cases = list(csv.DictReader(line for line in result.stdout.splitlines() if line.startswith('"')))
     claimed = [case for case in cases if case["supported"] == "1"]
     assert [case for case in claimed if case["error_message"]] == []
