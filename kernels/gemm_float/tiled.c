@@ -66,6 +66,13 @@ KD_INLINE void multiply(KD_LOCAL kd_f32x4 (*staged)[PITCH], float sums[ROWS][COL
     }
 }
 
+/* What rounding drops from the total starts the next chain, so the error does not grow with K. */
+KD_INLINE void end_chain(float *total, float *sum) {
+    float new_total = *total + *sum, dropped = *sum - (new_total - *total);
+    *total = new_total;
+    *sum = __builtin_isfinite(dropped) ? dropped : 0;
+}
+
 KD_INLINE void store_sums(const tile *own, float sums[ROWS][COLS]) {
     kd_matrix c = own->at.c;
     if (own->packed)
@@ -103,10 +110,8 @@ KD_INLINE void tiled(const kd_float_grid_args *args, bool packed) {
         kd_barrier();
         if (step * DEPTH % KD_FLOAT_CHAIN && step * DEPTH < own.k)
             continue;
-        KD_EACH (i, ROWS * COLS) {
-            totals[i / COLS][i % COLS] += sums[i / COLS][i % COLS];
-            sums[i / COLS][i % COLS] = 0;
-        }
+        KD_EACH (i, ROWS * COLS)
+            end_chain(&totals[i / COLS][i % COLS], &sums[i / COLS][i % COLS]);
     }
     store_sums(&own, totals);
 }

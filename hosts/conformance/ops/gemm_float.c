@@ -85,9 +85,11 @@ static void known_results(kd_case *c, int variant) {
     kd_pin(c, C, KD_VALUES(1, 2, 0, 3, 4, -1));
 }
 
-/* Even attention over a long context. One running sum of equal terms would drift past the bound. */
+/* Even attention over a long context. A running sum of equal terms, or of equal partial sums, would drift
+ * past the bound. */
 static void long_context(kd_case *c, int variant) {
-    declare_tensors(c, KD_SHAPE(1, 1, 2, 3, variant ? 32768 : 8192), 0, attention_types);
+    static const int64_t lengths[] = {8192, 32768, 131072, 1 << 20};
+    declare_tensors(c, KD_SHAPE(1, 1, 2, 3, lengths[variant]), 0, attention_types);
     kd_set(c, A, KD_VALUES(0.1));
     kd_set(c, B, KD_VALUES(0.7));
 }
@@ -111,7 +113,7 @@ const kd_op_spec kd_spec_gemm_float = {
         (const kd_family[]){
             {"known_results", 1, known_results},
             {"long_context", 1, long_context},
-            {"longer_context", 2, long_context, .heavy = true},
+            {"longer_context", 4, long_context, .heavy = true},
             {"attention", 2, attention},
             {0},
         },

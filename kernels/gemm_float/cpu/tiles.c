@@ -9,7 +9,7 @@ enum { ROWS = 4, VECTORS = 2, PANEL = VECTORS * KD_LANES, DEPTH = KD_FLOAT_CHAIN
 typedef struct state {
     float a[KD_CPU_FLOAT_M][DEPTH], b[KD_CPU_FLOAT_N][DEPTH];
     kd_words panel[VECTORS][DEPTH];
-    float totals[KD_CPU_FLOAT_M][KD_CPU_FLOAT_N];
+    double totals[KD_CPU_FLOAT_M][KD_CPU_FLOAT_N]; /* so that the error does not grow with K */
 } state;
 
 KD_INLINE int at_most(int64_t value, int limit) {
@@ -38,8 +38,11 @@ KD_INLINE void multiply(state *s, int row, int col, int depth) {
     }
     KD_UNROLL
     for (int i = 0; i < ROWS * VECTORS; i++) {
-        float *total = &s->totals[row + i / VECTORS][col + i % VECTORS * KD_LANES];
-        kd_store_floats(total, kd_load_floats(total) + sums[i / VECTORS][i % VECTORS]);
+        double *totals = &s->totals[row + i / VECTORS][col + i % VECTORS * KD_LANES];
+        float lanes[KD_LANES];
+        kd_store_floats(lanes, sums[i / VECTORS][i % VECTORS]);
+        for (int lane = 0; lane < KD_LANES; lane++)
+            totals[lane] += lanes[lane];
     }
 }
 
@@ -73,7 +76,10 @@ static void run(const void *of_op, int64_t task, void *scratch) {
     }
     for (int row = 0; row < rows; row++) {
         kd_run c = kd_run_at(at.c.view, row * at.c.row, at.c.col, cols);
-        kd_scatter(&c, s->totals[row]);
+        float rounded[KD_CPU_FLOAT_N] = {0};
+        for (int col = 0; col < cols; col++)
+            rounded[col] = (float)s->totals[row][col];
+        kd_scatter(&c, rounded);
     }
 }
 
