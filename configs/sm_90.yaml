@@ -7,6 +7,8 @@ ops:
     # For a few tokens, dot products start sooner than the tensor cores, which catch up where n is large.
     - when: {m: {max: 1}, scales: row}
       use: dl_gemv
+    - when: {m: {min: 2, max: 4}, k: {min: 8192}, scales: 32}
+      use: wgmma_decode_b32
     - when: {m: {max: 4}, n: {max: 5120}}
       use: dl_gemv
     - when: {m: {max: 48}}

@@ -49,7 +49,7 @@ static uint32_t room_for(uint32_t compute_units, int splits) {
 /* A step is bound by its loads or by its products; with block scales, by scaling them. */
 static int step_cost(const kd_gemm_work *work, plan p) {
     int loads = 165 * p.groups + 29 * p.m / 10,
-        products = work->blocked ? 8 * p.groups * p.m : 435 * p.m / 100;
+        products = work->blocked ? (300 + 8 * p.m) * p.groups : 435 * p.m / 100;
     return (int)kd_max(loads, products) * (p.splits > 1 ? 11 : 10) / 10;
 }
 
