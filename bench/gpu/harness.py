@@ -46,7 +46,7 @@ def _microseconds(work: Callable[[], object]) -> float:
 def time_contenders(
     contenders: Mapping[str, Contender], copies: int, rounds: int = 11, span_us: float = 1000
 ) -> dict[str, float]:
-    """Median microseconds per call. Contenders take turns in shuffled order, since each inherits the last one's heat."""
+    """Median microseconds per call. Turns are shuffled, since each contender inherits the last one's heat."""
     stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):

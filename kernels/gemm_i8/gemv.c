@@ -33,7 +33,7 @@ KD_INLINE void prefetch(gemv shape, const sources *from, uint32_t length) {
     if (shape.blocked && from->b_scales.data && lane_k(shape) < length) {
         KD_UNROLL
         for (int i = 0; i < scaled_rows(shape); i++)
-            kd_prefetch_line(from->b_scale_at[i]);
+            kd_fetch_early(from->b_scale_at[i]);
     }
 }
 

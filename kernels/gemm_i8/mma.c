@@ -85,7 +85,7 @@ KD_INLINE void fetch(variant v, const kd_gemm_work *work, side s, uint32_t step,
     KD_UNROLL
     for (uint32_t i = 0; i * KD_MMA_THREADS < s.height * pieces; i++) {
         if (only_prefetch && exists && column % 128 == 0)
-            kd_prefetch_line(s.from->pieces[i] + at);
+            kd_fetch_early(s.from->pieces[i] + at);
         if (!only_prefetch && i * KD_MMA_THREADS + kd_thread() < s.height * pieces)
             kd_async_copy(to + i * KD_MMA_THREADS / pieces * pitch(v), s.from->pieces[i] + at, exists);
     }

@@ -89,8 +89,7 @@ KD_INLINE void prefetch_b(variant v, const kd_wgmma_args *args, share mine) {
     KD_UNROLL
     for (int row = 0; row < v.n; row += v.groups * WARPGROUP / KD_WGMMA_LEAD)
         if (step < mine.steps && n + row < work->n)
-            kd_prefetch_line(work->operand[KD_GEMM_B].view.data + (n + row) * work->operand[KD_GEMM_B].row +
-                             k);
+            kd_fetch_early(work->operand[KD_GEMM_B].view.data + (n + row) * work->operand[KD_GEMM_B].row + k);
 }
 
 KD_INLINE void produce(variant v, const kd_wgmma_args *args, share mine, uint64_t maps) {

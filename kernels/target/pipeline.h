@@ -4,7 +4,6 @@
  *   KD_LOADS_IN_ORDER            whether a load may go to a register without waiting for an earlier one to it
  *   kd_load_once(at)             16 bytes that will not be read again, and so should not displace others
  *   kd_prefetch(at, bytes)       asks the L2 for whole chunks; safe before kd_wait_for_previous()
- *   kd_prefetch_line(at)         likewise, for what lies around any one address
  *   kd_keep_order()              the compiler moves no instruction across it
  *   kd_dot4_into(a, b, sum)      kd_dot4, with the result in the register of `sum`
  *   kd_same_in_wave(value)       tells the compiler that all lanes agree, which frees a vector register
@@ -36,10 +35,6 @@ KD_INLINE kd_i32x4 kd_load_once(KD_GLOBAL const char *at) {
 
 KD_INLINE void kd_prefetch(KD_GLOBAL const char *at, uint32_t bytes) {
     (void)at, (void)bytes;
-}
-
-KD_INLINE void kd_prefetch_line(KD_GLOBAL const char *at) {
-    (void)at;
 }
 
 KD_INLINE void kd_keep_order(void) {
@@ -78,10 +73,6 @@ KD_INLINE void kd_prefetch(KD_GLOBAL const char *at, uint32_t bytes) {
 #else
     (void)at, (void)bytes;
 #endif
-}
-
-KD_INLINE void kd_prefetch_line(KD_GLOBAL const char *at) {
-    __asm__ volatile("prefetch.global.L2 [%0];" ::"l"(at));
 }
 
 KD_INLINE void kd_keep_order(void) {}
