@@ -29,6 +29,9 @@ static void remove_folder(void) {
 }
 
 TCase *shell_case(Suite *suite) {
+    /* Some tests ask for too much memory, which a sanitizer would otherwise take for a fault. */
+    setenv("ASAN_OPTIONS", "allocator_may_return_null=1", 0);
+    setenv("TSAN_OPTIONS", "allocator_may_return_null=1", 0);
     TCase *tests = tcase_create("shell");
     tcase_add_checked_fixture(tests, enter_folder, remove_folder);
     suite_add_tcase(suite, tests);

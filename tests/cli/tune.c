@@ -145,7 +145,10 @@ static const refusal refusals[] = {
     {1, "kerndial tune -o old.yaml --config absent.yaml gelu rows=1 cols=8", "absent.yaml"},
     {1, "kerndial tune -o old.yaml gelu rows=4000000000 cols=1000000", "no problem could be timed"},
     {1, RIGGED(":1:0!") "kerndial tune -o old.yaml gemm_i8 m=1 n=64 k=64", "no kernel gives a right result"},
-    {0, "(ulimit -f 0; ! kerndial tune -o old.yaml --budget 1e-12 gelu rows=1 cols=8) 2>&1 | cat >&2",
+    /* Given a TMPDIR, ThreadSanitizer writes a file there before main. */
+    {0,
+     "(ulimit -f 0; ! TMPDIR=/none kerndial tune -o old.yaml --budget 1e-12 gelu rows=1 cols=8) 2>&1 | cat "
+     ">&2",
      "too large"},
 };
 
