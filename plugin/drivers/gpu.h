@@ -118,15 +118,14 @@ kd_status kd_gpu_describe(size_t bytes, kd_gpu_find_fn *find, const char *which,
 
 kd_status kd_gpu_refuse_capture(const kd_gpu *gpu);
 
-#define KD_GPU_OPERATIONS(X)                                                                               \
-    X(close)                                                                                               \
-    X(load)                                                                                                \
-    X(launch)                                                                                              \
-    X(allocate)                                                                                            \
-    X(release)                                                                                             \
-    X(memory_free) X(copy) X(fill) X(stream_create) X(stream_destroy) X(stream_synchronize) X(stream_wait) \
-        X(event_create) X(event_destroy) X(event_record) X(event_elapsed) X(capture_begin) X(capture_end)  \
-            X(graph_launch) X(graph_destroy)
+/* clang-format off */
+#define KD_GPU_OPERATIONS(X)                                                   \
+    X(close) X(load) X(launch)                                                 \
+    X(allocate) X(release) X(memory_free) X(copy) X(fill)                      \
+    X(stream_create) X(stream_destroy) X(stream_synchronize) X(stream_wait)    \
+    X(event_create) X(event_destroy) X(event_record) X(event_elapsed)          \
+    X(capture_begin) X(capture_end) X(graph_launch) X(graph_destroy)
+/* clang-format on */
 
 #define KD_GPU_DECLARE(name) __typeof__(*((kd_driver *)0)->name) kd_gpu_##name;
 KD_GPU_OPERATIONS(KD_GPU_DECLARE)
