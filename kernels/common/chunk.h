@@ -231,10 +231,11 @@ KD_INLINE void kd_pack_halves(kd_form form, int32_t dtype, const float *values, 
             words[i] = dtype == KD_F16 ? kd_to_f16(values[i]) : kd_to_bf16(values[i]);
         } else if (within % 2 == 0) {
             kd_f32x2 pair = {values[i], values[i + 1]};
-            /* NOLINTNEXTLINE(bugprone-branch-clone): the two convert to different types */
+            /* NOLINTBEGIN(bugprone-branch-clone): the two convert to different types */
             words[i - within / 2] = dtype == KD_F16
                                         ? __builtin_bit_cast(uint32_t, __builtin_convertvector(pair, f16x2))
                                         : __builtin_bit_cast(uint32_t, __builtin_convertvector(pair, bf16x2));
+            /* NOLINTEND(bugprone-branch-clone) */
         }
     }
 }

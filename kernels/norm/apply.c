@@ -82,7 +82,7 @@ KD_INLINE void norm_in_passes(const kd_norm_work *work, kd_line *line) {
     float mean = work->kind == KD_NORM_LAYER ? mean_of_line(line, false, 0) : 0;
     float factor = kd_norm_factor(mean_of_line(line, true, mean), work->eps);
     KD_SWEEP(line, chunk, {
-        uint32_t weight_words[KD_MAX_VALUES];
+        uint32_t weight_words[KD_MAX_VALUES] = {0};
         float x[KD_MAX_VALUES] = {0};
         fetch_weights(&chunk, weight_words);
         kd_read(&chunk, KD_LAYER_X, 0, x);

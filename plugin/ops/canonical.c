@@ -1,5 +1,7 @@
 #include "ops/canonical.h"
 
+#include "launch.h"
+
 #include <inttypes.h>
 
 void kd_axes_init(kd_axes *axes, const kd_operand *operands, int count) {
@@ -43,7 +45,7 @@ enum { UNSORTED = -1 };
 static void gather(kd_dims *dims, const kd_axes *axes, uint32_t chosen, int leader) {
     const kd_dim *order[KD_SPACE_DIMS];
     int count = 0;
-    for (int axis = axes->rank - 1; axis >= 0; axis--) {
+    for (int axis = (int)kd_min(axes->rank, KD_SPACE_DIMS); axis-- > 0;) {
         const kd_dim *dim = &axes->dim[axis];
         if (!(chosen >> axis & 1) || dim->size == 1)
             continue;
@@ -144,7 +146,7 @@ void kd_canonical_elements(const kd_operand *operands, int count, kd_space *spac
 
 void kd_key_own_sizes(const kd_tensor *tensor, kd_problem *problem) {
     problem->key[KD_KEY_ROWS] = problem->key[KD_KEY_INNER] = 1;
-    problem->key[KD_KEY_COLS] = tensor->rank ? tensor->shape[tensor->rank - 1] : 1;
+    problem->key[KD_KEY_COLS] = tensor->rank > 0 ? tensor->shape[tensor->rank - 1] : 1;
     for (int axis = 0; axis < tensor->rank - 1; axis++)
         problem->key[KD_KEY_ROWS] *= tensor->shape[axis];
 }

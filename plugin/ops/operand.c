@@ -165,7 +165,7 @@ kd_status kd_operands_check(kd_operand *operands, int count, const kd_call *call
         if (operands[i].tensor ? !measure_usual(&operands[i]) : !(operands[i].role & KD_OPTIONAL))
             KD_TRY(check_alone(&operands[i]));
     for (int i = 0; i < count; i++) {
-        if (!operands[i].count)
+        if (!operands[i].tensor || !operands[i].count)
             continue;
         if (ranges_meet(operands[i].tensor->data, operands[i].bytes, call->workspace,
                         call->workspace_bytes) &&

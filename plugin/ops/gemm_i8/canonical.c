@@ -14,7 +14,8 @@ static kd_status bind_batch(binding *binder, int which, int rank) {
     const kd_operand *operand = &binder->operands[which];
     kd_gemm_work *work = binder->work;
     work->operand[which].view = kd_view_of(operand->tensor);
-    for (int axis = rank - 1, d = 0; axis >= 0; axis--, d++) {
+    for (int d = 0; d < rank; d++) {
+        int axis = rank - 1 - d;
         int64_t length = operand->tensor->shape[axis];
         if (d >= work->batch_rank || (length != 1 && length != work->batch_dim[d].size))
             return kd_fail_shape(operand,
@@ -152,9 +153,8 @@ static enum kd_layout layout_of(kd_gemm_work *work, int which, int64_t k) {
     int64_t steps = matrix->row;
     for (int d = 0; d < work->batch_rank; d++)
         steps |= work->batch_dim[d].stride[which];
-    int per_16_bytes = 128 / kd_dtype_bits(matrix->view.dtype);
-    return (uintptr_t)matrix->view.data % 16 || steps & (per_16_bytes - 1) ? KD_LAYOUT_DENSE
-                                                                           : KD_LAYOUT_ALIGNED;
+    uint64_t step_bits = (uint64_t)steps * kd_dtype_bits(matrix->view.dtype);
+    return (uintptr_t)matrix->view.data % 16 || step_bits % 128 ? KD_LAYOUT_DENSE : KD_LAYOUT_ALIGNED;
 }
 
 static enum kd_zero_point zero_point_of(const binding *binder) {

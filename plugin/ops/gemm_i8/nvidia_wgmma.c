@@ -41,7 +41,7 @@ static uint32_t count_tiles(const kd_gemm_work *work, plan p) {
 
 /* How many clusters of a split run at once. A cluster stays within one GPC, so larger ones leave gaps. */
 static uint32_t room_for(uint32_t compute_units, int splits) {
-    return compute_units * (splits > 2 ? 29 : 32) / 32 / splits;
+    return splits > 1 ? compute_units * (splits > 2 ? 29 : 32) / 32 / splits : compute_units;
 }
 
 /* The constants from here to `choose` are clocks, fitted on an H100. */

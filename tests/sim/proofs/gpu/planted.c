@@ -28,6 +28,7 @@ KD_INLINE uint32_t opposite_thread(void) {
     return PROBE_THREADS - 1 - kd_thread();
 }
 
+// NOLINTBEGIN(bugprone-branch-clone, performance-no-int-to-ptr): twins differ in assembly alone
 PROBE(unknown_instruction) {
     EITHER("", "v_fma_f32", "v_cubeid_f32", " %0, 1.0, 1.0, 1.0", "=v"(args->out[kd_thread()]));
 }
@@ -151,3 +152,4 @@ PROBE(uninitialised) {
     for (uint32_t i = 0; i < 4; i++)
         args->out[4 * kd_thread() + i] = values[i];
 }
+// NOLINTEND(bugprone-branch-clone, performance-no-int-to-ptr)
