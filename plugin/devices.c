@@ -57,6 +57,12 @@ static kd_status describe_from_list(const char *list, int index, kd_device_info 
     return status == KD_OK ? KD_OK : kd_fail(status, "KERNDIAL_DEVICES: %s", kd_last_error());
 }
 
+/* Most machines lack one vendor's cards, so that is no news unless the user named its runtime. */
+static int32_t level_of_miss(const kd_driver *driver, kd_status status) {
+    const char *named = driver == &kd_hip_driver ? getenv("KERNDIAL_HIP_LIBRARY") : NULL;
+    return status == KD_NO_DEVICE && !(named && *named) ? KD_LOG_INFO : KD_LOG_WARNING;
+}
+
 /* `options`, if given, has a log that is told why each GPU was passed over. */
 static kd_status describe(int index, kd_device_info *info, const kd_context_options *options) {
     const char *list = getenv("KERNDIAL_DEVICES");
@@ -71,8 +77,7 @@ static kd_status describe(int index, kd_device_info *info, const kd_context_opti
             if (status == KD_OK && index-- == 0)
                 return KD_OK;
             if (status != KD_OK && options && options->log)
-                options->log(options->log_user, status == KD_NO_DEVICE ? KD_LOG_INFO : KD_LOG_WARNING,
-                             kd_last_error());
+                options->log(options->log_user, level_of_miss(gpu_kinds[i].driver, status), kd_last_error());
             if (status == KD_NO_DEVICE)
                 break;
             if (status != KD_OK && status != KD_UNSUPPORTED)

@@ -14,8 +14,8 @@ static kd_status bind_batch(binding *binder, int which, int rank) {
     const kd_operand *operand = &binder->operands[which];
     kd_gemm_work *work = binder->work;
     work->operand[which].view = kd_view_of(operand->tensor);
-    for (int d = 0; d < rank; d++) {
-        int axis = rank - 1 - d;
+    for (int axis = 0; axis < rank; axis++) {
+        int d = rank - 1 - axis;
         int64_t length = operand->tensor->shape[axis];
         if (d >= work->batch_rank || (length != 1 && length != work->batch_dim[d].size))
             return kd_fail_shape(operand,

@@ -59,7 +59,8 @@ static uint64_t cost_of(const kd_gemm_work *work, uint32_t compute_units, uint32
     uint32_t tiles = count_tiles(work, p), room = room_for(compute_units, p.splits);
     if (!room || (p.splits > 1 && tiles > room))
         return UINT64_MAX;
-    int64_t waves = (tiles + room - 1) / room, tile = (steps + p.splits - 1) / p.splits * step_cost(work, p);
+    int64_t waves = (tiles + room - 1) / room,
+            tile = (p.splits > 1 ? (steps + p.splits - 1) / p.splits : steps) * step_cost(work, p);
     int handing_over = p.m > 208 ? 6000 : 3000; /* the tallest tiles pay for their tray with a stage */
     int64_t reading = work->n * work->k / (p.m < work->m ? 1500 : 1700);
     int summing = p.splits > 1 ? 600 + 250 * p.splits + 24 * p.m : 0;
@@ -71,7 +72,7 @@ static plan choose(const kd_request *request, const kd_gemm_work *work, int step
     bool picks_tile = request->kernel->param_count > PARAM_TILE_M;
     int tile_m = picks_tile ? request->params[PARAM_TILE_M] : 0,
         split_k = kd_min(request->params[PARAM_SPLIT_K], steps);
-    int fewest = work->blocked ? kd_ceil_div(work->k, KD_LONGEST_BLOCKED_SUM) : 1;
+    int fewest = work->blocked ? 1 + (work->k - 1) / KD_LONGEST_BLOCKED_SUM : 1;
     if (split_k)
         fewest = split_k = kd_max(split_k, fewest);
     int tallest = entry_for(family, tile_m ? tile_m : work->m),
