@@ -75,8 +75,8 @@ static void serve_round(void) {
     }
 }
 
-/* Runs a command on the trace, with the live config; its standard output goes to `output` if that is given.
- */
+/* Runs a command on the trace, with the live config; its standard output goes to `output` if that is
+ * given. */
 static void run_kerndial(const char *command, const char *flag, const char *other_flag, const char *output) {
     char path[PATH_MAX + 16];
     snprintf(path, sizeof path, "%s/kerndial", programs);

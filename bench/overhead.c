@@ -1,5 +1,5 @@
-/* What the plugin costs besides its kernels: validating and choosing, opening a context, and device memory.
- */
+/* What the plugin costs besides its kernels: validating and choosing, opening a context, and device
+ * memory. */
 #include <kerndial/loader.h>
 
 #include <math.h>

@@ -168,8 +168,8 @@ static void *helper_thread(void *user) {
 }
 
 static kd_status run_queue(session *s) {
-    /* References take longer than a card's kernels. The CPU and the simulator keep the cores busy themselves.
-     */
+    /* References take longer than a card's kernels. The CPU and the simulator keep the cores busy
+     * themselves. */
     bool card = is_card(&s->rig);
     int64_t wanted = s->options.threads ? s->options.threads : card ? sysconf(_SC_NPROCESSORS_ONLN) : 1;
     pthread_t threads[MOST_THREADS];

@@ -6,8 +6,8 @@
 
 typedef struct kd_trial_plan {
     const char *kernel; /* only this one, if set */
-    /* Repeats each run, tries every parameter value instead of a drawn one, and lets the config choose once.
-     */
+    /* Repeats each run, tries every parameter value instead of a drawn one, and lets the config choose
+     * once. */
     bool thorough;
     bool selected_only; /* forces no kernel */
     /* After each run. `fault` is NULL for a right result; `kernel` is NULL if no kernel is to blame. */

@@ -179,8 +179,8 @@ static void add_yarn(gg_step *step, const node_t *node) {
     float high = pair_that_turns(node, float_at(node, ROPE_BETA_SLOW));
     bool whole = !int_at(node, ROPE_UNTRUNCATED);
     float last = (float)step->dims - 1;
-    /* Unset options give infinite bounds. Any beyond the pairs mean the same, and the op takes finite ones.
-     */
+    /* Unset options give infinite bounds. Any beyond the pairs mean the same, and the op takes finite
+     * ones. */
     step->yarn_low = fminf(fmaxf(0, whole ? floorf(low) : low), last);
     step->yarn_high = fmaxf(fminf(last, whole ? ceilf(high) : high), 0);
     step->yarn_mix = float_at(node, ROPE_YARN_MIX);

@@ -1,6 +1,6 @@
 /* A workgroup computes a tile of c from fp32 copies of a and b in shared memory, and loads the next step
- * along K while it multiplies this one. Matrix cores would round a to 16 bits, so this is plain multiply-add.
- */
+ * along K while it multiplies this one. Matrix cores would round a to 16 bits, so this is plain
+ * multiply-add. */
 #include "common/chunk.h"
 #include "gemm_float/variants.h"
 

@@ -31,8 +31,8 @@ typedef struct kd_batch_dim {
 } kd_batch_dim;
 
 /* m, n and batch are at least 1; k may be 0. Batches that share b are already folded into m.
- * The layout key speaks of a and b alone: dense is stride 1 along k, aligned adds distinct rows on 16 bytes.
- */
+ * The layout key speaks of a and b alone: dense is stride 1 along k, aligned adds distinct rows on 16
+ * bytes. */
 typedef struct kd_gemm_work {
     kd_matrix operand[KD_GEMM_OPERANDS];
     int64_t m, n, batch;

@@ -23,7 +23,7 @@ KD_INLINE float kd_gemm_activate(int32_t act, float value) {
     }
 }
 
-/* Whether kd_gemm_store only converts the scaled value, so that a kernel may store it by faster means. */
+/* Whether a scaled value only needs converting, so that a kernel may store it by faster means. */
 KD_INLINE bool kd_gemm_is_plain(const kd_gemm_work *work) {
     return work->act == KD_ACT_NONE && work->blend.alpha == 1 && work->blend.beta == 0 &&
            !work->operand[KD_GEMM_RESIDUAL].view.data;
@@ -42,25 +42,6 @@ KD_INLINE void kd_gemm_blend(kd_blend blend, kd_view c, int64_t c_at, kd_view re
         codes[c_at] = kd_to_i8(value);
     else
         kd_store(c, c_at, value);
-}
-
-/* Takes a scaled value the rest of the way. */
-KD_INLINE void kd_gemm_store(const kd_gemm_work *work, int64_t c_at, int64_t residual_at, float scaled) {
-    kd_gemm_blend(work->blend, work->operand[KD_GEMM_C].view, c_at, work->operand[KD_GEMM_RESIDUAL].view,
-                  residual_at, kd_gemm_activate(work->act, scaled));
-}
-
-/* Where an operand's matrix of one batch starts, in elements. */
-KD_INLINE int64_t kd_gemm_batch_offset(const kd_gemm_work *work, enum kd_gemm_operand operand,
-                                       uint64_t batch) {
-    int64_t offset = 0;
-    KD_ROLLED
-    for (int i = 0; i < work->batch_rank; i++) {
-        uint64_t size = work->batch_dim[i].size, outer = i + 1 < work->batch_rank ? batch / size : 0;
-        offset += (int64_t)(batch - outer * size) * work->batch_dim[i].stride[operand];
-        batch = outer;
-    }
-    return offset;
 }
 
 #endif

@@ -59,8 +59,8 @@ KD_INLINE int32_t add(bool floating, int32_t x, int32_t y) {
     return floating ? (int32_t)kd_bits_of(kd_float_of(x) + kd_float_of(y)) : x + y;
 }
 
-/* Adds over two partners, for two sums at once: the lane with `bit` clear gets `even`, and the other `odd`.
- */
+/* Adds over two partners, for two sums at once: the lane with `bit` clear gets `even`, and the other
+ * `odd`. */
 KD_INLINE int32_t fold(bool floating, int32_t even, int32_t odd, int bit) {
     bool takes_odd = kd_thread() >> bit & 1;
     return add(floating, takes_odd ? odd : even, (int32_t)kd_lane_xor(takes_odd ? even : odd, 1 << bit));

@@ -1,6 +1,6 @@
 /* What feeds the wgmma kernels. A workgroup is one or two warpgroups that multiply, and one more: its first
- * thread keeps the tensor memory accelerator filling a ring of stages, and its other three warps are helpers.
- */
+ * thread keeps the tensor memory accelerator filling a ring of stages, and its other three warps are
+ * helpers. */
 #ifndef KD_GEMM_I8_WGMMA_RING_H
 #define KD_GEMM_I8_WGMMA_RING_H
 
@@ -44,8 +44,8 @@ KD_INLINE uint32_t stage_address(variant v, uint32_t stage) {
     return kd_address_of(kd_tile_memory) + stage * (v.m + v.n) * KD_WGMMA_K;
 }
 
-/* The trays, which pass data between the helpers and the others, have barriers as if they were more stages.
- */
+/* The trays, which pass data between the helpers and the others, have barriers as if they were more
+ * stages. */
 KD_INLINE KD_LOCAL char *trays(variant v, const kd_wgmma_args *args) {
     return kd_tile_memory + args->stages * (v.m + v.n) * KD_WGMMA_K;
 }

@@ -14,8 +14,8 @@ KD_INLINE void fetch_x(const kd_chunk *chunk, uint32_t *words) {
     kd_fetch(chunk, KD_SOFTMAX_X, 0, words);
 }
 
-/* z = scale * x + mask, and -inf beyond the row. Only a small chunk has room to load its mask along with x.
- */
+/* z = scale * x + mask, and -inf beyond the row. Only a small chunk has room to load its mask along with
+ * x. */
 KD_INLINE void make_logits(const kd_softmax_work *work, const kd_chunk *chunk, const uint32_t *words,
                            float *z) {
     bool masked = work->space.operand[KD_SOFTMAX_MASK].data, has_room = kd_slices_of(chunk->form) == 1;

@@ -73,8 +73,8 @@ KD_INLINE kd_floats kd_floats_from_words(kd_words value) {
     return __builtin_convertvector((kd_ints)value, kd_floats);
 }
 
-/* These bring a line towards the second-level cache, and the first. The address may lie outside any object.
- */
+/* These bring a line towards the second-level cache, and the first. The address may lie outside any
+ * object. */
 KD_INLINE void kd_prefetch(const void *base, int64_t bytes) {
     __builtin_prefetch((const void *)((uintptr_t)base + bytes), 0, 2); // NOLINT(performance-no-int-to-ptr)
 }

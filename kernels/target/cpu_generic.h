@@ -70,8 +70,8 @@ KD_INLINE void kd_store_codes(int8_t *to, kd_ints x) {
         to[i] = (int8_t)x[i];
 }
 
-/* Stores to an aligned address, past the caches if the processor can. Other threads see it after the fence.
- */
+/* Stores to an aligned address, past the caches if the processor can. Other threads see it after the
+ * fence. */
 KD_INLINE void kd_stream_floats(void *to, kd_floats x) {
     kd_store_floats(to, x);
 }

@@ -42,8 +42,8 @@ KD_INLINE void kd_keep_order(void) {
 }
 
 /* The dot4 of gfx906 may write any register. A thousand of them scatter the sums over the register file,
- * until no four neighbours are left for a 16-byte read. Its successors have hazards that assembly would hide.
- */
+ * until no four neighbours are left for a 16-byte read. Its successors have hazards that assembly would
+ * hide. */
 KD_INLINE int32_t kd_dot4_into(int32_t a, int32_t b, int32_t sum) {
 #ifdef __gfx906__
     __asm__ volatile("v_dot4_i32_i8 %0, %1, %2, %0" : "+v"(sum) : "v"(a), "v"(b));

@@ -35,8 +35,8 @@ typedef struct worker {
 } worker;
 
 struct kd_pool {
-    /* Whoever takes `unclaimed` down from above zero owns a task, and `tasks` holds still until it is done.
-     */
+    /* Whoever takes `unclaimed` down from above zero owns a task, and `tasks` holds still until it is
+     * done. */
     _Alignas(CACHE_LINE) _Atomic int64_t unclaimed;
     kd_tasks tasks;
     atomic_bool closing;

@@ -106,8 +106,8 @@ kd_status kd_gpu_choose(kd_gpu *gpu, const char *which);
 /* Completes the device for an architecture, which is KD_UNSUPPORTED if there are no kernels for it. */
 kd_status kd_gpu_set_target(kd_gpu *gpu, enum kd_device_kind kind, const char *arch);
 
-/* Finds the device `which` and fills in a zeroed struct for it. If `attach`, the device is about to be used.
- */
+/* Finds the device `which` and fills in a zeroed struct for it. If `attach`, the device is about to be
+ * used. */
 typedef kd_status kd_gpu_find_fn(kd_gpu *gpu, const char *which, bool attach);
 
 kd_status kd_gpu_open(const kd_driver *driver, size_t bytes, kd_gpu_find_fn *find, const char *which,

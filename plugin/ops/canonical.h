@@ -28,8 +28,8 @@ void kd_canonical_elements(const kd_operand *operands, int count, kd_space *spac
 /* Sets rows and cols to the tensor's own: its last axis is cols. */
 void kd_key_own_sizes(const kd_tensor *tensor, kd_problem *problem);
 
-/* The `check` of an op whose problem has rows, cols and inner; the second is for ops where inner must be 1.
- */
+/* The `check` of an op whose problem has rows, cols and inner; the second is for ops where inner must be
+ * 1. */
 kd_status kd_check_row_problem(const kd_problem *problem);
 kd_status kd_check_flat_problem(const kd_problem *problem);
 

@@ -1,5 +1,5 @@
-/* Where a measured row is cut depends on the shape alone, so results do not depend on the number of threads.
- */
+/* Where a measured row is cut depends on the shape alone, so results do not depend on the number of
+ * threads. */
 #include "ops/cpu_rows.h"
 
 #include "drivers/driver.h"

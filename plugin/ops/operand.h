@@ -60,8 +60,8 @@ static inline enum kd_optional_type kd_optional_type_of(const kd_tensor *tensor)
     return tensor ? (enum kd_optional_type)(KD_TYPE_F32 + tensor->dtype) : KD_TYPE_NONE;
 }
 
-/* The stride that kernels get: 0 along an axis of length 1, which makes it broadcast, and in an empty tensor.
- */
+/* The stride that kernels get: 0 along an axis of length 1, which makes it broadcast, and in an empty
+ * tensor. */
 static inline int64_t kd_stride_of(const kd_operand *operand, int axis) {
     return operand->count && operand->tensor->shape[axis] > 1 ? operand->tensor->strides[axis] : 0;
 }

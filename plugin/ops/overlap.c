@@ -78,8 +78,8 @@ static bool is_row_major(const kd_tensor *tensor) {
 bool kd_overlaps_itself(const kd_tensor *tensor) {
     if (is_row_major(tensor))
         return false;
-    /* Two indices differ first on some axis, by 1 or more, and on the later axes by anything of either sign.
-     */
+    /* Two indices differ first on some axis, by 1 or more, and on the later axes by anything of either
+     * sign. */
     for (int first = 0; first < tensor->rank; first++) {
         if (tensor->shape[first] == 1)
             continue;

@@ -24,8 +24,8 @@ static bool only_comma_between(const kd_node *item, const kd_node *next) {
            next->at.column == item->at.column + (int32_t)strlen(item->text) + 1;
 }
 
-/* [4,096] is a mistake, and so is [8, 16,384], whose author puts spaces after real commas. [64,128] is not.
- */
+/* [4,096] is a mistake, and so is [8, 16,384], whose author puts spaces after real commas. [64,128] is
+ * not. */
 static void check_commas(const kd_node *first, kd_report *report) {
     bool spaced = false;
     for (const kd_node *item = first; item->next; item = item->next)

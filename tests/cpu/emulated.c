@@ -1,5 +1,5 @@
-/* Runs the AVX-512 kernels' source on any processor with AVX2. It proves their logic, not their machine code.
- */
+/* Runs the AVX-512 kernels' source on any processor with AVX2. It proves their logic, not their machine
+ * code. */
 #include "problems.h"
 
 static kd_plugin plugin;

@@ -1,5 +1,5 @@
-/* The CPU device as a guest in its host's process: forks, signals, floating-point modes and lack of memory.
- */
+/* The CPU device as a guest in its host's process: forks, signals, floating-point modes and lack of
+ * memory. */
 #include "problems.h"
 
 #include <fenv.h>

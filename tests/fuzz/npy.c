@@ -1,5 +1,5 @@
-/* Any bytes as a .npy file: an array that is accepted lies within the file, and survives being saved again.
- */
+/* Any bytes as a .npy file: an array that is accepted lies within the file, and survives being saved
+ * again. */
 #include "cli/npy.h"
 #include "fuzz.h"
 

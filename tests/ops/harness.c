@@ -1,5 +1,5 @@
-/* The conformance library must itself be right: it finds planted faults, and builds the problems asked for.
- */
+/* The conformance library must itself be right: it finds planted faults, and builds the problems asked
+ * for. */
 #include "case.h"
 #include "support/suite.h"
 

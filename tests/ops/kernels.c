@@ -42,8 +42,8 @@ START_TEST(fixed_cases) {
 }
 END_TEST
 
-/* The two of the simulator's heavy cases that matter most: a mean of two million, and a Llama 3 decode step.
- */
+/* The two of the simulator's heavy cases that matter most: a mean of two million, and a Llama 3 decode
+ * step. */
 START_TEST(full_size_cases) {
     const char *name = _i ? "gemm_i8/decode_models/6" : "reduce/long_sums/0";
     passing_selftest((kd_selftest_options){.part = KD_PART_FIXED, .replay = name});

@@ -1,5 +1,5 @@
-/* How calls become problems, and which views count as overlapping. Dry runs need no memory behind a pointer.
- */
+/* How calls become problems, and which views count as overlapping. Dry runs need no memory behind a
+ * pointer. */
 #include "support/suite.h"
 
 #include <stdbool.h>

@@ -1,5 +1,5 @@
-/* The GEMM's reference and its cases. Every tensor has c's rank, and hides the axes that the ABI leaves out.
- */
+/* The GEMM's reference and its cases. Every tensor has c's rank, and hides the axes that the ABI leaves
+ * out. */
 #ifndef KD_CONFORMANCE_GEMM_I8_H
 #define KD_CONFORMANCE_GEMM_I8_H
 

@@ -71,8 +71,8 @@ static void declare_indices(kd_case *c, int32_t dtype, kd_shape listed, uint32_t
     kd_input(c, INDICES, dtype, kd_collapsed(listed, shared | last))->hidden_axes = last;
 }
 
-/* Each list is a shuffle of the table's rows and of as many beyond them as it takes, with some that are wild.
- */
+/* Each list is a shuffle of the table's rows and of as many beyond them as it takes, with some that are
+ * wild. */
 static void fill_indices(kd_case *c, bool wild) {
     kd_shape shape = c->tensor[INDICES]->shape;
     kd_lanes lists = kd_lanes_of(shape, KD_AXIS(shape.rank - 2));

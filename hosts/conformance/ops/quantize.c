@@ -1,5 +1,5 @@
-/* Codes must be the same on every device, so this reference works in correctly rounded fp32, as documented.
- */
+/* Codes must be the same on every device, so this reference works in correctly rounded fp32, as
+ * documented. */
 #include "draw.h"
 #include "expect.h"
 #include "problem.h"

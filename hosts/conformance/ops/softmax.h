@@ -11,8 +11,8 @@ void kd_log_softmax(double *z, int64_t count);
 
 enum { KD_SOFTMAX_IMAGE_CASES = 12 };
 
-/* A 4-D shape with a vector or a scalar width. Sets an algorithm, and the axes of a channel or an instance.
- */
+/* A 4-D shape with a vector or a scalar width. Sets an algorithm, and the axes of a channel or an
+ * instance. */
 kd_shape kd_softmax_image_case(kd_case *c, int variant, int32_t *algo);
 
 #endif

@@ -2,8 +2,8 @@
  *
  * A tile is some neighbouring outputs along `inner`, and a range of their columns. A kernel walks it in steps
  * of `width` floats, a whole number of groups of vectors. A step holds `fold` columns of every output: for a
- * plain row that is one group of columns, and for a wide `inner` one column. So one loop serves every axis.
- */
+ * plain row that is one group of columns, and for a wide `inner` one column. So one loop serves every
+ * axis. */
 #ifndef KD_COMMON_CPU_ROWS_H
 #define KD_COMMON_CPU_ROWS_H
 

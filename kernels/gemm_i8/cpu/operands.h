@@ -1,5 +1,5 @@
-/* The forms in which CPU kernels multiply. All are exact; integer sums may wrap on the way to the true one.
- */
+/* The forms in which CPU kernels multiply. All are exact; integer sums may wrap on the way to the true
+ * one. */
 #ifndef KD_GEMM_I8_CPU_OPERANDS_H
 #define KD_GEMM_I8_CPU_OPERANDS_H
 
@@ -21,8 +21,8 @@ enum {
 /* A piece of one row of a, padded with zeros. */
 typedef struct kd_packed_row {
     _Alignas(KD_CACHE_LINE) char plane[2][KD_PIECE];
-    /* What each block's products hold too much: the lift's share, or for KD_PAIRS the product of the planes.
-     */
+    /* What each block's products hold too much: the lift's share, or for KD_PAIRS the product of the
+     * planes. */
     uint32_t excess[KD_PIECE_BLOCKS];
     float scale[KD_PIECE_BLOCKS];
 } kd_packed_row;

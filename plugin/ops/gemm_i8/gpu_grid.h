@@ -28,8 +28,8 @@ int64_t kd_split_length(const kd_gemm_tiling *tiling, int64_t k);
 /* The workspace for the partial sums, which is none unless K does get split. */
 uint64_t kd_split_k_bytes(const kd_gemm_tiling *tiling, const kd_problem *problem);
 
-/* Covers the work with tiles: in one launch unless it is too large for a grid, plus the join if K is split.
- */
+/* Covers the work with tiles: in one launch unless it is too large for a grid, plus the join if K is
+ * split. */
 kd_status kd_launch_tiles(const kd_job *job, const kd_gemm_tiling *tiling, const kd_gemm_work *work);
 
 /* The arguments for one grid, and the join on its own, for kernels that are launched in another way. The work

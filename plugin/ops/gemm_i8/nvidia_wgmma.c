@@ -53,8 +53,8 @@ static int step_cost(const kd_gemm_work *work, plan p) {
     return (int)kd_max(loads, products) * (p.splits > 1 ? 11 : 10) / 10;
 }
 
-/* Waves of tiles or the time to read b, and then the last tile's stores. A split only pays within one wave.
- */
+/* Waves of tiles or the time to read b, and then the last tile's stores. A split only pays within one
+ * wave. */
 static uint64_t cost_of(const kd_gemm_work *work, uint32_t compute_units, uint32_t steps, plan p) {
     uint32_t tiles = count_tiles(work, p), room = room_for(compute_units, p.splits);
     if (!room || (p.splits > 1 && tiles > room))
