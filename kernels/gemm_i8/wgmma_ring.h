@@ -106,7 +106,7 @@ KD_INLINE void produce(variant v, const kd_wgmma_args *args, share mine, uint64_
             int32_t k = (mine.first_step + step) * KD_WGMMA_K;
             /* Late, so that the next kernel's prefetch fills the gap between the two. */
             if (is_last(v, args, unit) && step + KD_WGMMA_LEAD + 2 >= mine.steps)
-                kd_let_next_start();
+                kd_release_next();
             kd_mbarrier_wait(empty_barrier(args, at.stage), at.parity);
             kd_mbarrier_expect(full, (args->a_box_rows * args->sharers + v.n) * KD_WGMMA_K);
             kd_box_load(b_to, b_map, k, origin.n, full, b_policy);

@@ -102,13 +102,9 @@ KD_INLINE void kd_named_arrive(int barrier, int threads) {
     __asm__ volatile("bar.arrive %0, %1;" ::"n"(barrier), "n"(threads) : "memory");
 }
 
-/* The two halves of kd_wait_for_previous. One thread speaks for its workgroup in the second. */
+/* kd_wait_for_previous without its kd_release_next, in which one thread speaks for the workgroup. */
 KD_INLINE void kd_await_previous(void) {
     __asm__ volatile("griddepcontrol.wait;" ::: "memory");
-}
-
-KD_INLINE void kd_let_next_start(void) {
-    __asm__ volatile("griddepcontrol.launch_dependents;");
 }
 
 KD_INLINE void kd_mbarrier_init(uint32_t barrier, uint32_t arrivals) {
