@@ -37,13 +37,6 @@ typedef struct worker {
     finding found[FORMS];
 } worker;
 
-static void must(kd_status status) {
-    if (status != KD_OK) {
-        fprintf(stderr, "%s\n", kd_conformance_error());
-        exit(EXIT_FAILURE);
-    }
-}
-
 static void keep_worse(finding *found, int range, double error, double x) {
     if (error > found->worst[range].error) {
         found->worst[range].error = error;
@@ -74,12 +67,12 @@ static void run_chunk(worker *w, uint64_t first, int64_t count) {
     uint64_t bytes = (uint64_t)kd_bytes(dtype, count);
     kd_tensor x = kd_dense(w->device_x, dtype, 1, &count), y = kd_dense(w->device_y, dtype, 1, &count);
     kd_call call = {.size = sizeof call, .stream = rig->stream, .kernel = w->job->kernel};
-    must(KD_ASK(rig, copy, w->device_x, w->host_x, bytes, rig->stream));
+    kd_must(KD_ASK(rig, copy, w->device_x, w->host_x, bytes, rig->stream));
     for (int32_t form = 0; form < FORMS; form++) {
-        must(KD_ASK(rig, fill, w->device_y, 0x7b, bytes, rig->stream));
-        must(KD_ASK(rig, gelu, (&(kd_gelu_args){sizeof(kd_gelu_args), &x, &y, .form = form}), &call));
-        must(KD_ASK(rig, copy, w->host_y, w->device_y, bytes, rig->stream));
-        must(KD_ASK(rig, stream_synchronize, rig->stream));
+        kd_must(KD_ASK(rig, fill, w->device_y, 0x7b, bytes, rig->stream));
+        kd_must(KD_ASK(rig, gelu, (&(kd_gelu_args){sizeof(kd_gelu_args), &x, &y, .form = form}), &call));
+        kd_must(KD_ASK(rig, copy, w->host_y, w->device_y, bytes, rig->stream));
+        kd_must(KD_ASK(rig, stream_synchronize, rig->stream));
         for (int64_t i = 0; i < count; i++)
             judge(&w->found[form], dtype, form, kd_decode(dtype, w->host_x, i),
                   kd_decode(dtype, w->host_y, i));
@@ -89,17 +82,17 @@ static void run_chunk(worker *w, uint64_t first, int64_t count) {
 static void *work(void *user) {
     worker *w = user;
     sweep *job = w->job;
-    must(kd_rig_open(&w->rig, job->api, job->context));
-    must(KD_ASK(job, allocate, CHUNK * sizeof(float), &w->device_x));
-    must(KD_ASK(job, allocate, CHUNK * sizeof(float), &w->device_y));
+    kd_must(kd_rig_open(&w->rig, job->api, job->context));
+    kd_must(KD_ASK(job, allocate, CHUNK * sizeof(float), &w->device_x));
+    kd_must(KD_ASK(job, allocate, CHUNK * sizeof(float), &w->device_y));
     w->host_x = kd_resize(NULL, CHUNK * sizeof(float));
     w->host_y = kd_resize(NULL, CHUNK * sizeof(float));
     for (uint64_t first; (first = atomic_fetch_add(&job->next, CHUNK)) < job->count;)
         run_chunk(w, first, kd_min(CHUNK, (int64_t)(job->count - first)));
     free(w->host_x);
     free(w->host_y);
-    must(KD_ASK(job, release, w->device_x));
-    must(KD_ASK(job, release, w->device_y));
+    kd_must(KD_ASK(job, release, w->device_x));
+    kd_must(KD_ASK(job, release, w->device_y));
     kd_rig_close(&w->rig);
     return NULL;
 }
@@ -129,7 +122,7 @@ static bool run(sweep *job) {
     for (int i = 0; i < threads; i++) {
         workers[i] = (worker){job};
         if (pthread_create(&workers[i].thread, NULL, work, &workers[i]) != 0)
-            must(kd_give_up(KD_OUT_OF_MEMORY, "cannot start a thread"));
+            kd_must(kd_give_up(KD_OUT_OF_MEMORY, "cannot start a thread"));
     }
     for (int i = 0; i < threads; i++)
         pthread_join(workers[i].thread, NULL);
