@@ -68,7 +68,7 @@ def main() -> None:
     parser.add_argument("output", type=Path, help="the .npz file to write")
     parser.add_argument("--model", default="openai-community/gpt2", help="a Hugging Face name, or a folder")
     args = parser.parse_args()
-    tokens = Tokenizer.from_file(model_file(args.model, "tokenizer.json")).encode(SENTENCE).ids
+    tokens = Tokenizer.from_file(model_file(args.model, "tokenizer.json")).compile().encode(SENTENCE).ids
     tensors = run_block(load_block(args.model), tokens)
     np.savez(args.output, allow_pickle=False, **tensors)
 
