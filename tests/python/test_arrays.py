@@ -60,15 +60,33 @@ def test_a_read_only_array_is_an_input_but_no_output(kind):
         kerndial.softmax(GRID, kind(x))
 
 
+def holding_grid(array):
+    array[...] = GRID
+    return array
+
+
+@pytest.mark.parametrize(
+    ("x", "reason"),
+    [
+        (GRID[::-1, ::-2], "has a negative stride"),
+        (holding_grid(np.zeros((4, 6), "f4,i1")["f0"]), "is not aligned"),
+        (holding_grid(np.zeros(97, np.uint8)[1:].view(np.float32).reshape(4, 6)), "is not aligned"),
+        (np.float32(3), "is a scalar"),
+    ],
+)
+def test_a_layout_beyond_the_abi_is_an_input_but_no_output(x, reason):
+    assert_array_equal(kerndial.elementwise(x, op="copy"), x)
+    with pytest.raises(kerndial.Error, match=f"the output y {reason}"):
+        kerndial.elementwise(x.copy(), out=x, op="copy")
+
+
 @pytest.mark.parametrize(
     ("x", "message"),
     [
         (GRID.astype(np.float64), "x has dtype float64"),
         (GRID.astype(GRID.dtype.newbyteorder()), "native byte order"),
         (GRID.astype(np.int32), "softmax: x"),
-        (GRID[::-1], "stride"),
-        (np.zeros(4, "f4,i1")["f0"], "not whole elements"),
-        (np.zeros(17, np.uint8)[1:].view(np.float32), "align"),
+        (Foreign(GRID[::-1]), "negative stride"),
         (np.zeros((1,) * 9, np.float32), "rank 9"),
         (np.ma.masked_less(GRID, 3), "mask would be ignored"),
         (Foreign(GRID.astype(np.complex64)), "x has dtype"),
@@ -80,7 +98,7 @@ def test_what_cannot_be_borrowed_is_refused(x, message):
 
 
 def test_a_list_is_no_array():
-    with pytest.raises(TypeError, match="x is a list"):
+    with pytest.raises(TypeError, match="x has type list"):
         kerndial.softmax([1.0, 2.0])
 
 

@@ -60,6 +60,24 @@ def test_reduce_with_indices_and_a_wider_result():
     assert (values.tolist(), values.dtype, indices.tolist()) == ([5], np.float32, [3])
 
 
+@pytest.mark.parametrize("dtype", ["f16", "float16", np.float16, np.dtype("float16")])
+def test_a_dtype_may_be_numpys_but_must_agree_with_out(dtype):
+    x = floats(2, 8)
+    assert kerndial.reduce(x, dtype=dtype).dtype == kerndial.gemm_float(x, x, dtype=dtype).dtype == np.float16
+    with pytest.raises(kerndial.Error, match="dtype is f16, but out has dtype f32"):
+        kerndial.gemm_i8(codes(2, 8), codes(3, 8), floats(2, 3), dtype=dtype)
+    with pytest.raises(kerndial.Error, match="unknown dtype 'float64'"):
+        kerndial.reduce(x, dtype=float)
+
+
+def test_none_asks_for_nothing():
+    x = floats(2, 8)
+    assert_array_equal(kerndial.reduce(x, op="max", indices=None), x.max(-1, keepdims=True))
+    codes_and_scale = kerndial.quantize(x, zero=None, context=None, stream=None, workspace=None, kernel=None)
+    for got, symmetric in zip(codes_and_scale, kerndial.quantize(x), strict=True):
+        assert_array_equal(got, symmetric)
+
+
 def test_gelu_and_its_gradient():
     x, other = floats(3, 7), floats(3, 7)
     close(kerndial.gelu(x, gate=other), x * normal_cdf(x) * other)

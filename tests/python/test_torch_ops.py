@@ -52,7 +52,7 @@ def test_schemas_and_fake_implementations_match_the_ops(device):
         (ops.gemm_i8, weight.view(2, 64, 256), weight, torch.bfloat16, "silu", None, scale, *[None] * 4),
         (ops.norm, x, None, None, "rms", 1e-5),
         (ops.elementwise, x, x, "mul"),
-        (ops.linear_w8a8, x[None].clone().requires_grad_(), weight, scale, None, "row"),
+        (ops.linear_w8a8, x[None].clone().requires_grad_(), weight, torch.float16, scale, None, "row"),
     ]:
         assert set(torch.library.opcheck(op.default, tuple(arguments)).values()) == {"SUCCESS"}
 
@@ -92,6 +92,18 @@ def test_ops_run_on_the_current_stream(gpu):
     with torch.cuda.stream(torch.cuda.Stream()):
         torch.cuda._sleep(100_000_000)
         assert kt.reduce(x.fill_(1)).item() == 1024
+        torch.cuda._sleep(100_000_000)
+        assert kerndial.reduce(x.fill_(2), stream=None).item() == 2048
+        torch.cuda._sleep(100_000_000)
+        assert kerndial.reduce(x.fill_(3), stream=torch.cuda.current_stream()).item() == 3072
+
+
+def test_autograd_notices_an_overwritten_operand(device):
+    weight, x = torch.randn(8, device=device, requires_grad=True), torch.randn(8, device=device)
+    loss = (weight * x).sum()
+    kerndial.gelu(x, out=x)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
 
 
 def test_a_foreign_tensor_is_borrowed_on_its_device(device):

@@ -1,6 +1,7 @@
 """W8A8 layers, and the call that puts them into a model."""
 
 import copy
+import pickle
 
 import pytest
 import torch
@@ -63,16 +64,18 @@ def test_pytorchs_encoder_calls_its_converted_layers():
 
 
 def test_each_layer_left_alone_has_its_reason():
-    model = nn.ModuleDict({name: nn.Linear(32, 32) for name in ("head", "hooked", "router", "twice")})
+    model = nn.ModuleDict({name: nn.Linear(32, 32) for name in ("head", "hooked", "router", "twice", "watched")})
     model.update({"again": model.twice, "embedding": nn.Embedding(32, 32)})
     model.head.weight = model.embedding.weight
     model.hooked.register_forward_hook(print)
+    model.watched.register_full_backward_hook(print)
     conversion = convert_to_w8a8(model, skip=["rout*"])
     assert conversion.converted == ["twice", "again"] and model.twice is model.again
     assert conversion.skipped == {
         "head": "its weight is tied to embedding",
         "hooked": "its hooks would be lost",
         "router": "it matches 'rout*'",
+        "watched": "its hooks would be lost",
     }
     assert convert_to_w8a8(model).converted == ["router"]
 
@@ -99,7 +102,37 @@ def test_a_saved_model_loads_into_an_empty_one():
     empty.to_empty(device="cpu").load_state_dict(model.state_dict())
     with pytest.raises(RuntimeError, match="not int8"):
         empty.load_state_dict(floating, strict=False)
-    assert_close(empty(x), copy.deepcopy(model)(x), rtol=0, atol=0)
+    for twin in (empty, copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
+        assert_close(twin(x), model(x), rtol=0, atol=0)
+
+
+def test_autocast_sets_the_outputs_type_as_for_nn_linear(device):
+    linear, x = nn.Linear(64, 48, device=device), torch.randn(3, 64, device=device, requires_grad=True)
+    layer = W8A8Linear.from_weight(linear.weight, linear.bias)
+    with torch.autocast(device):
+        expected, eager, compiled = linear(input=x), layer(input=x), torch.compile(layer, fullgraph=True)(x)
+    assert eager.dtype == compiled.dtype == expected.dtype != x.dtype
+    assert_near(eager.float(), expected.float())
+    assert_near(*(torch.autograd.grad(y.sum(), x)[0] for y in (eager, expected)))
+
+
+def test_a_model_converted_in_inference_mode_works_outside_it():
+    x = torch.randn(3, 64, requires_grad=True)
+    with torch.inference_mode():
+        model = mlp()
+        convert_to_w8a8(model)
+        expected = model(x)
+    model.load_state_dict(model.state_dict())
+    assert_close(model(x), expected, rtol=0, atol=0)
+
+
+def test_a_wrong_shape_is_named():
+    with pytest.raises(Error, match=r"shape \[2, 63\], but the layer has in_features=64"):
+        W8A8Linear(64, 8)(torch.ones(2, 63))
+    with pytest.raises(ValueError, match="weight has shape"):
+        W8A8Linear.from_weight(torch.ones(64))
+    with pytest.raises(ValueError, match="bias has shape"):
+        W8A8Linear.from_weight(torch.ones(8, 64), torch.ones(64))
 
 
 def test_a_change_of_type_or_device_keeps_the_scales(device):

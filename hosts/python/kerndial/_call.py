@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import operator
 import sys
 from collections.abc import Mapping, Sequence
 from ctypes import byref, c_float, pointer
@@ -11,20 +12,21 @@ from typing import Any, TypedDict
 
 from . import _abi, _views
 from ._context import Context, default_context
-from ._views import Array, View
+from ._views import Array, DType, View
 
 
 class CallOptions(TypedDict, total=False):
-    """What every op takes besides its own arguments."""
+    """What every op takes besides its own arguments. None stands for the default."""
 
-    context: Context
-    stream: int
-    """A hipStream_t or cudaStream_t. The default is PyTorch's current stream, or else the default stream."""
-    workspace: Array
+    context: Context | None
+    stream: Any
+    """A hipStream_t or cudaStream_t as an int, or a torch.cuda.Stream. By default, PyTorch's current stream for its
+    tensors, and otherwise the default stream."""
+    workspace: Array | None
     """Dense bytes that the op may overwrite. A graph that PyTorch does not capture needs its own."""
-    kernel: str
+    kernel: str | None
     """Bypasses the rules."""
-    params: str
+    params: str | None
 
 
 class Call:
@@ -36,10 +38,11 @@ class Call:
         self._context = options.get("context") or default_context(_views.device_of(name, first))
         self._options = options
         self._like = first
-        self._stream = options.get("stream", 0)
-        self._on_torch_stream = "stream" not in options and _views.is_torch(first) and first.is_cuda
+        stream = options.get("stream")
+        self._on_torch_stream = stream is None and _views.is_torch(first) and first.is_cuda
         if self._on_torch_stream:
-            self._stream = sys.modules["torch"].cuda.current_stream(first.device).cuda_stream
+            stream = sys.modules["torch"].cuda.current_stream(first.device)
+        self._stream = 0 if stream is None else operator.index(getattr(stream, "cuda_stream", stream))
         self.first = self.view(name, first)
 
     def view(self, name: str, array: Array) -> View:
@@ -60,15 +63,31 @@ class Call:
             raise _abi.Error("beta is not 0, so the old values must be given as out")
         return _views.empty(self._like, self.first.shape if shape is None else shape, dtype or self.first.dtype)
 
-    def optional_output(self, wanted: Array | bool, shape: Sequence[int], dtype: str) -> Array | None:
-        return None if wanted is False else self.output(None if wanted is True else wanted, shape, dtype)
+    def output_dtype(self, out: Array | None, dtype: DType | None, default: str) -> str:
+        """What an op's `dtype` option asks for, which must not contradict `out`."""
+        if dtype is None:
+            return default
+        wanted = _views.dtype_named(dtype)
+        if out is not None and (present := self.view("out", out).dtype) != wanted:
+            raise _abi.Error(f"dtype is {wanted}, but out has dtype {present}")
+        return wanted
+
+    def optional_output(self, wanted: Array | bool | None, shape: Sequence[int], dtype: str) -> Array | None:
+        if wanted is None or wanted is False:
+            return None
+        return self.output(None if wanted is True else wanted, shape, dtype)
 
     def run(self, op: str, /, inputs: Mapping[str, Array], outputs: Mapping[str, Array], **scalars: Any) -> None:
         views = {name: self.view(name, array) for name, array in {**inputs, **outputs}.items() if array is not None}
-        for name in outputs.keys() & views.keys():
+        written = [name for name in outputs if name in views]
+        for name in written:
             views[name].require_writable(name)
         args = _abi.ARGS[op](**{name: pointer(view.as_struct()) for name, view in views.items()}, **scalars)
+        self._submit_with_workspace(op, args)
+        for name in written:
+            views[name].note_written()
 
+    def _submit_with_workspace(self, op: str, args: Any) -> None:
         size = self._context.device.workspace_bytes
         with self._context._held():
             if (given := self._options.get("workspace")) is not None:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from . import _abi
 from ._call import Call, CallOptions, factor, word
-from ._ops import product_shape
-from ._views import Array
+from ._ops import product_output
+from ._views import Array, DType
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -100,12 +100,11 @@ def scatter(x: Array, indices: Array, out: Array, **options: Unpack[CallOptions]
 
 
 def gemm_float(
-    a: Array, b: Array, out: Array | None = None, *, dtype: str = "f32", **options: Unpack[CallOptions]
+    a: Array, b: Array, out: Array | None = None, *, dtype: DType | None = None, **options: Unpack[CallOptions]
 ) -> Array:
     """a @ b.T in fp32, for floating a [..., M, K] and b [..., N, K]."""
     call = Call("a", a, options)
     b_view = call.view("b", b)
-    if out is None:
-        out = call.output(out, product_shape(call.first, b_view), dtype)
+    out = product_output(call, b_view, out, dtype)
     call.run("gemm_float", {"a": call.first, "b": b_view}, {"c": out})
     return out

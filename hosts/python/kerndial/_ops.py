@@ -10,7 +10,7 @@ import numpy as np
 
 from . import _abi
 from ._call import Call, CallOptions, factor, word
-from ._views import Array, View
+from ._views import Array, DType, View
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -102,7 +102,7 @@ def reduce(
     axes: Axes = -1,
     nan: str = "propagate",
     indices: Array | bool = False,
-    dtype: str | None = None,
+    dtype: DType | None = None,
     alpha: float = 1.0,
     beta: float = 0.0,
     **options: Unpack[CallOptions],
@@ -110,7 +110,7 @@ def reduce(
     """Reduces `axes` to length 1. With `indices`, True or an i64 array, the result is (values, indices)."""
     call = Call("x", x, options)
     shape = reduced_shape(call.first.shape, axes)
-    out = call.output(out, shape, dtype, beta)
+    out = call.output(out, shape, call.output_dtype(out, dtype, call.first.dtype), beta)
     places = call.optional_output(indices, shape, "i64")
     call.run(
         "reduce",
@@ -210,13 +210,18 @@ def quantize(
     return (out, scale) if zeros is None else (out, scale, zeros)
 
 
-def product_shape(a: View, b: View) -> list[int]:
+def _product_shape(a: View, b: View) -> list[int]:
     if len(a.shape) < 2 or len(b.shape) < 2:
         raise _abi.Error(f"a and b have shapes {a.shape} and {b.shape}, but both must be matrices")
     try:
         return [*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-2]]
     except ValueError:
         raise _abi.Error(f"the batches of a {a.shape} and b {b.shape} do not broadcast") from None
+
+
+def product_output(call: Call, b: View, out: Array | None, dtype: DType | None, beta: float = 0) -> Array:
+    dtype = call.output_dtype(out, dtype, "f32")
+    return call.output(None, _product_shape(call.first, b), dtype, beta) if out is None else out
 
 
 def gemm_i8(
@@ -231,16 +236,18 @@ def gemm_i8(
     bias: Array | None = None,
     residual: Array | None = None,
     act: str = "none",
-    dtype: str = "f32",
+    dtype: DType | None = None,
     alpha: float = 1.0,
     beta: float = 0.0,
     **options: Unpack[CallOptions],
 ) -> Array:
-    """act((a - a_zero) @ b.T * a_scale * b_scale + bias) + residual, for a [..., M, K] and b [..., N, K]."""
+    """act((a - a_zero) @ b.T * a_scale * b_scale + bias) + residual, for a [..., M, K] and b [..., N, K].
+
+    The result is f32 unless `out` or `dtype` says otherwise.
+    """
     call = Call("a", a, options)
     b_view = call.view("b", b)
-    if out is None:
-        out = call.output(out, product_shape(call.first, b_view), dtype, beta)
+    out = product_output(call, b_view, out, dtype, beta)
     inputs = {
         "a": call.first,
         "b": b_view,

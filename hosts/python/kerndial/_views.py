@@ -1,4 +1,7 @@
-"""Borrows the memory of NumPy arrays, PyTorch tensors and any DLPack tensor, and makes outputs of the same kind."""
+"""Borrows the memory of NumPy arrays, PyTorch tensors and any DLPack tensor, and makes outputs of the same kind.
+
+An array whose layout no kd_tensor can describe is copied, and so cannot be an output.
+"""
 
 from __future__ import annotations
 
@@ -31,6 +34,9 @@ from . import _abi
 Array = Any
 """A NumPy array, a PyTorch tensor, or any object with __dlpack__."""
 
+DType = Any
+"""One of kerndial's names, such as "f16", or a dtype of NumPy or PyTorch."""
+
 _LONG_NAMES = {
     "f32": "float32",
     "f16": "float16",
@@ -61,7 +67,7 @@ class View:
     device: str
     unwritable: str
     """Why it cannot be an output; empty if it can."""
-    owner: object
+    owner: Any
 
     @property
     def has_dense_rows(self) -> bool:
@@ -70,6 +76,11 @@ class View:
     def require_writable(self, name: str) -> None:
         if self.unwritable:
             raise _abi.Error(f"the output {name} {self.unwritable}")
+
+    def note_written(self) -> None:
+        """Lets autograd refuse a backward pass that needs the old values, as after PyTorch's own in-place ops."""
+        if is_torch(self.owner) and not self.owner.is_inference():
+            sys.modules["torch"].autograd.graph.increment_version(self.owner)
 
     def as_struct(self) -> _abi.Tensor:
         return _abi.Tensor(self.address, _abi.DTYPES.index(self.dtype), len(self.shape), self.shape, self.strides)
@@ -111,14 +122,14 @@ def is_torch(array: Array) -> bool:
 
 def device_of(name: str, array: Array) -> str:
     """The id of the kerndial device that holds the array."""
-    if isinstance(array, np.ndarray):
+    if isinstance(array, np.ndarray | np.generic):
         return "cpu"
     if is_torch(array):
         if array.is_cuda:
             return f"{'hip' if sys.modules['torch'].version.hip else 'cuda'}:{array.device.index}"
         return str(array.device.type)
     if not hasattr(array, "__dlpack_device__"):
-        raise TypeError(f"{name} is a {type(array).__name__}; it must be a NumPy array or a DLPack tensor")
+        raise TypeError(f"{name} has type {type(array).__name__}; it must be a NumPy array or a DLPack tensor")
     kind, ordinal = array.__dlpack_device__()
     if kind not in _DLPACK_DEVICES:
         raise _abi.Error(f"{name} is on a device of DLPack type {int(kind)}, which kerndial cannot use")
@@ -133,16 +144,31 @@ def dtype_of(name: str, dtype: object) -> str:
     return _SHORT_NAMES[long_name]
 
 
+def dtype_named(dtype: DType) -> str:
+    if dtype in _LONG_NAMES:
+        return str(dtype)
+    long_name = str(np.dtype(dtype) if isinstance(dtype, type) else dtype).removeprefix("torch.")
+    if long_name not in _SHORT_NAMES:
+        raise _abi.Error(f"unknown dtype '{long_name}'; there are {', '.join(_LONG_NAMES)}", _abi.UNKNOWN_NAME)
+    return _SHORT_NAMES[long_name]
+
+
+def _numpy_strides(array: Array) -> tuple[int, ...]:
+    steps = zip(array.shape, array.strides, strict=True)
+    return tuple(step // array.itemsize if length > 1 else 0 for length, step in steps)
+
+
 def _view_numpy(name: str, array: Array) -> View:
-    dtype = dtype_of(name, array.dtype)
+    dtype, unwritable = dtype_of(name, array.dtype), "" if array.flags.writeable else "is read-only"
     if "numpy.ma" in sys.modules and np.ma.isMaskedArray(array):
         raise _abi.Error(f"{name} is a masked array, and its mask would be ignored")
-    steps = [stride if length > 1 else 0 for length, stride in zip(array.shape, array.strides, strict=True)]
-    if any(step % array.itemsize for step in steps):
-        raise _abi.Error(f"{name} has strides {array.strides} that are not whole elements")
-    strides = tuple(step // array.itemsize for step in steps)
-    unwritable = "" if array.flags.writeable else "is read-only"
-    return View(array.ctypes.data, dtype, array.shape, strides, "cpu", unwritable, array)
+    if isinstance(array, np.generic):
+        array, unwritable = np.asarray(array), "is a scalar"
+    elif not array.flags.aligned:
+        array, unwritable = array.copy(), "is not aligned to its elements"
+    elif min(_numpy_strides(array), default=0) < 0:
+        array, unwritable = array.copy(), "has a negative stride"
+    return View(array.ctypes.data, dtype, array.shape, _numpy_strides(array), "cpu", unwritable, array)
 
 
 def _view_torch(name: str, array: Array) -> View:
@@ -198,7 +224,7 @@ def _view_int4(name: str, packed: View) -> View:
 def view_of(name: str, array: Array, stream: int) -> View:
     if isinstance(array, Int4):
         view = _view_int4(name, view_of(name, array.packed, stream))
-    elif isinstance(array, np.ndarray):
+    elif isinstance(array, np.ndarray | np.generic):
         view = _view_numpy(name, array)
     elif is_torch(array):
         view = _view_torch(name, array)
@@ -211,8 +237,6 @@ def view_of(name: str, array: Array, stream: int) -> View:
 
 def empty(like: Array, shape: Sequence[int], dtype: str) -> Array:
     """A new array from the library, and on the device, of `like`."""
-    if dtype not in _LONG_NAMES:
-        raise _abi.Error(f"unknown dtype '{dtype}'; there are {', '.join(_LONG_NAMES)}", _abi.UNKNOWN_NAME)
     if is_torch(like):
         return like.new_empty(tuple(shape), dtype=getattr(sys.modules["torch"], _LONG_NAMES[dtype]))
     if device_of("the input", like) != "cpu":

@@ -25,7 +25,8 @@ def _is_conv1d(module: nn.Module) -> bool:
 def _reason_to_skip(layer: nn.Module, holders: dict[int, dict[nn.Module, str]]) -> str | None:
     if type(layer) is not nn.Linear and not _is_conv1d(layer):
         return f"it is a {type(layer).__name__}, which may do more than nn.Linear"
-    if layer._forward_hooks or layer._forward_pre_hooks or "forward" in vars(layer):
+    hooks = (layer._forward_hooks, layer._forward_pre_hooks, layer._backward_hooks, layer._backward_pre_hooks)
+    if any(hooks) or "forward" in vars(layer):
         return "its hooks would be lost"
     if others := [name for module, name in holders.get(id(layer.weight), {}).items() if module is not layer]:
         return f"its weight is tied to {others[0] or 'the model'}"

@@ -10,19 +10,24 @@ from torch import Tensor, nn
 from torch.library import custom_op
 
 from .. import _ops
+from .._abi import Error
 from .._call import word
 
 
 @custom_op("kerndial::linear_w8a8", mutates_args=())
-def _linear(x: Tensor, weight: Tensor, weight_scale: Tensor, bias: Tensor | None, per: str) -> Tensor:
-    rows, y = math.prod(x.shape[:-1]), _new_output(x, weight)
+def _linear(
+    x: Tensor, weight: Tensor, dtype: torch.dtype, weight_scale: Tensor, bias: Tensor | None, per: str
+) -> Tensor:
+    if x.shape[-1:] != weight.shape[1:]:
+        raise Error(f"the input has shape {list(x.shape)}, but the layer has in_features={weight.shape[1]}")
+    rows, y = math.prod(x.shape[:-1]), _new_output(x, weight, dtype)
     codes, scale = _ops.quantize(x.reshape(rows, x.shape[-1]), per=per)
     _ops.gemm_i8(codes, weight, y.view(rows, y.shape[-1]), a_scale=scale, b_scale=weight_scale, bias=bias)
     return y
 
 
-def _new_output(x: Tensor, weight: Tensor, *_: Any) -> Tensor:
-    return x.new_empty((*x.shape[:-1], weight.shape[0]))
+def _new_output(x: Tensor, weight: Tensor, dtype: torch.dtype, *_: Any) -> Tensor:
+    return x.new_empty((*x.shape[:-1], weight.shape[0]), dtype=dtype)
 
 
 def _dequantized(weight: Tensor, scale: Tensor) -> Tensor:
@@ -31,12 +36,13 @@ def _dequantized(weight: Tensor, scale: Tensor) -> Tensor:
 
 
 def _keep(ctx: Any, inputs: Any, output: Tensor) -> None:
-    ctx.save_for_backward(*inputs[1:3])
+    _, weight, _, weight_scale, *_ = inputs
+    ctx.save_for_backward(weight, weight_scale)
 
 
 def _gradients(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
     """The input's passes straight through its rounding. The layer itself is frozen."""
-    return dy @ _dequantized(*ctx.saved_tensors).to(dy.dtype), None, None, None, None
+    return dy @ _dequantized(*ctx.saved_tensors).to(dy.dtype), None, None, None, None, None
 
 
 _linear.register_fake(_new_output)
@@ -44,9 +50,10 @@ _linear.register_autograd(_gradients, setup_context=_keep)
 
 
 class W8A8Linear(nn.Module):
-    """x @ weight.T + bias, in x's type. Input and weight have a scale per "row", per "tensor" or per 32 elements.
+    """input @ weight.T + bias. Input and weight have a scale per "row", per "tensor" or per 32 elements.
 
     The buffers are `weight` (int8 [out, in]), `weight_scale` (float32, whatever .to() asks for) and `bias`.
+    The output has the input's type, or that of autocast.
     """
 
     weight: Tensor
@@ -71,15 +78,24 @@ class W8A8Linear(nn.Module):
     @classmethod
     def from_weight(cls, weight: Tensor, bias: Tensor | None = None, *, per: str | int = 32) -> "W8A8Linear":
         """Quantizes a floating `weight` [out, in] on its device. One on the meta device gives an empty layer."""
-        layer = cls(weight.shape[1], weight.shape[0], bias is not None, per=per, device=weight.device)
-        if not weight.is_meta:
-            _ops.quantize(weight.detach(), layer.weight, per=per, scale=layer.weight_scale)
-        if bias is not None:
-            layer.bias = bias.detach().clone()
+        if weight.dim() != 2:
+            raise ValueError(f"weight has shape {list(weight.shape)}, but it must be [out, in]")
+        if bias is not None and bias.shape != weight.shape[:1]:
+            raise ValueError(f"bias has shape {list(bias.shape)}, but weight has {weight.shape[0]} rows")
+        with torch.inference_mode(False):  # inference tensors can neither be loaded into nor pass gradients on
+            layer = cls(weight.shape[1], weight.shape[0], bias is not None, per=per, device=weight.device)
+            if not weight.is_meta:
+                _ops.quantize(weight.detach(), layer.weight, per=per, scale=layer.weight_scale)
+            if bias is not None:
+                layer.bias = bias.detach().clone()
         return layer
 
-    def forward(self, x: Tensor) -> Tensor:
-        return _linear(x, self.weight, self.weight_scale, self.bias, self.per)
+    def forward(self, input: Tensor) -> Tensor:  # named as in nn.Linear
+        weight = self.weight
+        kind = weight.device.type
+        casts = not weight.is_meta and torch.is_autocast_enabled(kind)
+        dtype = torch.get_autocast_dtype(kind) if casts else input.dtype
+        return _linear(input, weight, dtype, self.weight_scale, self.bias, self.per)
 
     def dequantized_weight(self) -> Tensor:
         return _dequantized(self.weight, self.weight_scale)

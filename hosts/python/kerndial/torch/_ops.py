@@ -10,7 +10,6 @@ from torch.library import custom_op
 
 from .. import _layer_ops, _ops
 from .._ops import Axes
-from .._views import dtype_of
 
 
 def _like_first(x: Tensor, *_: Any, **__: Any) -> Tensor:
@@ -100,7 +99,7 @@ def gelu_backward(x: Tensor, dy: Tensor, *, form: str = "erf") -> Tensor:
 
 @custom_op("kerndial::reduce", mutates_args=())
 def _reduce(x: Tensor, op: str, axes: Sequence[int], nan: str, indices: bool, dtype: torch.dtype) -> list[Tensor]:
-    results = _ops.reduce(x, op=op, axes=axes, nan=nan, indices=indices, dtype=dtype_of("y", dtype))
+    results = _ops.reduce(x, op=op, axes=axes, nan=nan, indices=indices, dtype=dtype)
     return list(results) if indices else [results]
 
 
@@ -164,7 +163,7 @@ def _gemm_i8(
         bias=bias,
         residual=residual,
         act=act,
-        dtype=dtype_of("c", dtype),
+        dtype=dtype,
     )
 
 
