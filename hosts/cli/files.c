@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <libgen.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -89,6 +90,9 @@ static mode_t mode_of_new_files(void) {
 }
 
 int open_draft(draft *file, const char *destination) {
+    /* A write to a closed pipe or past the size limit then fails like any other, and the draft is removed. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     struct stat existing;
     bool exists = stat(destination, &existing) == 0;
     if (exists && !S_ISREG(existing.st_mode)) { /* a rename would replace /dev/null itself */

@@ -20,7 +20,7 @@ static const struct {
     [FLAG_ALL] = {"--all", NULL, "every kernel and parameter value that accepts the problem"},
     [FLAG_SAMPLE] = {"--sample", "N", "simulate only N workgroups of each launch; 0 for all"},
     [FLAG_QUICK] = {"--quick", NULL, "fewer and smaller cases"},
-    [FLAG_LONG] = {"--long", NULL, "add the shapes of real models"},
+    [FLAG_LONG] = {"--long", NULL, "many more cases, and the shapes of real models"},
     [FLAG_OP] = {"--op", "OP", "only this op"},
     [FLAG_KERNEL] = {"--kernel", "NAME", "only kernels of this name"},
     [FLAG_SEED] = {"--seed", "N", "another set of random cases"},

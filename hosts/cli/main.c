@@ -1,7 +1,6 @@
 /* The `kerndial` command: picks a subcommand and runs it. */
 #include "cli.h"
 
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -53,7 +52,9 @@ static int dispatch(int count, char **arguments) {
     }
     if (!strcmp(arguments[0], "--version"))
         return print_version();
-    if (asks_for_help(arguments[0])) {
+    if (count > 1 && !strcmp(arguments[0], "help") && strcmp(arguments[1], "help") != 0)
+        return dispatch(2, (char *[]){arguments[1], "--help"});
+    if (asks_for_help(arguments[0]) || !strcmp(arguments[0], "help")) {
         print_overview(stdout);
         return 0;
     }
@@ -66,7 +67,6 @@ static int dispatch(int count, char **arguments) {
 }
 
 int main(int argc, char **argv) {
-    signal(SIGXFSZ, SIG_IGN); /* a write past the size limit then fails, and its draft is removed */
     TRY(dispatch(argc - 1, argv + 1));
     return flush_output();
 }

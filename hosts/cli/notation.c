@@ -33,6 +33,11 @@ const char *find_value(const char *problem, const char *key) {
     return NULL;
 }
 
+bool has_word(const char *problem, const char *key, const char *value) {
+    const char *found = find_value(problem, key);
+    return found && strcspn(found, " ") == strlen(value) && !strncmp(found, value, strlen(value));
+}
+
 text with_value(const char *problem, const char *key, const char *value) {
     const char *old = find_value(problem, key);
     text changed = {0};

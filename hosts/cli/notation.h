@@ -22,6 +22,9 @@ const char *value_for(const char *word, const char *key);
 /* Where a key's value starts in a problem, or NULL. */
 const char *find_value(const char *problem, const char *key);
 
+/* Whether the problem has the word "key=value". */
+bool has_word(const char *problem, const char *key, const char *value);
+
 /* The problem with another value for one of its keys. */
 text with_value(const char *problem, const char *key, const char *value);
 

@@ -1,52 +1,12 @@
-/* Finds the plugin, opens a context on it, and relays what it says. */
+/* Finds the plugin, and opens a context on it. */
 #include "cli.h"
 
-#include <conformance/selftest.h>
-#include <errno.h>
 #include <kerndial/loader.h>
 #include <limits.h>
-#include <stdarg.h>
 #include <unistd.h>
 
 const kd_api *api;
 static kd_plugin plugin;
-static const char *message_place;
-
-void set_message_place(const char *place) {
-    message_place = place;
-}
-
-void warn(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    fflush(stdout);
-    fputs("kerndial: ", stderr);
-    if (message_place)
-        fprintf(stderr, "%s: ", message_place);
-    vfprintf(stderr, format, arguments);
-    fputc('\n', stderr);
-    va_end(arguments);
-}
-
-int flush_output(void) {
-    return fflush(stdout) || ferror(stdout) ? fail("cannot write to standard output: %s", strerror(errno))
-                                            : 0;
-}
-
-static int exit_status(kd_status status, const char *(*message)(void)) {
-    if (status == KD_OK)
-        return 0;
-    warn("%s", message());
-    return status == KD_UNKNOWN_NAME ? EXIT_UNKNOWN : EXIT_FAILED;
-}
-
-int checked(kd_status status) {
-    return exit_status(status, api->last_error);
-}
-
-int conformance_checked(kd_status status) {
-    return exit_status(status, kd_conformance_error);
-}
 
 /* Relative to the program, so that a build tree and an installed one can both be moved. */
 static bool find_plugin_nearby(char path[PATH_MAX]) {
@@ -72,12 +32,6 @@ int open_plugin(void) {
 void close_plugin(void) {
     kd_plugin_close(&plugin);
     api = NULL;
-}
-
-void print_warning(void *user, int32_t level, const char *message) {
-    (void)user;
-    if (level == KD_LOG_WARNING)
-        warn("%s", message);
 }
 
 int with_session(const command_line *line, int (*body)(session *on, const command_line *line)) {

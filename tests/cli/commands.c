@@ -15,6 +15,7 @@ static const char two_rules[] = "schema: 1\n"
 START_TEST(help_needs_no_plugin) {
     succeed("KERNDIAL_LIBRARY=absent.so kerndial %s --help", commands[_i]);
     ck_assert_starts(out, "usage: kerndial ");
+    succeed("kerndial help %s > a && kerndial %s -h | tee b && cmp a b", commands[_i], commands[_i]);
     ck_assert_has(out, commands[_i]);
     succeed("kerndial --help");
     ck_assert_has(out, commands[_i]);
@@ -113,6 +114,7 @@ START_TEST(explain_gives_json) {
 static const refusal refusals[] = {
     {2, "kerndial", "usage"},
     {2, "kerndial tunes", "unknown command 'tunes'"},
+    {2, "kerndial help tunes", "unknown command 'tunes'"},
     {2, "kerndial devices --json", "unknown flag '--json'"},
     {2, "kerndial devices cpu", "unexpected 'cpu'"},
     {2, "KERNDIAL_DEVICES=tpu kerndial devices", "tpu"},

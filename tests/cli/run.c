@@ -155,6 +155,34 @@ START_TEST(gemm_broadcasts_batches_and_unpacks_weights) {
     EXPECT_F32("c", "(1, 2)", 0, 7);
 }
 
+START_TEST(norm_and_elementwise_also_write_codes) {
+    SAVE_F32("row", "(1, 32)", 8, -8, [31] = 0);
+    succeed("kerndial run norm x=row y=y q=q q_scale=s eps=12");
+    EXPECT_F32("y", "(1, 32)", 2, -2, [31] = 0);
+    EXPECT("q", "|i1", "(1, 32)", int8_t, 127, -127, [31] = 0);
+    EXPECT_F32("s", "(1, 1)", 2.0f / 127);
+    succeed("kerndial run elementwise a=row b=y y=y op=mul alpha=0.5 q=q q_scale=s");
+    EXPECT_F32("y", "(1, 32)", 8, 8, [31] = 0);
+    EXPECT_F32("s", "(1, 1)", 8.0f / 127);
+}
+
+START_TEST(the_other_layer_ops) {
+    SAVE("i", "<i4", "(2,)", int32_t, 1, 0);
+    succeed("kerndial run rope x=x y=y positions=i dims=2");
+    EXPECT_F32("y", "(2, 3)", -1.14263966f, 1.92207560f, 3, 6, 5, 4);
+    succeed("kerndial run gemm_float a=x b=x c=c");
+    EXPECT_F32("c", "(2, 2)", 14, 28, 28, 77);
+
+    SAVE("i", "<i4", "(1,)", int32_t, 1);
+    succeed("kerndial run gather x=x indices=i y=row");
+    EXPECT_F32("row", "(1, 3)", 6, 5, 4);
+    SAVE("i", "<i4", "(1,)", int32_t, 0);
+    succeed("kerndial run scatter x=row indices=i old=x y=y");
+    EXPECT_F32("y", "(2, 3)", 6, 5, 4, 6, 5, 4);
+    expect_refusal(&(refusal){1, "kerndial run scatter x=row indices=i y=y", "needs old=FILE"});
+    expect_refusal(&(refusal){1, "kerndial run scatter x=row indices=i old=x y=y out=f16", "which is f32"});
+}
+
 START_TEST(every_form_of_npy_gives_the_same) {
     save("fortran", 1, DICT("<f4", "True", "(2, 3)"), VALUES(float, 1, 6, 2, 5, 3, 4));
     save("second", 2, DICT("<f4", "False", "(2L, 3L)"), VALUES(float, 1, 2, 3, 6, 5, 4));
@@ -268,6 +296,8 @@ Suite *kd_suite(void) {
     tcase_add_test(tests, quantize_writes_or_reads_its_scales);
     tcase_add_test(tests, gemm_takes_every_tensor);
     tcase_add_test(tests, gemm_broadcasts_batches_and_unpacks_weights);
+    tcase_add_test(tests, norm_and_elementwise_also_write_codes);
+    tcase_add_test(tests, the_other_layer_ops);
     tcase_add_test(tests, every_form_of_npy_gives_the_same);
     tcase_add_test(tests, one_value_and_none);
     tcase_add_test(tests, a_destination_stays_what_it_was);

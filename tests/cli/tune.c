@@ -142,6 +142,7 @@ static const refusal refusals[] = {
     {2, "kerndial tune -o old.yaml --budget -1 gelu rows=1 cols=8", "--budget"},
     {1, "kerndial tune -o absent/new.yaml gelu rows=1 cols=8", "cannot write absent/new.yaml"},
     {1, "kerndial tune -o /dev/null gelu rows=1 cols=8", "not a regular file"},
+    {1, "kerndial tune -o old.yaml --budget 1e-12 gelu rows=1 cols=8 > /dev/full", "standard output"},
     {1, "kerndial tune -o old.yaml --config absent.yaml gelu rows=1 cols=8", "absent.yaml"},
     {1, "kerndial tune -o old.yaml gelu rows=4000000000 cols=1000000", "no problem could be timed"},
     {1, RIGGED(":1:0!") "kerndial tune -o old.yaml gemm_i8 m=1 n=64 k=64", "no kernel gives a right result"},

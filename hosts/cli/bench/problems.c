@@ -24,8 +24,20 @@ static void abbreviate(const session *on, problem *item) {
     }
 }
 
+static bool has_no_output(const char *full) {
+    static const char *const sizes[] = {"m", "n", "batch", "rows", "inner"};
+    for (int i = 0; i < COUNT(sizes); i++)
+        if (has_word(full, sizes[i], "0"))
+            return true;
+    return false;
+}
+
 static int add_choice(const session *on, const kd_choice *choice, bool forced, uint64_t calls,
                       problem_list *list) {
+    if (has_no_output(choice->problem)) {
+        warn("there is nothing to time in %s", choice->problem);
+        return 0;
+    }
     problem item = {.calls = calls};
     if (forced)
         item.forced = candidate_of(choice);
@@ -66,6 +78,9 @@ int add_problems(const session *on, const char *typed, uint64_t calls, problem_l
     int status = 0;
     for (const char *value = equals + 1; !status && value <= rest;) {
         int length = (int)strcspn(value, ", \t\r\n");
+        if (length == 0)
+            return fail_unknown("a list has an empty value, in '%s'; write it without spaces, as m=1,16",
+                                typed);
         if (length == 3 && value[0] == '0' && value > comma)
             return fail_unknown("a comma separates the values of a list; write 4096, not 4,096");
         text one = {0};

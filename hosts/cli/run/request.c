@@ -171,7 +171,7 @@ int parse_request(const session *on, const command_line *line, request *asked) {
 
 void print_runnable_ops(void) {
     static const char *const forms[] = {[FIELD_INPUT] = "IN",  [FIELD_OUTPUT] = "OUT", [FIELD_WORD] = "",
-                                        [FIELD_INTEGER] = "N", [FIELD_NUMBER] = "0",   [FIELD_FACTOR] = "1",
+                                        [FIELD_INTEGER] = "0", [FIELD_NUMBER] = "0",   [FIELD_FACTOR] = "1",
                                         [FIELD_AXES] = "-1"};
     enum { INDENT = 18, WIDTH = 100 };
     for (const runnable_op *const *op = runnable_ops; *op; op++) {

@@ -5,7 +5,6 @@
 
 #include <conformance/number.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -79,11 +78,22 @@ static int load_old(const replay *job, const char *key, operand *output) {
     return EXIT_FAILED;
 }
 
+static int load_table(const replay *job, operand *table) {
+    const request *asked = &job->asked;
+    if (!asked->old)
+        return fail("%s needs old=FILE, which it writes into", asked->op->name);
+    TRY(load(job->on, "old", asked->old, table));
+    int32_t dtype = table->array.tensor.dtype;
+    if (asked->out != DEFAULT_DTYPE && asked->out != dtype)
+        return fail("out=%s, but %s writes into old=%s, which is %s", kd_dtype_names[asked->out],
+                    asked->op->name, asked->old, kd_dtype_names[dtype]);
+    return 0;
+}
+
 static int make_output(const replay *job, const field *member, bool is_main, operand *output) {
     const session *on = job->on;
     if (member->shaped_by_old)
-        return job->asked.old ? load(on, "old", job->asked.old, output)
-                              : fail("%s needs old=FILE, which it writes into", job->asked.op->name);
+        return load_table(job, output);
     kd_tensor *tensor = &output->array.tensor;
     *tensor = job->operands[0].array.tensor;
     tensor->data = NULL;
@@ -188,7 +198,6 @@ static int carry_out(replay *job, const command_line *line) {
 }
 
 static int run(session *on, const command_line *line) {
-    signal(SIGPIPE, SIG_IGN); /* a closed pipe is then a failure like any other, and the drafts are removed */
     replay job = {.on = on};
     int status = carry_out(&job, line);
     if (on->call.stream)
@@ -222,7 +231,9 @@ const command run_command = {
         "  kernel=NAME  bypass the rules; its parameters are then keys too, as split_k=4\n"
         "\n"
         "quantize writes scale and zero, or reads them with given=1. With weights=i4, gemm_i8 takes b as\n"
-        "bytes [N, K / 2]. The keys of each op, with optional tensors in brackets and defaults first:\n",
+        "bytes [N, K / 2]. scatter writes into old=. For rope, dims=0 is the whole row and base=0 is 10000.\n"
+        "\n"
+        "keys of each op, with optional tensors in brackets and defaults first:\n",
     .print_more_help = print_runnable_ops,
     .run_in_session = run,
 };

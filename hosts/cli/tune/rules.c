@@ -8,12 +8,6 @@
 
 /* ---- Which keys a rule tests ---- */
 
-/* Whether `notation` has the word "key=value". */
-static bool has_word(const char *notation, const char *key, const char *value) {
-    const char *found = find_value(notation, key);
-    return found && strcspn(found, " ") == strlen(value) && !strncmp(found, value, strlen(value));
-}
-
 /* These change the work itself, so that a time measured with one value says little of another. */
 static bool changes_the_work(const char *key) {
     return !strcmp(key, "dtype") || !strcmp(key, "scales") || !strcmp(key, "weights") ||

@@ -40,16 +40,13 @@ static int check_draft(const tuning *job) {
     return status;
 }
 
-static int write_config(tuning *job, config_source *source) {
+static int write_draft(tuning *job, config_source *source) {
     TRY(open_draft(&job->file, job->destination));
     text content = rewrite_config(source, &job->rules, job->on->device.name);
     fwrite(content.chars, 1, content.length, job->file.stream);
     free(content.chars);
     TRY(close_draft(&job->file));
-    TRY(check_draft(job));
-    TRY(publish_draft(&job->file));
-    api->config_check(job->destination, print_warning, NULL);
-    return 0;
+    return check_draft(job);
 }
 
 /* ---- Before and after ---- */
@@ -84,7 +81,7 @@ static void print_summary(const tuning *job) {
     printf("\n");
     if (traced_after > 0)
         printf("The traced calls would take %.4g s, where they took %.4g s.\n", traced_after, traced_before);
-    printf("Wrote %s: %d of %d problems change kernel; new rules: %d.\n", job->destination, changed,
+    printf("%s: %d of %d problems change kernel; new rules: %d.\n", job->destination, changed,
            job->verdicts.count, job->rules.count);
 }
 
@@ -122,8 +119,11 @@ static int prepare(tuning *job, const command_line *line) {
 static int search_and_write(tuning *job, config_source *source, double budget) {
     TRY(search(job->on, &job->problems, budget, &job->verdicts));
     job->rules = make_rules(job->on, &job->verdicts);
-    TRY(write_config(job, source));
+    TRY(write_draft(job, source));
     print_summary(job);
+    TRY(flush_output()); /* the last step that can fail and leave the old file */
+    TRY(publish_draft(&job->file));
+    api->config_check(job->destination, print_warning, NULL);
     return 0;
 }
 
