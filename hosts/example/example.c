@@ -243,7 +243,8 @@ static bool run_example(void) {
 /* KERNDIAL_LIBRARY, or else the plugin beside this program. */
 static const char *plugin_path(void) {
     static char program[PATH_MAX], path[PATH_MAX + 32];
-    if (getenv("KERNDIAL_LIBRARY") || !realpath("/proc/self/exe", program))
+    const char *named = getenv("KERNDIAL_LIBRARY");
+    if ((named && *named) || !realpath("/proc/self/exe", program))
         return NULL;
     snprintf(path, sizeof path, "%.*s/libkerndial.so", (int)(strrchr(program, '/') - program), program);
     return path;

@@ -25,7 +25,7 @@ enum {
     ROPE_OFFSET = 15
 };
 
-/* Values of ggml_prec, which older versions lack: below 8 bits' rank, x may not be quantised. */
+/* Values of ggml_prec, which older versions lack: below 8 bits' rank, x may not be quantized. */
 enum { PRECISION_ANY = 0, PRECISION_Q8 = 30 };
 
 static int32_t int_at(const node_t *node, int index) {

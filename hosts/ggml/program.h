@@ -24,8 +24,8 @@ typedef struct gg_step {
     kd_tensor other;       /* the weight, b, gate, mask, positions or indices */
     kd_tensor other_scale; /* b's scales, or rope's divisors */
     kd_tensor bias, residual;
-    kd_tensor q,
-        q_scale;    /* activations in the scratch memory: gemm_i8 reads them, and the others write them */
+    /* Activations in the scratch memory: gemm_i8 reads them, and the others write them. */
+    kd_tensor q, q_scale;
     int32_t op;     /* enum gg_op */
     int32_t option; /* the op's kind, op, form, pairs or act */
     int32_t dims;

@@ -34,13 +34,18 @@ static struct ggml_backend_reg registry = {
     .iface = {.get_name = get_name, .get_device_count = get_device_count, .get_device = get_device},
 };
 
+static bool is_set(const char *variable) {
+    const char *value = getenv(variable);
+    return value && *value;
+}
+
 /* KERNDIAL_LIBRARY, or else the plugin beside this library, or else the one on the search path. */
 static const kd_api *open_plugin(void) {
     static kd_plugin plugin;
     char beside[PATH_MAX] = "";
     Dl_info self;
     const char *slash = dladdr(&registry, &self) ? strrchr(self.dli_fname, '/') : NULL;
-    if (slash && !getenv("KERNDIAL_LIBRARY"))
+    if (slash && !is_set("KERNDIAL_LIBRARY"))
         snprintf(beside, sizeof beside, "%.*s/libkerndial.so", (int)(slash - self.dli_fname), self.dli_fname);
     if (!kd_plugin_open(&plugin, access(beside, F_OK) == 0 ? beside : NULL)) {
         GGML_LOG_ERROR("kerndial: %s\n", plugin.error);
@@ -56,7 +61,6 @@ static const kd_api *open_plugin(void) {
 
 /* llama.cpp spreads a model over all devices, so the CPU joins GPUs only when it is asked for by name. */
 static bool list_devices(void) {
-    const char *named = getenv("KERNDIAL_DEVICES");
     for (int index = 0; device_count < MAX_DEVICES; index++) {
         kd_device_info info = {.size = sizeof info};
         kd_status status = kd->device_info(index, &info);
@@ -66,7 +70,7 @@ static bool list_devices(void) {
             GGML_LOG_ERROR("kerndial: %s\n", kd->last_error());
             return false;
         }
-        if (info.kind != KD_DEVICE_CPU || !device_count || (named && *named)) {
+        if (info.kind != KD_DEVICE_CPU || !device_count || is_set("KERNDIAL_DEVICES")) {
             device_init(&devices[device_count], &registry, device_count, &info);
             device_count++;
         }

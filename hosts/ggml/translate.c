@@ -26,7 +26,7 @@ static void append(translator *state, const gg_step *step) {
     state->program.steps[state->program.count++] = *step;
 }
 
-/* ---- Quantised activations ---- */
+/* ---- Quantized activations ---- */
 
 static size_t code_bytes_for(int64_t elements) {
     return GGML_PAD((size_t)elements, SCRATCH_ALIGNMENT);

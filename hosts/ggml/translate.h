@@ -4,7 +4,7 @@
 
 #include "program.h"
 
-/* The device memory that the graph's quantised activations need. */
+/* The device memory that the graph's quantized activations need. */
 size_t scratch_bytes_for(const struct ggml_cgraph *graph);
 
 /* False, with the reason logged, if a node is not supported. */

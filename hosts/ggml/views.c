@@ -20,7 +20,7 @@ static int32_t dtype_of(enum ggml_type type) {
     }
 }
 
-/* Of a quantised tensor, the strides count blocks. */
+/* Of a quantized tensor, the strides count blocks. */
 kd_tensor view_of(const struct ggml_tensor *tensor) {
     if (!tensor)
         return (kd_tensor){0};

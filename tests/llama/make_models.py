@@ -1,4 +1,4 @@
-"""Makes the tests' GGUF files with llama.cpp's own converter and quantiser.
+"""Makes the tests' GGUF files with llama.cpp's own converter and quantizer.
 
 Usage: make_models.py LLAMA_SOURCE LLAMA_BIN FOLDER
 """

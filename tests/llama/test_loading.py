@@ -22,6 +22,10 @@ def test_each_device_is_a_ggml_device():
     assert "KD1: cpu" in listed
 
 
+def test_an_empty_variable_names_no_plugin():
+    assert "KD0: cpu" in list_devices(environment("cpu", KERNDIAL_LIBRARY=""))
+
+
 def test_names_an_unknown_device():
     listed = list_devices(environment("abacus"))
     assert "abacus" in listed
