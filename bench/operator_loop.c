@@ -2,9 +2,9 @@
  * traced; `kerndial tune` runs on the trace while the server idles; the tuned file is put in place while it
  * serves; and `kerndial bench --all` then has to find every traced problem within 3% of the best kernel.
  *
- *     build/operator-loop [DEVICE]      beside kerndial and libkerndial.so; its files go to a temporary
- * folder
- */
+ *     build/operator-loop [DEVICE]
+ *
+ * It must lie beside kerndial and libkerndial.so, and leaves its files in a temporary folder. */
 #include <conformance/workload.h>
 #include <kerndial/loader.h>
 #include <limits.h>

@@ -3,8 +3,8 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c */*.c)
 add_executable(kerndial-cli ${sources})
 set_target_properties(kerndial-cli PROPERTIES OUTPUT_NAME kerndial)
-target_include_directories(kerndial-cli PRIVATE . "${KD_YAML_INCLUDE}"
-                                                "${PROJECT_SOURCE_DIR}/tests/sim") # kdsim.h alone: its counters are found with dlsym
+# Of the simulator it takes kdsim.h alone, and finds the counters with dlsym.
+target_include_directories(kerndial-cli PRIVATE . "${KD_YAML_INCLUDE}" "${PROJECT_SOURCE_DIR}/tests/sim")
 target_link_libraries(kerndial-cli PRIVATE kerndial-abi kerndial-conformance "${KD_YAML_LIBRARY}" m)
 
 file(RELATIVE_PATH installed_plugin "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
@@ -12,7 +12,3 @@ target_compile_definitions(kerndial-cli PRIVATE KD_INSTALLED_PLUGIN_FOLDER="${in
 
 # To Ninja the name "kerndial" means this file, and not the plugin's target; so it builds both.
 add_dependencies(kerndial-cli kerndial)
-
-add_executable(overhead "${PROJECT_SOURCE_DIR}/bench/overhead.c")
-target_link_libraries(overhead PRIVATE kerndial-abi m)
-set_target_properties(overhead PROPERTIES BUILD_RPATH "$ORIGIN")

@@ -13,7 +13,3 @@ foreach(suite commands run bench tune simulated)
   target_link_libraries(test-cli-${suite} PRIVATE kerndial-test-shell)
   add_dependencies(test-cli-${suite} kerndial kerndial-cli kerndial-example kerndial-rigged)
 endforeach()
-
-# It judges by measured times, so it is built here and run by hand, on an idle card.
-add_executable(operator-loop "${PROJECT_SOURCE_DIR}/bench/operator_loop.c")
-target_link_libraries(operator-loop PRIVATE kerndial-conformance)
