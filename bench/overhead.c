@@ -2,10 +2,9 @@
  * memory. */
 #include <kerndial/loader.h>
 
-#include <math.h>
 #include <time.h>
 
-enum { CALLS = 100000, ROUNDS = 15, TOKENS = 16, WIDTH = 4096, REGION_BYTES = WIDTH * WIDTH };
+enum { CALLS = 500, ROUNDS = 101, TOKENS = 16, WIDTH = 4096, REGION_BYTES = WIDTH * WIDTH };
 
 static const kd_api *api;
 
@@ -24,7 +23,7 @@ static double now(void) {
 
 /* The tensors of a decode step, each in its own region of one allocation. */
 typedef struct step {
-    kd_tensor x, y, q, weights, per_token, per_column, bias;
+    kd_tensor x, y, other, q, weights, per_token, per_column, bias, positions, scores;
 } step;
 
 enum { REGIONS = sizeof(step) / sizeof(kd_tensor) };
@@ -33,43 +32,98 @@ static step step_in(char *memory) {
     const int64_t rows[] = {TOKENS, WIDTH}, square[] = {WIDTH, WIDTH}, column[] = {TOKENS, 1};
     return (step){kd_dense(memory, KD_F16, 2, rows),
                   kd_dense(memory + REGION_BYTES, KD_F16, 2, rows),
-                  kd_dense(memory + 2 * REGION_BYTES, KD_I8, 2, rows),
-                  kd_dense(memory + 3 * REGION_BYTES, KD_I8, 2, square),
-                  kd_dense(memory + 4 * REGION_BYTES, KD_F32, 2, column),
-                  kd_dense(memory + 5 * REGION_BYTES, KD_F32, 1, square),
-                  kd_dense(memory + 6 * REGION_BYTES, KD_F32, 1, square)};
+                  kd_dense(memory + 2 * REGION_BYTES, KD_F16, 2, rows),
+                  kd_dense(memory + 3 * REGION_BYTES, KD_I8, 2, rows),
+                  kd_dense(memory + 4 * REGION_BYTES, KD_I8, 2, square),
+                  kd_dense(memory + 5 * REGION_BYTES, KD_F32, 2, column),
+                  kd_dense(memory + 6 * REGION_BYTES, KD_F32, 1, square),
+                  kd_dense(memory + 7 * REGION_BYTES, KD_F32, 1, square),
+                  kd_dense(memory + 8 * REGION_BYTES, KD_I32, 1, column),
+                  kd_dense(memory + 9 * REGION_BYTES, KD_F32, 2, (int64_t[]){TOKENS, TOKENS})};
 }
 
-enum op { SOFTMAX, REDUCE, GELU, QUANTIZE, GEMM, OPS };
-static const char *const op_names[] = {"softmax", "reduce", "gelu", "quantize", "gemm_i8"};
+/* X(op, its arguments in the step `s`) */
+#define OPS(X)                                                                             \
+    X(softmax, &s->x, &s->y)                                                               \
+    X(softmax_backward, &s->x, &s->other, &s->y)                                           \
+    X(reduce, &s->x, &s->per_token)                                                        \
+    X(gelu, &s->x, &s->y)                                                                  \
+    X(gelu_backward, &s->x, &s->other, &s->y)                                              \
+    X(quantize, &s->x, &s->q, &s->per_token)                                               \
+    X(gemm_i8, &s->q, &s->weights, &s->y, &s->per_token, &s->per_column, .bias = &s->bias) \
+    X(norm, &s->x, &s->y, &s->per_column)                                                  \
+    X(elementwise, &s->x, &s->other, &s->y, .op = KD_ELEMENTWISE_ADD)                      \
+    X(rope, &s->x, &s->y, &s->positions)                                                   \
+    X(gather, &s->x, &s->y, &s->positions)                                                 \
+    X(scatter, &s->x, &s->y, &s->positions)                                                \
+    X(gemm_float, &s->x, &s->other, &s->scores)
 
-static kd_status call_op(kd_context *context, enum op op, const step *s, const kd_call *call) {
-    switch (op) {
-    case SOFTMAX:
-        return api->softmax(context, &(kd_softmax_args){sizeof(kd_softmax_args), &s->x, &s->y}, call);
-    case REDUCE:
-        return api->reduce(context, &(kd_reduce_args){sizeof(kd_reduce_args), &s->x, &s->per_token}, call);
-    case GELU: return api->gelu(context, &(kd_gelu_args){sizeof(kd_gelu_args), &s->x, &s->y}, call);
-    case QUANTIZE:
-        return api->quantize(
-            context, &(kd_quantize_args){sizeof(kd_quantize_args), &s->x, &s->q, &s->per_token}, call);
-    default:
-        return api->gemm_i8(context,
-                            &(kd_gemm_i8_args){sizeof(kd_gemm_i8_args), &s->q, &s->weights, &s->y,
-                                               &s->per_token, &s->per_column, .bias = &s->bias},
-                            call);
+#define DEFINE_CALL(op, ...)                                                                   \
+    static kd_status call_##op(kd_context *context, const step *s, const kd_call *call) {      \
+        return api->op(context, &(kd_##op##_args){sizeof(kd_##op##_args), __VA_ARGS__}, call); \
     }
+OPS(DEFINE_CALL)
+
+static const struct {
+    const char *name;
+    kd_status (*call)(kd_context *context, const step *s, const kd_call *call);
+} ops[] = {
+#define LIST_CALL(op, ...) {#op, call_##op},
+    OPS(LIST_CALL)};
+
+enum { OP_COUNT = sizeof ops / sizeof *ops };
+
+static int compare_times(const void *a, const void *b) {
+    double left = *(const double *)a, right = *(const double *)b;
+    return (left > right) - (left < right);
 }
 
-static double best_nanoseconds(kd_context *context, enum op op, const step *s, const kd_call *call) {
-    double best = INFINITY;
+/* A dry run is a call up to its kernel's launches. The ops take turns, so that a disturbance meets them all
+ * alike, and each gets the median of its rounds. */
+static void time_dry_runs(kd_context *context, const step *s, kd_call call, double nanoseconds[OP_COUNT]) {
+    double rounds[OP_COUNT][ROUNDS];
+    call.flags = KD_CALL_DRY_RUN;
     for (int round = 0; round < ROUNDS; round++) {
-        double start = now();
-        for (int i = 0; i < CALLS; i++)
-            must(call_op(context, op, s, call));
-        best = fmin(best, (now() - start) * 1e9 / CALLS);
+        for (int op = 0; op < OP_COUNT; op++) {
+            double start = now();
+            for (int i = 0; i < CALLS; i++)
+                must(ops[op].call(context, s, &call));
+            rounds[op][round] = (now() - start) * 1e9 / CALLS;
+        }
     }
-    return best;
+    for (int op = 0; op < OP_COUNT; op++) {
+        qsort(rounds[op], ROUNDS, sizeof(double), compare_times);
+        nanoseconds[op] = rounds[op][ROUNDS / 2];
+    }
+}
+
+/* Selection needs no card, so every architecture's rules are timed, on this processor. */
+static void report_selection(const step *s, const kd_call *call) {
+    printf("validation and selection, ns a call, by the rules of each architecture:\n%-8s", "");
+    for (int op = 0; op < OP_COUNT; op++)
+        printf(" %s", ops[op].name);
+    kd_context_options options = {.size = sizeof options};
+    for (int index = 0; api->arch_name(index, &options.arch) == KD_OK; index++) {
+        kd_context *context;
+        double nanoseconds[OP_COUNT];
+        must(api->context_create(&options, &context));
+        time_dry_runs(context, s, *call, nanoseconds);
+        api->context_destroy(context);
+        printf("\n%-8s", options.arch);
+        for (int op = 0; op < OP_COUNT; op++)
+            printf(" %*.0f", (int)strlen(ops[op].name), nanoseconds[op]);
+    }
+    printf("\n");
+}
+
+static void report_memory(kd_context *context, const step *s, const kd_call *call) {
+    uint64_t before, after;
+    must(api->memory_free(context, &before));
+    for (int op = 0; op < OP_COUNT; op++)
+        must(ops[op].call(context, s, call));
+    must(api->stream_synchronize(context, NULL));
+    must(api->memory_free(context, &after));
+    printf("device memory that the first calls took: %lld bytes\n", (long long)(before - after));
 }
 
 int main(int argc, char **argv) {
@@ -97,21 +151,12 @@ int main(int argc, char **argv) {
     kd_call call = {.size = sizeof call, .workspace_bytes = device.workspace_bytes};
     must(api->allocate(context, (uint64_t)REGIONS * REGION_BYTES, &memory));
     must(api->allocate(context, call.workspace_bytes, &call.workspace));
-    must(api->fill(context, memory, 0, (uint64_t)REGIONS * REGION_BYTES, NULL));
     step s = step_in(memory);
-    uint64_t before, after;
-    must(api->memory_free(context, &before));
-    for (enum op op = 0; op < OPS; op++)
-        must(call_op(context, op, &s, &call));
-    must(api->stream_synchronize(context, NULL));
-    must(api->memory_free(context, &after));
-    if (device.kind != KD_DEVICE_CPU)
-        printf("device memory that the first calls took: %lld bytes\n", (long long)(before - after));
-
-    call.flags = KD_CALL_DRY_RUN;
-    for (enum op op = 0; op < OPS; op++)
-        printf("validation and selection, %-8s %4.0f ns\n", op_names[op],
-               best_nanoseconds(context, op, &s, &call));
+    if (device.kind != KD_DEVICE_CPU) {
+        must(api->fill(context, memory, 0, (uint64_t)REGIONS * REGION_BYTES, NULL));
+        report_memory(context, &s, &call);
+    }
+    report_selection(&s, &call);
 
     must(api->release(context, memory));
     must(api->release(context, call.workspace));
