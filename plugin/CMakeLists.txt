@@ -21,12 +21,15 @@ add_dependencies(kerndial kerndial-kernels)
 file(RELATIVE_PATH installed_configs "${CMAKE_INSTALL_FULL_LIBDIR}" "${CMAKE_INSTALL_FULL_DATADIR}/kerndial/configs")
 set_source_files_properties(paths.c PROPERTIES COMPILE_DEFINITIONS KD_INSTALLED_CONFIGS="${installed_configs}")
 
-# gcc clears even small structs with `rep stos`, whose start-up would be a third of an op call's overhead.
+# An op call is many short loops, which -O3 speeds up by a tenth. gcc clears even small structs with `rep stos`,
+# whose start-up would be a third of the call's overhead.
+set(call_options $<$<CONFIG:Release>:-O3>)
 include(CheckCCompilerFlag)
 check_c_compiler_flag(-mstringop-strategy=libcall KD_HAS_STRINGOP_STRATEGY)
 if(KD_HAS_STRINGOP_STRATEGY)
-  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -mstringop-strategy=libcall)
+  list(APPEND call_options -mstringop-strategy=libcall)
 endif()
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "${call_options}")
 
 set_target_properties(kerndial PROPERTIES C_VISIBILITY_PRESET hidden)
 target_include_directories(kerndial PRIVATE . "${PROJECT_SOURCE_DIR}/kernels" "${KD_YAML_INCLUDE}")

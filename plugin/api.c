@@ -9,6 +9,22 @@
 
 /* ---- Ops ---- */
 
+enum { WORKSPACE_ALIGNMENT = 256 };
+
+/* Leaves the part that kernels may use. Memory beyond the fixed size must not change the choice, which
+ * explain has to predict. */
+static void trim_workspace(kd_call *call) {
+    uint64_t skipped = -(uintptr_t)call->workspace % WORKSPACE_ALIGNMENT;
+    if (call->workspace_bytes <= skipped) {
+        call->workspace_bytes = 0;
+        return;
+    }
+    call->workspace = (char *)call->workspace + skipped;
+    call->workspace_bytes -= skipped;
+    if (call->workspace_bytes > KD_WORKSPACE_BYTES)
+        call->workspace_bytes = KD_WORKSPACE_BYTES;
+}
+
 static kd_status read_call(const kd_context *context, const kd_call *theirs, kd_call *call) {
     REQUIRE(context);
     if (!theirs) {
@@ -20,6 +36,7 @@ static kd_status read_call(const kd_context *context, const kd_call *theirs, kd_
         return kd_fail(KD_UNSUPPORTED, "call.flags has unknown bits: 0x%" PRIx64, call->flags);
     if (call->workspace_bytes && !call->workspace)
         return kd_fail(KD_INVALID_ARGUMENT, "call.workspace is NULL, but workspace_bytes is not 0");
+    trim_workspace(call);
     return KD_OK;
 }
 

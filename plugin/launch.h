@@ -49,8 +49,15 @@ typedef void kd_task_fn(const void *args, int64_t task, void *scratch);
 kd_status kd_launch_tasks(const kd_job *job, kd_task_fn *task, int64_t count, const void *args,
                           size_t args_bytes);
 
+/* Both are for value >= 0. Most steps are powers of two, and a chain of real divisions would be the slowest
+ * part of selection. */
+static inline int64_t kd_div(int64_t value, int64_t step) {
+    return step & (step - 1) ? value / step : value >> __builtin_ctzll((uint64_t)step);
+}
+
 static inline int64_t kd_ceil_div(int64_t value, int64_t step) {
-    return value / step + (value % step != 0);
+    int64_t whole = kd_div(value, step);
+    return whole + (whole * step != value);
 }
 
 static inline int64_t kd_min(int64_t a, int64_t b) {

@@ -1,21 +1,26 @@
 #include "ops/canonical.h"
 
-#include "launch.h"
-
 #include <inttypes.h>
+
+static inline void bind(kd_dim *end, kd_operand operand, int which) {
+    int rank = operand.count ? operand.tensor->rank : 0;
+    for (int axis = 0; axis < rank; axis++)
+        end[axis - rank].stride[which] = kd_stride_of(&operand, axis);
+}
+
+void kd_axes_bind(kd_axes *axes, const kd_operand *operands, int which, int end) {
+    bind(axes->dim + end, operands[which], which);
+}
 
 void kd_axes_init(kd_axes *axes, const kd_operand *operands, int count) {
     const kd_tensor *model = operands[0].tensor;
-    axes->rank = model->rank;
+    int rank = axes->rank = model->rank;
     axes->reduced = axes->per_row = 0;
-    axes->keep_col_order = false;
-    for (int axis = 0; axis < model->rank; axis++)
+    axes->keep_col_order = axes->without_inner = false;
+    for (int axis = 0; axis < rank; axis++)
         axes->dim[axis] = (kd_dim){.size = model->shape[axis]};
-    for (int i = 0; i < count; i++) {
-        int rank = operands[i].tensor ? operands[i].tensor->rank : 0;
-        for (int axis = 0; axis < rank; axis++)
-            axes->dim[model->rank - rank + axis].stride[i] = kd_stride_of(&operands[i], axis);
-    }
+    for (int i = 0; i < count; i++)
+        bind(axes->dim + rank, operands[i], i);
 }
 
 kd_status kd_reduced_axes(uint32_t mask, const kd_operand *x, uint32_t *reduced) {
@@ -32,100 +37,97 @@ static int64_t distance(const kd_dim *dim, int leader) {
     return dim->stride[leader] ? dim->stride[leader] : dim->stride[1 - leader];
 }
 
-static bool continues(const kd_dim *slow, const kd_dim *fast) {
-    for (int i = 0; i < KD_SPACE_OPERANDS; i++)
-        if (slow->stride[i] != fast->stride[i] * fast->size)
-            return false;
-    return true;
-}
+/* Some of the axes, fastest first. */
+typedef struct run_list {
+    int count;
+    kd_dim *dim[KD_SPACE_DIMS];
+} run_list;
 
 enum { UNSORTED = -1 };
 
-/* Collects the chosen axes, sorts them by the leader's strides, and merges neighbours. */
-static void gather(kd_dims *dims, const kd_axes *axes, uint32_t chosen, int leader) {
-    const kd_dim *order[KD_SPACE_DIMS];
-    int count = 0;
-    for (int axis = (int)kd_min(axes->rank, KD_SPACE_DIMS); axis-- > 0;) {
-        const kd_dim *dim = &axes->dim[axis];
-        if (!(chosen >> axis & 1) || dim->size == 1)
-            continue;
-        int at = count++;
-        for (; leader != UNSORTED && at > 0 && distance(order[at - 1], leader) > distance(dim, leader); at--)
-            order[at] = order[at - 1];
-        order[at] = dim;
-    }
+static inline void insert(run_list *runs, kd_dim *dim, int leader) {
+    int at = runs->count++;
+    for (; leader != UNSORTED && at > 0 && distance(runs->dim[at - 1], leader) > distance(dim, leader); at--)
+        runs->dim[at] = runs->dim[at - 1];
+    runs->dim[at] = dim;
+}
 
-    dims->dim[0] = count ? *order[0] : (kd_dim){.size = 1};
-    dims->count = dims->dim[0].size;
-    dims->rank = 1;
-    for (int i = 1; i < count; i++) {
-        kd_dim *last = &dims->dim[dims->rank - 1];
-        if (continues(order[i], last))
-            last->size *= order[i]->size;
+static inline void merge_neighbours(run_list *runs) {
+    int last = 0;
+    for (int i = 1; i < runs->count; i++) {
+        kd_dim *fast = runs->dim[last], *slow = runs->dim[i];
+        if (kd_strides_continue(slow->stride, fast->stride, fast->size, KD_SPACE_OPERANDS))
+            fast->size *= slow->size;
         else
-            dims->dim[dims->rank++] = *order[i];
-        dims->count *= order[i]->size;
+            runs->dim[++last] = slow;
     }
+    runs->count = runs->count ? last + 1 : 0;
 }
 
-static kd_dim take_fastest(kd_dims *dims) {
-    kd_dim fastest = dims->dim[0];
-    dims->dim[0] = (kd_dim){.size = 1};
-    dims->count = 1;
-    for (int d = 1; d < dims->rank; d++) {
-        dims->dim[d - 1] = dims->dim[d];
-        dims->count *= dims->dim[d].size;
+/* Takes the runs from `first` to before `end`. */
+static inline void fill(kd_dims *dims, const run_list *runs, int first, int end) {
+    int64_t count = 1;
+    dims->dim[0].size = 1;
+    for (int i = first; i < end; i++) {
+        dims->dim[i - first] = *runs->dim[i];
+        count *= runs->dim[i]->size;
     }
-    dims->rank -= dims->rank > 1;
-    return fastest;
+    dims->count = count;
+    dims->rank = end > first ? end - first : 1;
 }
 
-static bool has_inner(const kd_space *space) {
-    const kd_dim *kept = &space->rows.dim[0];
-    if (kept->size <= 1 || space->cols.count <= 1 || !kept->stride[0])
+static bool has_inner(const run_list *rows, const run_list *cols) {
+    if (!rows->count || !cols->count || !rows->dim[0]->size || !rows->dim[0]->stride[0])
         return false;
-    for (int d = 0; d < space->cols.rank; d++)
-        if (distance(&space->cols.dim[d], 0) <= kept->stride[0])
+    for (int d = 0; d < cols->count; d++)
+        if (!cols->dim[d]->size || distance(cols->dim[d], 0) <= rows->dim[0]->stride[0])
             return false;
     return true;
-}
-
-static enum kd_layout layout_of(const kd_space *space, int operand) {
-    const kd_view *view = &space->operand[operand];
-    const kd_dim *col = &space->cols.dim[0];
-    bool along_inner = space->inner.size > 1;
-    if (space->cols.rank > 1 || (along_inner ? &space->inner : col)->stride[operand] != 1)
-        return KD_LAYOUT_STRIDED;
-    int64_t steps = along_inner ? col->stride[operand] : 0;
-    for (int d = 0; d < space->rows.rank; d++)
-        steps |= space->rows.dim[d].stride[operand];
-    return ((uintptr_t)view->data | (uint64_t)steps * view->element_bytes) % 16 ? KD_LAYOUT_DENSE
-                                                                                : KD_LAYOUT_ALIGNED;
 }
 
 static void describe(const kd_operand *operands, int count, uint32_t per_row, kd_space *space,
                      kd_problem *problem) {
-    enum kd_layout layout = KD_LAYOUT_ALIGNED;
-    for (int i = 0; i < KD_SPACE_OPERANDS; i++) {
-        const kd_tensor *tensor = i < count ? operands[i].tensor : NULL;
-        space->operand[i] = kd_view_of(tensor);
-        if (!tensor || per_row >> i & 1)
+    kd_dim *col = &space->cols.dim[0];
+    bool along_inner = space->inner.size > 1, strided = space->cols.rank > 1;
+    uint64_t starts = 0; /* of every dense run, ORed together */
+    for (int i = 0; i < count; i++) {
+        space->operand[i] = operands[i].view;
+        if (!operands[i].tensor || per_row >> i & 1)
             continue;
         if (space->cols.count <= 1)
-            space->cols.dim[0].stride[i] = 1;
-        enum kd_layout own = layout_of(space, i);
-        layout = own > layout ? own : layout;
+            col->stride[i] = 1;
+        strided |= (along_inner ? &space->inner : col)->stride[i] != 1;
+        uint64_t steps = space->rows.dim[0].stride[i] | (along_inner ? col->stride[i] : 0);
+        for (int d = 1; d < space->rows.rank; d++)
+            steps |= space->rows.dim[d].stride[i];
+        starts |= (uintptr_t)operands[i].view.data | steps * operands[i].view.element_bytes;
     }
-    problem->key[KD_KEY_LAYOUT] = layout;
-    problem->key[KD_KEY_DTYPE] = operands[0].tensor->dtype;
-    problem->key[KD_KEY_OUT] = operands[1].tensor->dtype;
+    problem->key[KD_KEY_LAYOUT] = strided       ? KD_LAYOUT_STRIDED
+                                  : starts % 16 ? KD_LAYOUT_DENSE
+                                                : KD_LAYOUT_ALIGNED;
+    problem->key[KD_KEY_DTYPE] = operands[0].view.dtype;
+    problem->key[KD_KEY_OUT] = operands[1].view.dtype;
 }
 
-void kd_canonical_rows(const kd_axes *axes, const kd_operand *operands, int count, kd_space *space,
+void kd_canonical_rows(kd_axes *axes, const kd_operand *operands, int count, kd_space *space,
                        kd_problem *problem) {
-    gather(&space->rows, axes, ~axes->reduced, 0);
-    gather(&space->cols, axes, axes->reduced, axes->keep_col_order ? UNSORTED : 0);
-    space->inner = has_inner(space) ? take_fastest(&space->rows) : (kd_dim){.size = 1};
+    run_list rows, cols;
+    rows.count = cols.count = 0;
+    for (int axis = axes->rank; axis-- > 0;) {
+        if (axes->dim[axis].size == 1)
+            continue;
+        if (axes->reduced >> axis & 1)
+            insert(&cols, &axes->dim[axis], axes->keep_col_order ? UNSORTED : 0);
+        else
+            insert(&rows, &axes->dim[axis], 0);
+    }
+    merge_neighbours(&rows);
+    merge_neighbours(&cols);
+
+    bool inner = !axes->without_inner && has_inner(&rows, &cols);
+    space->inner = inner ? *rows.dim[0] : (kd_dim){.size = 1};
+    fill(&space->rows, &rows, inner, rows.count);
+    fill(&space->cols, &cols, 0, cols.count);
     describe(operands, count, axes->per_row, space, problem);
     problem->key[KD_KEY_ROWS] = space->rows.count;
     problem->key[KD_KEY_COLS] = space->cols.count;
@@ -135,20 +137,27 @@ void kd_canonical_rows(const kd_axes *axes, const kd_operand *operands, int coun
 void kd_canonical_elements(const kd_operand *operands, int count, kd_space *space, kd_problem *problem) {
     kd_axes axes;
     kd_axes_init(&axes, operands, count);
-    gather(&space->rows, &axes, ~0u, 1);
-    space->cols.dim[0] = take_fastest(&space->rows);
-    space->cols.count = space->cols.dim[0].size;
-    space->cols.rank = 1;
-    space->inner = (kd_dim){.size = 1};
+    run_list runs;
+    runs.count = 0;
+    for (int axis = axes.rank; axis-- > 0;)
+        if (axes.dim[axis].size != 1)
+            insert(&runs, &axes.dim[axis], 1);
+    merge_neighbours(&runs);
+
+    space->inner.size = 1;
+    fill(&space->rows, &runs, 1, runs.count);
+    fill(&space->cols, &runs, 0, runs.count > 0);
     describe(operands, count, 0, space, problem);
     kd_key_own_sizes(operands[0].tensor, problem);
 }
 
 void kd_key_own_sizes(const kd_tensor *tensor, kd_problem *problem) {
-    problem->key[KD_KEY_ROWS] = problem->key[KD_KEY_INNER] = 1;
-    problem->key[KD_KEY_COLS] = tensor->rank > 0 ? tensor->shape[tensor->rank - 1] : 1;
+    int64_t rows = 1;
     for (int axis = 0; axis < tensor->rank - 1; axis++)
-        problem->key[KD_KEY_ROWS] *= tensor->shape[axis];
+        rows *= tensor->shape[axis];
+    problem->key[KD_KEY_ROWS] = rows;
+    problem->key[KD_KEY_COLS] = kd_last_length(tensor);
+    problem->key[KD_KEY_INNER] = 1;
 }
 
 kd_status kd_check_row_problem(const kd_problem *problem) {

@@ -10,18 +10,22 @@ typedef struct kd_axes {
     kd_dim dim[KD_SPACE_DIMS];
     uint32_t reduced;    /* a bit per axis */
     bool keep_col_order; /* because flat indices into cols are reported */
+    bool without_inner;  /* for kernels that know rows and cols alone */
     uint32_t per_row;    /* a bit per operand that holds one value per row */
 } kd_axes;
 
 /* Takes the shape of operands[0]; the others are aligned with it at their last axis, and broadcast. */
 void kd_axes_init(kd_axes *axes, const kd_operand *operands, int count);
 
+/* Gives one more operand its strides, with its last axis aligned with the one before `end`. */
+void kd_axes_bind(kd_axes *axes, const kd_operand *operands, int which, int end);
+
 /* Turns an op's `axes` argument into a bit per axis of x. */
 kd_status kd_reduced_axes(uint32_t mask, const kd_operand *x, uint32_t *reduced);
 
-/* These fill in the space, and the problem's sizes, types and layout. Operand 0 is the main input and operand
- * 1 the main output. */
-void kd_canonical_rows(const kd_axes *axes, const kd_operand *operands, int count, kd_space *space,
+/* These fill in the space, which starts as zero, and the problem's sizes, types and layout. Operand 0 is the
+ * main input and operand 1 the main output. The axes are used up. */
+void kd_canonical_rows(kd_axes *axes, const kd_operand *operands, int count, kd_space *space,
                        kd_problem *problem);
 void kd_canonical_elements(const kd_operand *operands, int count, kd_space *space, kd_problem *problem);
 

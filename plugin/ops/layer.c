@@ -52,39 +52,17 @@ kd_status kd_check_problem_with_codes(const kd_problem *problem) {
 
 kd_vector kd_vector_of(const kd_operand *operand) {
     bool has_stride = operand->count > 1;
-    return (kd_vector){kd_view_of(operand->tensor), has_stride ? operand->tensor->strides[0] : 1};
-}
-
-/* In a transposed tensor, one of the other axes lies closer in memory than the last. */
-static void count_inner_as_rows(kd_space *space, kd_problem *problem) {
-    kd_dims *rows = &space->rows;
-    for (int64_t d = rows->rank++; d > 0; d--)
-        rows->dim[d] = rows->dim[d - 1];
-    rows->dim[0] = space->inner;
-    rows->count *= space->inner.size;
-    space->inner = (kd_dim){.size = 1};
-    problem->key[KD_KEY_ROWS] = rows->count;
-    problem->key[KD_KEY_INNER] = 1;
-    problem->key[KD_KEY_LAYOUT] = KD_LAYOUT_STRIDED;
+    return (kd_vector){operand->view, has_stride ? operand->tensor->strides[0] : 1};
 }
 
 void kd_canonical_lines(const kd_operand *operands, int count, bool other_per_row, kd_space *space,
                         kd_problem *problem) {
-    kd_operand lined_up[KD_SPACE_OPERANDS];
-    kd_tensor column;
-    for (int i = 0; i < count; i++)
-        lined_up[i] = operands[i];
-    if (other_per_row) {
-        column = *operands[KD_LAYER_OTHER].tensor;
-        column.shape[column.rank++] = 1;
-        lined_up[KD_LAYER_OTHER].tensor = &column;
-    }
-
     kd_axes axes;
-    kd_axes_init(&axes, lined_up, count);
+    kd_axes_init(&axes, operands, other_per_row ? KD_LAYER_OTHER : count);
+    if (other_per_row)
+        kd_axes_bind(&axes, operands, KD_LAYER_OTHER, axes.rank - 1);
     axes.reduced = KD_AXIS(axes.rank - 1);
     axes.per_row = (uint32_t)other_per_row << KD_LAYER_OTHER;
-    kd_canonical_rows(&axes, lined_up, count, space, problem);
-    if (space->inner.size > 1)
-        count_inner_as_rows(space, problem);
+    axes.without_inner = true;
+    kd_canonical_rows(&axes, operands, count, space, problem);
 }

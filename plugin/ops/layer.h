@@ -31,8 +31,8 @@ kd_status kd_check_problem_with_codes(const kd_problem *problem);
 
 kd_vector kd_vector_of(const kd_operand *operand);
 
-/* Takes the first `count` operands, in the order of KD_LAYER_X. With `other_per_row`, KD_LAYER_OTHER lacks
- * the last axis. */
+/* Takes the first `count` operands, in the order of KD_LAYER_X. With `other_per_row`, KD_LAYER_OTHER is the
+ * last of them, and lacks the last axis. */
 void kd_canonical_lines(const kd_operand *operands, int count, bool other_per_row, kd_space *space,
                         kd_problem *problem);
 

@@ -9,6 +9,9 @@
 /* Leaves room to add two extents, or to count one in bits, without overflow. */
 #define LARGEST_EXTENT (INT64_C(1) << 56)
 
+/* KD_MAX_RANK products of such a length and such a stride stay below it. */
+enum { USUAL_LENGTH_BITS = 24, USUAL_STRIDE_BITS = 29 };
+
 kd_shape_text kd_format_shape(const kd_tensor *tensor) {
     kd_shape_text shape = {"["};
     int length = 1;
@@ -82,19 +85,20 @@ static kd_status measure_extent(kd_operand *operand) {
 /* The usual tensor in one pass: valid, not empty, and too small for anything to overflow. */
 static bool measure_usual(kd_operand *operand) {
     const kd_tensor *tensor = operand->tensor;
-    if ((uint32_t)tensor->dtype >= KD_I4 || !(operand->dtypes & KD_TYPE(tensor->dtype)) ||
-        (uint32_t)tensor->rank > KD_MAX_RANK)
+    int32_t dtype = tensor->dtype, rank = tensor->rank;
+    if ((uint32_t)dtype >= KD_I4 || !(operand->dtypes >> dtype & 1) || (uint32_t)rank > KD_MAX_RANK)
         return false;
-    uint64_t count = 1, last = 0, large = 0, width = kd_dtype_bits(tensor->dtype) / 8;
-    for (int axis = 0; axis < tensor->rank; axis++) {
+    uint64_t count = 1, last = 0, factors = 0, width = (unsigned)kd_dtype_bits(dtype) / 8;
+    for (int axis = 0; axis < rank; axis++) {
         uint64_t steps = (uint64_t)tensor->shape[axis] - 1, stride = tensor->strides[axis];
-        large |= steps >> 24 | (stride | count) >> 29;
+        factors |= steps | (stride | count) >> (USUAL_STRIDE_BITS - USUAL_LENGTH_BITS);
         count *= steps + 1;
         last += steps * stride;
     }
+    operand->view = (kd_view){tensor->data, dtype, (int32_t)width};
     operand->count = (int64_t)count;
     operand->bytes = (int64_t)((last + 1) * width);
-    return !large && tensor->data && !((uintptr_t)tensor->data & (width - 1));
+    return !(factors >> USUAL_LENGTH_BITS) && tensor->data && !((uintptr_t)tensor->data & (width - 1));
 }
 
 __attribute__((noinline)) static kd_status check_alone(kd_operand *operand) {
@@ -108,6 +112,7 @@ __attribute__((noinline)) static kd_status check_alone(kd_operand *operand) {
     if (tensor->rank < 0 || tensor->rank > KD_MAX_RANK)
         return kd_fail(KD_INVALID_ARGUMENT, "%s has rank %d; it must be 0 to %d", operand->name, tensor->rank,
                        KD_MAX_RANK);
+    operand->view = (kd_view){tensor->data, tensor->dtype, bits / 8};
     KD_TRY(count_elements(operand));
     if (!operand->count)
         return KD_OK;
@@ -120,9 +125,10 @@ __attribute__((noinline)) static kd_status check_alone(kd_operand *operand) {
     return measure_extent(operand);
 }
 
-static bool ranges_meet(const void *a, uint64_t a_bytes, const void *b, uint64_t b_bytes) {
-    return (uintptr_t)a <= (uintptr_t)b ? (uintptr_t)b - (uintptr_t)a < a_bytes
-                                        : (uintptr_t)a - (uintptr_t)b < b_bytes;
+/* Whether the operand may lie in that memory. Nearly every pair of tensors is told apart by this alone. */
+static bool reaches_into(const kd_operand *operand, const void *start, uint64_t bytes) {
+    uintptr_t distance = (uintptr_t)operand->view.data - (uintptr_t)start;
+    return __builtin_expect(distance < bytes || -distance < (uint64_t)operand->bytes, 0);
 }
 
 static bool same_view(const kd_operand *a, const kd_operand *b) {
@@ -135,45 +141,45 @@ static bool same_view(const kd_operand *a, const kd_operand *b) {
     return true;
 }
 
-static kd_status check_output(const kd_operand *output, const kd_operand *operands, int count) {
+__attribute__((noinline)) static kd_status check_apart(const kd_operand *output, const kd_operand *other) {
+    bool in_place = other->role & KD_IN_PLACE && !(output->role & KD_OPTIONAL);
+    if (!other->count || (in_place && same_view(output, other)) || !kd_overlap(output->tensor, other->tensor))
+        return KD_OK;
+    return kd_fail(KD_INVALID_ARGUMENT, "the output %s overlaps %s%s", output->name, other->name,
+                   in_place ? " without being the very same view" : "");
+}
+
+static kd_status check_output(const kd_operand *output, const kd_operand *operands, const kd_operand *end) {
     if (kd_overlaps_itself(output->tensor))
         return kd_fail(KD_INVALID_ARGUMENT,
                        "the output %s overlaps itself: its strides give two elements one address",
                        output->name);
-    for (const kd_operand *other = operands; other < operands + count; other++) {
-        if (other == output || !other->count ||
-            !ranges_meet(output->tensor->data, output->bytes, other->tensor->data, other->bytes))
-            continue;
-        bool in_place = other->role & KD_IN_PLACE;
-        if (!(in_place && same_view(output, other)) && kd_overlap(output->tensor, other->tensor))
-            return kd_fail(KD_INVALID_ARGUMENT, "the output %s overlaps %s%s", output->name, other->name,
-                           in_place ? " without being the very same view" : "");
-    }
+    for (const kd_operand *other = operands; other < end; other++)
+        if (other != output && reaches_into(other, output->view.data, output->bytes))
+            KD_TRY(check_apart(output, other));
     return KD_OK;
 }
 
-static kd_status check_workspace(const kd_operand *operand, const kd_call *call) {
-    int64_t bytes = call->workspace_bytes < LARGEST_EXTENT ? (int64_t)call->workspace_bytes : LARGEST_EXTENT;
-    kd_tensor workspace = kd_dense(call->workspace, KD_U8, 1, &bytes);
-    return kd_overlap(&workspace, operand->tensor)
+__attribute__((noinline)) static kd_status check_workspace(const kd_operand *operand, const kd_call *call) {
+    kd_tensor workspace = kd_dense(call->workspace, KD_U8, 1, &(int64_t){(int64_t)call->workspace_bytes});
+    return operand->count && call->workspace_bytes && kd_overlap(&workspace, operand->tensor)
                ? kd_fail(KD_INVALID_ARGUMENT, "call.workspace overlaps %s", operand->name)
                : KD_OK;
 }
 
 kd_status kd_operands_check(kd_operand *operands, int count, const kd_call *call) {
-    for (int i = 0; i < count; i++)
-        if (operands[i].tensor ? !measure_usual(&operands[i]) : !(operands[i].role & KD_OPTIONAL))
-            KD_TRY(check_alone(&operands[i]));
-    for (int i = 0; i < count; i++) {
-        if (!operands[i].tensor || !operands[i].count)
+    const kd_operand *end = operands + count;
+    for (kd_operand *operand = operands; operand < end; operand++) {
+        if (!operand->tensor && operand->role & KD_OPTIONAL)
             continue;
-        if (ranges_meet(operands[i].tensor->data, operands[i].bytes, call->workspace,
-                        call->workspace_bytes) &&
-            call->workspace_bytes)
-            KD_TRY(check_workspace(&operands[i], call));
-        if (operands[i].role & KD_OUTPUT)
-            KD_TRY(check_output(&operands[i], operands, count));
+        if (!operand->tensor || !measure_usual(operand))
+            KD_TRY(check_alone(operand));
+        if (reaches_into(operand, call->workspace, call->workspace_bytes))
+            KD_TRY(check_workspace(operand, call));
     }
+    for (const kd_operand *operand = operands; operand < end; operand++)
+        if (operand->role & KD_OUTPUT && operand->count)
+            KD_TRY(check_output(operand, operands, end));
     return KD_OK;
 }
 

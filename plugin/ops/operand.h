@@ -11,7 +11,7 @@ enum kd_role {
     KD_INPUT = 0,
     KD_OUTPUT = 1 << 0,
     KD_OPTIONAL = 1 << 1,
-    KD_IN_PLACE = 1 << 2 /* an input that may be the very same view as an output */
+    KD_IN_PLACE = 1 << 2 /* an input that may be the very same view as the output that is not optional */
 };
 
 typedef struct kd_operand {
@@ -19,7 +19,8 @@ typedef struct kd_operand {
     const kd_tensor *tensor;
     uint32_t dtypes; /* a KD_TYPE bit for each that is allowed */
     uint32_t role;   /* enum kd_role */
-    /* Start as zero, and are set by kd_operands_check: */
+    /* Start as zero, and are set by kd_operands_check if the tensor is present: */
+    kd_view view;
     int64_t count;
     int64_t bytes; /* from the first element to the end of the last */
 } kd_operand;
@@ -48,16 +49,24 @@ typedef struct kd_shape_text {
 
 kd_shape_text kd_format_shape(const kd_tensor *tensor);
 
-static inline kd_view kd_view_of(const kd_tensor *tensor) {
-    return tensor ? (kd_view){tensor->data, tensor->dtype, kd_dtype_bits(tensor->dtype) / 8} : (kd_view){0};
-}
-
 static inline kd_blend kd_blend_of(const float *alpha, float beta) {
     return (kd_blend){alpha ? *alpha : 1, beta};
 }
 
 static inline enum kd_optional_type kd_optional_type_of(const kd_tensor *tensor) {
     return tensor ? (enum kd_optional_type)(KD_TYPE_F32 + tensor->dtype) : KD_TYPE_NONE;
+}
+
+static inline int64_t kd_last_length(const kd_tensor *tensor) {
+    return tensor->rank ? tensor->shape[tensor->rank - 1] : 1;
+}
+
+/* Whether, in each of `count` operands, a slow dimension goes on where a fast one of `size` ends. */
+static inline bool kd_strides_continue(const int64_t *slow, const int64_t *fast, int64_t size, int count) {
+    for (int i = 0; i < count; i++)
+        if (slow[i] != fast[i] * size)
+            return false;
+    return true;
 }
 
 /* The stride that kernels get: 0 along an axis of length 1, which makes it broadcast, and in an empty

@@ -75,11 +75,8 @@ static bool is_row_major(const kd_tensor *tensor) {
     return true;
 }
 
-bool kd_overlaps_itself(const kd_tensor *tensor) {
-    if (is_row_major(tensor))
-        return false;
-    /* Two indices differ first on some axis, by 1 or more, and on the later axes by anything of either
-     * sign. */
+/* Two indices differ first on some axis, by 1 or more, and on the later axes by anything of either sign. */
+__attribute__((noinline)) static bool two_indices_meet(const kd_tensor *tensor) {
     for (int first = 0; first < tensor->rank; first++) {
         if (tensor->shape[first] == 1)
             continue;
@@ -92,4 +89,8 @@ bool kd_overlaps_itself(const kd_tensor *tensor) {
             return true;
     }
     return false;
+}
+
+bool kd_overlaps_itself(const kd_tensor *tensor) {
+    return !is_row_major(tensor) && two_indices_meet(tensor);
 }

@@ -34,7 +34,7 @@ const char *kd_refusal(kd_selection *use, const kd_problem *problem, const kd_re
     return reason;
 }
 
-static inline bool passes(const kd_test *test, int64_t value) {
+inline bool kd_test_passes(const kd_test *test, int64_t value) {
     if (value < test->min || value > test->max)
         return false;
     if (!test->value_count)
@@ -45,19 +45,19 @@ static inline bool passes(const kd_test *test, int64_t value) {
     return *listed == value;
 }
 
-static inline const kd_test *failed_test(const kd_rule *rule, const kd_problem *problem) {
+const kd_test *kd_failed_test(const kd_rule *rule, const kd_problem *problem) {
     for (int i = 0; i < rule->test_count; i++)
-        if (!passes(&rule->tests[i], problem->key[rule->tests[i].key]))
+        if (!kd_test_passes(&rule->tests[i], problem->key[rule->tests[i].key]))
             return &rule->tests[i];
     return NULL;
 }
 
-bool kd_test_passes(const kd_test *test, int64_t value) {
-    return passes(test, value);
-}
-
-const kd_test *kd_failed_test(const kd_rule *rule, const kd_problem *problem) {
-    return failed_test(rule, problem);
+/* From the last test, because one option passes over a whole group of rules whose sizes would match. */
+static bool matches(const kd_rule *rule, const kd_problem *problem) {
+    for (int i = rule->test_count; i-- > 0;)
+        if (!kd_test_passes(&rule->tests[i], problem->key[rule->tests[i].key]))
+            return false;
+    return true;
 }
 
 const kd_rule *kd_winner(const kd_rules *rules, const kd_problem *problem, const kd_resources *resources,
@@ -65,7 +65,7 @@ const kd_rule *kd_winner(const kd_rules *rules, const kd_problem *problem, const
     const kd_rule_list *list = &rules->of_op[problem->op->id];
     const kd_rule *generic = list->rules + list->count;
     for (const kd_rule *rule = list->rules; rule < generic; rule++) {
-        if (failed_test(rule, problem))
+        if (!matches(rule, problem))
             continue;
         *selection = rule->use;
         if (!kd_refusal(selection, problem, resources))

@@ -126,7 +126,7 @@ void kd_when_read(const kd_node *when, const kd_op *op, kd_rule *rule, kd_report
         report->out_of_memory = true;
         return;
     }
-    /* Sizes come first: they fail most often, and make the most telling reason. */
+    /* Sizes come first: they make the most telling reason. */
     for (int i = 0; i < op->key_count; i++) {
         int key = (i + KD_COMMON_KEYS) % op->key_count;
         if (!keys[key])

@@ -65,6 +65,11 @@ START_TEST(codes) {
     assert_refused(CALL(elementwise, .a = TENSOR(0, KD_F32, 48), .y = TENSOR(1, KD_F32, 48),
                         .q = TENSOR(2, KD_I8, 48), .q_scale = TENSOR(3, KD_F32, 1)),
                    "multiple of 32");
+    kd_tensor *column = TENSOR(3, KD_F32, 4, 1); /* only y may be b */
+    assert_refused(CALL(elementwise, .a = TENSOR(0, KD_F32, 4, 32), .b = column,
+                        .y = TENSOR(1, KD_F32, 4, 32), .q = TENSOR(2, KD_I8, 4, 32), .q_scale = column,
+                        .op = KD_ELEMENTWISE_MUL),
+                   "q_scale overlaps b");
 }
 END_TEST
 

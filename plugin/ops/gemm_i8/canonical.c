@@ -13,7 +13,7 @@ typedef struct binding {
 static kd_status bind_batch(binding *binder, int which, int rank) {
     const kd_operand *operand = &binder->operands[which];
     kd_gemm_work *work = binder->work;
-    work->operand[which].view = kd_view_of(operand->tensor);
+    work->operand[which].view = operand->view;
     for (int axis = 0; axis < rank; axis++) {
         int d = rank - 1 - axis;
         int64_t length = operand->tensor->shape[axis];
@@ -119,13 +119,6 @@ static bool fold_into_m(kd_gemm_work *work, const kd_batch_dim *dim) {
     return true;
 }
 
-static bool continues(const kd_batch_dim *slow, const kd_batch_dim *fast) {
-    for (int i = 0; i < KD_GEMM_OPERANDS; i++)
-        if (slow->stride[i] != fast->stride[i] * fast->size)
-            return false;
-    return true;
-}
-
 static void merge_batches(kd_gemm_work *work) {
     int rank = 0;
     work->batch = 1;
@@ -134,8 +127,9 @@ static void merge_batches(kd_gemm_work *work) {
         if (dim->size == 1 || fold_into_m(work, dim))
             continue;
         work->batch *= dim->size;
-        if (rank && continues(dim, &work->batch_dim[rank - 1]))
-            work->batch_dim[rank - 1].size *= dim->size;
+        kd_batch_dim *fast = rank ? &work->batch_dim[rank - 1] : NULL;
+        if (fast && kd_strides_continue(dim->stride, fast->stride, fast->size, KD_GEMM_OPERANDS))
+            fast->size *= dim->size;
         else
             work->batch_dim[rank++] = *dim;
     }

@@ -29,8 +29,8 @@ kd_status kd_norm(kd_context *context, const kd_norm_args *args, const kd_call *
     KD_TRY(kd_check_least_rank(x, 1));
     KD_TRY(kd_check_same_shape(&operands[KD_LAYER_Y], x));
     KD_TRY(kd_check_codes(&operands[KD_LAYER_Q], &operands[KD_LAYER_Y]));
-    KD_TRY(kd_check_vector(&operands[WEIGHT], args->x->shape[args->x->rank - 1]));
-    KD_TRY(kd_check_vector(&operands[BIAS], args->x->shape[args->x->rank - 1]));
+    KD_TRY(kd_check_vector(&operands[WEIGHT], kd_last_length(args->x)));
+    KD_TRY(kd_check_vector(&operands[BIAS], kd_last_length(args->x)));
     KD_TRY(kd_check_word(&keys[KD_KEY_FLAVOUR], args->kind));
     if (!isfinite(args->eps) || args->eps < 0)
         return kd_fail(KD_INVALID_ARGUMENT, "eps must be finite and not negative");

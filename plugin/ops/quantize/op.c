@@ -15,10 +15,15 @@ static const kd_key keys[] = {
     [KD_KEY_ZERO] = {"zero", kd_flag_words},
 };
 
-static kd_status check(const kd_problem *problem) {
-    if (problem->key[KD_KEY_PER] == KD_PER_32 && problem->key[KD_KEY_COLS] % BLOCK)
+static kd_status check_blocks(int64_t per, int64_t cols) {
+    if (per == KD_PER_32 && cols % BLOCK)
         return kd_fail(KD_INVALID_ARGUMENT, "x has rows of %" PRId64 ", but per=32 needs a multiple of 32",
-                       problem->key[KD_KEY_COLS]);
+                       cols);
+    return KD_OK;
+}
+
+static kd_status check(const kd_problem *problem) {
+    KD_TRY(check_blocks(problem->key[KD_KEY_PER], problem->key[KD_KEY_COLS]));
     return kd_check_flat_problem(problem);
 }
 
@@ -73,11 +78,7 @@ kd_status kd_quantize(kd_context *context, const kd_quantize_args *args, const k
     KD_TRY(kd_check_word(&keys[KD_KEY_GIVEN], args->given));
     KD_TRY(kd_operands_check(operands, KD_COUNT(operands), call));
     KD_TRY(kd_check_same_shape(&operands[KD_QUANTIZE_Q], &operands[KD_QUANTIZE_X]));
-    kd_problem problem = {
-        &kd_op_quantize,
-        {[KD_KEY_PER] = args->per, [KD_KEY_GIVEN] = args->given, [KD_KEY_ZERO] = args->zero != NULL}};
-    kd_key_own_sizes(args->x, &problem);
-    KD_TRY(check(&problem));
+    KD_TRY(check_blocks(args->per, kd_last_length(args->x)));
 
     kd_axes axes;
     kd_axes_init(&axes, operands, KD_QUANTIZE_SCALE);
@@ -87,6 +88,9 @@ kd_status kd_quantize(kd_context *context, const kd_quantize_args *args, const k
     axes.per_row = 1 << KD_QUANTIZE_SCALE | 1 << KD_QUANTIZE_ZERO;
 
     kd_quantize_work work = {.given = args->given};
+    kd_problem problem = {
+        &kd_op_quantize,
+        {[KD_KEY_PER] = args->per, [KD_KEY_GIVEN] = args->given, [KD_KEY_ZERO] = args->zero != NULL}};
     kd_canonical_rows(&axes, operands, KD_COUNT(operands), &work.space, &problem);
     kd_key_own_sizes(args->x, &problem);
     if (work.space.inner.size > 1) /* the keys have no inner to tell a kernel of this */

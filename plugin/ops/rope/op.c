@@ -41,7 +41,7 @@ kd_status kd_rope(kd_context *context, const kd_rope_args *args, const kd_call *
     KD_TRY(kd_check_least_rank(x, 1));
     KD_TRY(kd_check_same_shape(&operands[KD_LAYER_Y], x));
     KD_TRY(kd_check_per_row(&operands[KD_LAYER_OTHER], x));
-    int64_t length = args->x->shape[args->x->rank - 1], dims = args->dims ? args->dims : length;
+    int64_t length = kd_last_length(args->x), dims = args->dims ? args->dims : length;
     KD_TRY(check_options(args, dims, length));
     KD_TRY(kd_check_vector(&operands[DIVISORS], dims / 2));
 
