@@ -2,10 +2,14 @@ add_library(config-test-support STATIC support.c gemm.c)
 target_link_libraries(config-test-support PUBLIC kerndial-test-support)
 target_compile_definitions(config-test-support PUBLIC KD_SANITIZE="${KD_SANITIZE}")
 
-foreach(suite rules diagnostics forms locale lookup reload watch trace)
+foreach(suite rules diagnostics forms locale lookup reload watch trace released)
   kd_add_suite(config-${suite} ${suite}.c)
   target_link_libraries(test-config-${suite} PRIVATE config-test-support)
 endforeach()
+
+add_executable(list-names list_names.c)
+target_link_libraries(list-names PRIVATE kerndial-abi)
+set_target_properties(list-names PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
 
 # Few machines have de_DE compiled. Without its source the suite reports a skip.
 find_program(KD_LOCALEDEF localedef)
