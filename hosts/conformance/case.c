@@ -5,11 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    GUARD_BYTES = 256,
-    PERIOD =
-        2 * 32749 /* even, for i4, and twice a prime, so that no two rows of a model's tensor are alike */
-};
+enum { GUARD_BYTES = 256 };
+
+/* Even, for i4, and twice a prime, so that no two rows of a model's tensor are alike. */
+enum { PERIOD = 2 * 32749 };
 
 #define KD_OP(name) extern const kd_op_spec kd_spec_##name;
 #include "ops/ops.def"

@@ -41,7 +41,7 @@ kd_status kd_find_case(const char *name, kd_case_id *id) {
             if (match((kd_case_id){op, .model = true, .number = i}, name, id))
                 return KD_OK;
     }
-    return kd_give_up(KD_UNKNOWN_NAME, "there is no case \"%s\"; names look like softmax/small/42", name);
+    return kd_give_up(KD_UNKNOWN_NAME, "there is no case '%s'; names look like softmax/small/42", name);
 }
 
 void kd_build_case(kd_case_id id, kd_case *c) {

@@ -27,7 +27,7 @@ int32_t kd_problem_word(const char *problem, const char *key, const char *const 
 }
 
 bool kd_problem_flag(const char *problem, const char *key) {
-    return kd_problem_word(problem, key, kd_flag_names) == 1 || kd_problem_number(problem, key) == 1;
+    return kd_problem_word(problem, key, kd_flag_names) == 1;
 }
 
 kd_shape kd_problem_shape(const char *problem) {

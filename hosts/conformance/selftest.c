@@ -49,6 +49,7 @@ static void record(void *user, const char *kernel, double worst, const char *fau
     attempt *a = user;
     session *s = a->s;
     pthread_mutex_lock(&s->lock);
+    /* Failures that no kernel is to blame for are reported until there have been a few dozen of any kind. */
     kd_kernel_report unblamed = {.failures = s->result.failures / 8}, *report = &unblamed;
     for (int i = 0; kernel && i < s->result.kernels; i++)
         if (s->kernels[i].op == a->op->name && strcmp(s->kernels[i].kernel, kernel) == 0)
@@ -253,6 +254,13 @@ static void choose_sizes(session *s) {
         s->options.cases = plans[s->options.effort][device].cases;
 }
 
+static kd_status refuse_op(const char *name) {
+    kd_note known = {{0}};
+    for (const kd_op_spec *const *op = kd_op_specs; *op; op++)
+        kd_note_add(&known, "%s%s", op == kd_op_specs ? "" : ", ", (*op)->name);
+    return kd_give_up(KD_UNKNOWN_NAME, "unknown op '%s'; the choices are %s", name, known.text);
+}
+
 static kd_status plan(session *s) {
     kd_case_id replay = {0};
     if (s->options.replay) {
@@ -262,7 +270,7 @@ static kd_status plan(session *s) {
     }
     const char *only = s->options.op;
     if (only && !kd_find_op_spec(only, strlen(only)))
-        return kd_give_up(KD_UNKNOWN_NAME, "there is no op \"%s\"", only);
+        return refuse_op(only);
     for (const kd_op_spec *const *op = kd_op_specs; *op; op++) {
         int before = s->result.kernels;
         if (!only || strcmp(only, (*op)->name) == 0)
@@ -271,7 +279,7 @@ static kd_status plan(session *s) {
             enqueue_fixed(s, *op);
     }
     if (s->result.kernels == 0)
-        return kd_give_up(KD_UNKNOWN_NAME, "%s has no kernel \"%s\" for %s", s->rig.device.id,
+        return kd_give_up(KD_UNKNOWN_NAME, "%s has no kernel '%s' for %s", s->rig.device.id,
                           s->options.kernel ? s->options.kernel : "generic", only ? only : "any op");
     choose_sizes(s);
     if (!replay.op && s->options.part != KD_PART_FIXED)

@@ -36,6 +36,11 @@ START_TEST(bench_derives_rates_from_the_time_with_or_without_graphs) {
     ck_assert_has(out, "\"gb_per_s\": 6.5, \"tops\": 0.1}\n");
 }
 
+START_TEST(bench_counts_a_floating_product_too) {
+    succeed(EVEN_COSTS "kerndial bench --json gemm_float batch=2 m=3 n=1000 k=8");
+    ck_assert_has(out, "\"operations\": 96000, \"correct\": true");
+}
+
 START_TEST(bench_never_times_a_wrong_result) {
     expect_status(1, RIGGED("generic:1:0! :1:0") "kerndial bench --all --json gemm_i8 m=1 n=64 k=64");
     ck_assert_int_eq(occurrences(out, "\"correct\": false}"), 1);
@@ -79,6 +84,12 @@ START_TEST(report_tests_and_times_every_kernel) {
             "grep -q \"^gemm_i8 m=.* $k .* 4.00 .* ok\" report || { echo $k; exit 1; }; done");
 }
 
+START_TEST(report_of_an_unknown_op_starts_no_page) {
+    expect_status(2, "kerndial report --op gemm");
+    ck_assert_has(err, "gemm_i8");
+    ck_assert_str_eq(out, "");
+}
+
 START_TEST(the_example_is_right) {
     succeed("KERNDIAL_LIBRARY= kerndial-example");
     ck_assert_has(out, " on cpu ");
@@ -87,7 +98,7 @@ START_TEST(the_example_is_right) {
 }
 
 static const refusal refusals[] = {
-    {2, "kerndial selftest --op gemm", "gemm"},
+    {2, "kerndial selftest --op gemm", "gemm_i8"},
     {2, "kerndial selftest --kernel fastest", "fastest"},
     {2, "kerndial selftest --seed x", "--seed takes a whole number"},
     {1, "kerndial selftest --quick --long", "not both"},
@@ -111,7 +122,6 @@ static const refusal refusals[] = {
     {1, "echo '{\"hidden_size\": 8' | kerndial bench --model /dev/stdin", "/dev/stdin:2:1"},
     {1, "echo '{\"hidden_size\": 8}' | kerndial bench --model /dev/stdin", "lacks intermediate_size"},
     {1, "echo '{\"hidden_size\": -8}' | kerndial bench --model /dev/stdin", "hidden_size must be"},
-    {2, "kerndial report --op gemm", "gemm"},
     {1, "kerndial-example tpu", "tpu"},
     {2, "kerndial-example --fast", "usage"},
     {1, "KERNDIAL_LIBRARY=./absent.so kerndial-example", "absent.so"},
@@ -128,10 +138,12 @@ Suite *kd_suite(void) {
     tcase_add_test(tests, selftest_says_how_to_repeat_a_failure);
     tcase_add_test(tests, bench_times_each_op_for_real);
     tcase_add_loop_test(tests, bench_derives_rates_from_the_time_with_or_without_graphs, 0, 2);
+    tcase_add_test(tests, bench_counts_a_floating_product_too);
     tcase_add_test(tests, bench_never_times_a_wrong_result);
     tcase_add_test(tests, bench_reads_a_trace);
     tcase_add_test(tests, bench_reads_a_hugging_face_config);
     tcase_add_test(tests, report_tests_and_times_every_kernel);
+    tcase_add_test(tests, report_of_an_unknown_op_starts_no_page);
     tcase_add_test(tests, the_example_is_right);
     tcase_add_loop_test(tests, bad_input_is_refused, 0, COUNT(refusals));
     return suite;

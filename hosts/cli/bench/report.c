@@ -164,6 +164,9 @@ static int print_report(report *job, bool *passed) {
 }
 
 static int make_report(session *on, const command_line *line) {
+    const char *only = line->flags[FLAG_OP];
+    if (only) /* an unknown one is refused before half a page is printed */
+        TRY(checked(api->key_info(only, 0, &(kd_key_info){.size = sizeof(kd_key_info)})));
     TRY(session_prepare_calls(on));
     report job = {on, line};
     bool passed = false;

@@ -23,17 +23,17 @@ static void expect(kd_case *c) {
     kd_shape b_frame = kd_with_columns(rows.frame, k);
     b_frame.size[b_frame.rank - 2] = n;
     kd_lanes a_rows = kd_rows_of(kd_with_columns(rows.frame, k)), b_rows = kd_rows_of(b_frame);
-    double *a = KD_SCRATCH(c, double, k), *b = KD_SCRATCH(c, double, n *k);
+    kd_sample sample = kd_sample_of(c, rows.count, 32), columns = kd_sample_of(c, n, 512);
+    double *a = KD_SCRATCH(c, double, k), *b = KD_SCRATCH(c, double, (columns.count * k));
     kd_truth *truths = KD_SCRATCH(c, kd_truth, n);
-    kd_sample sample = kd_sample_of(c, rows.count, 32);
     for (int64_t i = 0, batch = -1; i < sample.count; i++) {
         int64_t row = kd_sample_at(sample, i);
-        for (int64_t col = 0; batch != row / m && col < n; col++)
-            kd_read(c, B, &b_rows, row / m * n + col, b + col * k);
+        for (int64_t col = 0; batch != row / m && col < columns.count; col++)
+            kd_read(c, B, &b_rows, row / m * n + kd_sample_at(columns, col), b + col * k);
         batch = row / m;
         kd_read(c, A, &a_rows, row, a);
-        for (int64_t col = 0; col < n; col++)
-            truths[col] = product_of(a, b + col * k, k);
+        for (int64_t col = 0; col < columns.count; col++)
+            truths[kd_sample_at(columns, col)] = product_of(a, b + col * k, k);
         kd_expect(c, C, &rows, row, truths);
     }
 }
@@ -70,9 +70,9 @@ static void declare(kd_case *c, const char *problem) {
     int32_t dtypes[] = {kd_problem_type(problem, "dtype"), kd_problem_type(problem, "b"),
                         kd_problem_type(problem, "out")};
     int64_t m = kd_problem_number(problem, "m"), n = kd_problem_number(problem, "n");
-    declare_tensors(c,
-                    KD_SHAPE(1, kd_problem_number(problem, "batch"), m, n, kd_problem_number(problem, "k")),
-                    0, dtypes);
+    int64_t k = kd_problem_number(problem, "k"), batch = kd_problem_number(problem, "batch");
+    c->operations = 2 * batch * m * n * k;
+    declare_tensors(c, KD_SHAPE(1, batch, m, n, k), 0, dtypes);
 }
 
 static const int32_t attention_types[] = {KD_F32, KD_F16, KD_F32};

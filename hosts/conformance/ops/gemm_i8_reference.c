@@ -27,7 +27,7 @@ static side side_of(kd_case *c, int integers, int scales, int zeros) {
               kd_rows_of(kd_with_columns(frame, blocks)),
               kd_sample_of(c, count, integers == A ? 24 : 160)};
     s.values = KD_SCRATCH(c, int16_t, s.sample.count * blocks * BLOCK);
-    s.scale = KD_SCRATCH(c, double, s.sample.count *blocks);
+    s.scale = KD_SCRATCH(c, double, (s.sample.count * blocks));
     s.row = KD_SCRATCH(c, double, k);
     s.zero = KD_SCRATCH(c, double, blocks);
     return s;
