@@ -27,7 +27,8 @@ endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:${KD_WARNINGS}>" -ffp-contract=off)
 add_compile_definitions(_GNU_SOURCE KD_VERSION="${PROJECT_VERSION}")
 if(KD_SANITIZE)
-  add_compile_options(-fsanitize=${KD_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g)
+  # At -O2 -g the instrumented CPU kernels take four times as long to compile.
+  add_compile_options(-fsanitize=${KD_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1 -g1)
   add_link_options(-fsanitize=${KD_SANITIZE})
 endif()
 

@@ -41,4 +41,15 @@ if(KD_SIM_AVX2)
   target_compile_options(kerndial-sim PRIVATE -mavx2 -mfma -mbmi -mbmi2)
 endif()
 
+# The interpreter touches none of the plugin's memory, and would take most of a sanitized run. The HIP calls do,
+# and stay instrumented. ThreadSanitizer cannot then see how the interpreter's threads synchronise, so it has one.
+option(KD_SANITIZE_INTERPRETER "Also sanitize the simulator's interpreter" OFF)
+if(KD_SANITIZE AND NOT KD_SANITIZE_INTERPRETER)
+  list(FILTER sources EXCLUDE REGEX "/hip/[^/]+$")
+  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+  if(KD_SANITIZE MATCHES thread)
+    target_compile_definitions(kerndial-sim PRIVATE SIM_MAX_THREADS=1)
+  endif()
+endif()
+
 add_subdirectory(proofs)
