@@ -9,10 +9,27 @@ target_link_libraries(kerndial-test-support PUBLIC kerndial-abi PkgConfig::CHECK
 target_compile_definitions(kerndial-test-support PUBLIC KD_BUILD_DIR="${PROJECT_BINARY_DIR}"
                                                         KD_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
+# For tests/*/CMakeLists.txt: the AMD targets of this build.
+set(KD_AMD_TARGETS ${KD_GPU_TARGETS})
+list(FILTER KD_AMD_TARGETS INCLUDE REGEX "^gfx")
+
+# Defines the macro <list> as that list's strings, each followed by a comma.
+function(kd_define_strings target list)
+  list(TRANSFORM ${list} REPLACE ".+" "\"\\0\"," OUTPUT_VARIABLE strings)
+  list(JOIN strings "" strings)
+  target_compile_definitions(${target} PRIVATE "${list}=${strings}")
+endfunction()
+kd_define_strings(kerndial-test-support KD_GPU_TARGETS)
+
+add_library(kerndial-test-simulator STATIC support/simulator.c)
+target_link_libraries(kerndial-test-simulator PUBLIC kerndial-test-support kerndial-sim kerndial-sim-headers)
+kd_define_strings(kerndial-test-simulator KD_AMD_TARGETS)
+
 function(kd_add_suite name)
   add_executable(test-${name} ${ARGN})
   set_target_properties(test-${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
   target_link_libraries(test-${name} PRIVATE kerndial-test-support)
+  add_dependencies(test-${name} kerndial)
   add_test(NAME ${name} COMMAND test-${name})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
 endfunction()

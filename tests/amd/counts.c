@@ -16,10 +16,6 @@ static gemm_shape shape_at(const int64_t *m, int index) {
     return (gemm_shape){m[index / PROJECTIONS], projection[0], projection[1]};
 }
 
-#define ck_assert_count(counts, left, compare, right)                                                   \
-    ck_assert_msg((double)(left)compare(double)(right), "%s: wanted %s %s %s, but these are %g and %g", \
-                  (counts).label, #left, #compare, #right, (double)(left), (double)(right))
-
 static double dot_share(const kdsim_work *work) {
     double dots = work->instructions[KDSIM_DOT];
     return dots / (dots + work->instructions[KDSIM_VALU]);
@@ -103,14 +99,14 @@ END_TEST
 
 void add_count_tests(Suite *suite) {
     TCase *tests = tcase_create("counts");
-    if (is_built("gfx906")) {
+    if (kd_is_built("gfx906")) {
         tcase_add_loop_test(tests, gfx906_prefill_is_dot4_and_little_else, 0, PREFILLS);
         tcase_add_loop_test(tests, gfx906_prefill_with_block_scales_is_mostly_dot4, 0, 2 * PREFILLS);
         tcase_add_loop_test(tests, gfx906_decode_reads_each_weight_once, 0, DECODES);
         tcase_add_test(tests, generic_reads_transposes_by_whole_lines);
     }
     for (int i = 0; i < COUNT(matrix_targets); i++)
-        if (is_built(matrix_targets[i]))
+        if (kd_is_built(matrix_targets[i]))
             tcase_add_loop_test(tests, prefill_is_bound_by_the_matrix_cores, i * PREFILLS,
                                 (i + 1) * PREFILLS);
     suite_add_tcase(suite, tests);

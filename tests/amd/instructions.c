@@ -41,7 +41,7 @@ END_TEST
 void add_instruction_tests(Suite *suite) {
     TCase *tests = tcase_create("instructions");
     for (int i = 0; i < COUNT(targets); i++)
-        if (is_built(targets[i].arch))
+        if (kd_is_built(targets[i].arch))
             tcase_add_loop_test(tests, kernels_use_the_path_that_they_are_named_for, i, i + 1);
     suite_add_tcase(suite, tests);
 }

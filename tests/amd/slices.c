@@ -10,7 +10,7 @@ typedef struct forced {
 static const forced kernels[] = {{"generic"}, {"dl_gemv"}, {"dl_32x64", "split_k=2"}};
 
 static void *upload(kd_context *context, const void *values, int64_t bytes) {
-    void *memory = allocate(context, bytes);
+    void *memory = kd_test_allocate(context, bytes);
     ck_assert_ok(kd_test_api()->copy(context, memory, values, bytes, NULL));
     return memory;
 }
@@ -18,7 +18,7 @@ static void *upload(kd_context *context, const void *values, int64_t bytes) {
 static void run(kd_context *context, forced kernel, const kd_gemm_i8_args *args, void *result,
                 int64_t bytes) {
     kd_call call = {.size = sizeof call,
-                    .workspace = allocate(context, 1 << 20),
+                    .workspace = kd_test_allocate(context, 1 << 20),
                     .workspace_bytes = 1 << 20,
                     .kernel = kernel.kernel,
                     .params = kernel.params};
@@ -36,7 +36,7 @@ static void release_all(kd_context *context, const kd_tensor *tensors, int count
 
 /* Row i holds `first + i` throughout. */
 static kd_tensor spaced_rows(kd_context *context, int64_t rows, int64_t stride, int first) {
-    char *data = allocate(context, (rows - 1) * stride + K);
+    char *data = kd_test_allocate(context, (rows - 1) * stride + K);
     for (int i = 0; i < rows; i++)
         ck_assert_ok(kd_test_api()->fill(context, data + i * stride, first + i, K, NULL));
     return (kd_tensor){data, KD_I8, 2, {rows, K}, {stride, 1}};
@@ -49,7 +49,7 @@ START_TEST(rows_that_span_over_32_bits_keep_their_terms) {
     float c[FAR_ROWS][FAR_ROWS];
     kd_tensor tensors[] = {spaced_rows(context, FAR_ROWS, stride, 1),
                            spaced_rows(context, FAR_ROWS, stride, 7),
-                           kd_dense(allocate(context, sizeof c), KD_F32, 2, shape),
+                           kd_dense(kd_test_allocate(context, sizeof c), KD_F32, 2, shape),
                            kd_dense(upload(context, terms, sizeof terms), KD_F32, 1, shape)};
     kd_gemm_i8_args args = {sizeof args, &tensors[0], &tensors[1],        &tensors[2],
                             &tensors[3], &tensors[3], .bias = &tensors[3]};
@@ -68,7 +68,7 @@ START_TEST(four_batch_dimensions_all_run) {
     kd_tensor tensors[] = {
         {spaced_rows(context, 4, K, 1).data, KD_I8, 6, {2, 2, 2, 2, 1, K}, {2 * K, 0, K, 0, 0, 1}},
         {spaced_rows(context, 8, K, 7).data, KD_I8, 6, {2, 2, 2, 2, 1, K}, {K, 3 * K, 2 * K, K, 0, 1}},
-        kd_dense(allocate(context, sizeof c), KD_I32, 6, (int64_t[]){2, 2, 2, 2, 1, 1})};
+        kd_dense(kd_test_allocate(context, sizeof c), KD_I32, 6, (int64_t[]){2, 2, 2, 2, 1, 1})};
     kd_gemm_i8_args args = {sizeof args, &tensors[0], &tensors[1], &tensors[2]};
     run(context, kernels[_i], &args, c, sizeof c);
     for (int at = 0; at < 16; at++) {
@@ -88,7 +88,7 @@ START_TEST(a_batch_longer_than_a_grid_all_runs) {
         codes[i] = i % 101;
     const int64_t shape[] = {BATCH, 1, 1};
     kd_tensor tensors[] = {kd_dense(upload(context, codes, sizeof codes), KD_I8, 3, shape),
-                           kd_dense(allocate(context, sizeof c), KD_I32, 3, shape)};
+                           kd_dense(kd_test_allocate(context, sizeof c), KD_I32, 3, shape)};
     kd_gemm_i8_args args = {sizeof args, &tensors[0], &tensors[0], &tensors[1]};
     run(context, (forced){"dl_gemv"}, &args, c, sizeof c);
     int wrong = 0;
@@ -119,10 +119,10 @@ START_TEST(equal_blocks_keep_the_error_bound) {
     float scales[N], c[M][N];
     for (int n = 0; n < N; n++)
         scales[n] = 1 + n * 0.0123457f;
-    void *ones = allocate(context, k);
+    void *ones = kd_test_allocate(context, k);
     ck_assert_ok(kd_test_api()->fill(context, ones, 1, k, NULL));
     kd_tensor tensors[] = {{ones, KD_I8, 2, {M, k}, {0, 1}},
-                           kd_dense(allocate(context, sizeof c), KD_F32, 2, (int64_t[]){M, N}),
+                           kd_dense(kd_test_allocate(context, sizeof c), KD_F32, 2, (int64_t[]){M, N}),
                            {upload(context, scales, sizeof scales), KD_F32, 2, {N, k / 32}, {1, 0}}};
     kd_tensor b = {ones, KD_I8, 2, {N, k}, {0, 1}};
     kd_gemm_i8_args args = {sizeof args, &tensors[0], &b, &tensors[1], .b_scale = &tensors[2]};
@@ -138,7 +138,7 @@ START_TEST(equal_blocks_keep_the_error_bound) {
 END_TEST
 
 void add_slice_tests(Suite *suite) {
-    if (!is_built("gfx906"))
+    if (!kd_is_built("gfx906"))
         return;
     TCase *tests = tcase_create("slices");
     tcase_add_loop_test(tests, rows_that_span_over_32_bits_keep_their_terms, 0, COUNT(kernels));

@@ -1,34 +1,10 @@
 #include "amd/suite.h"
 
-#include <dlfcn.h>
-
 enum { SAMPLED_WORKGROUPS = 2, WORKSPACE_BYTES = 64 << 20 };
-
-bool is_built(const char *arch) {
-    return strstr(KD_AMD_TARGETS, arch);
-}
-
-kd_context *open_simulated(const char *arch) {
-    char device[32];
-    snprintf(device, sizeof device, "sim:%s", arch);
-    return kd_test_context(device, NULL);
-}
-
-void *allocate(kd_context *context, int64_t bytes) {
-    void *memory = NULL;
-    ck_assert_ok(kd_test_api()->allocate(context, bytes, &memory));
-    return memory;
-}
-
-static const kdsim_api *simulator(void) {
-    void *library = dlopen(KD_BUILD_DIR "/libkerndial-sim.so", RTLD_NOW);
-    ck_assert_msg(library, "%s", dlerror());
-    return ((kdsim_get_api_fn)dlsym(library, KDSIM_GET_API))();
-}
 
 /* Counts do not depend on the data, so it stays the garbage that new memory holds. */
 static kd_tensor matrix(kd_context *context, int32_t dtype, int64_t rows, int64_t cols, bool transposed) {
-    void *data = allocate(context, rows * cols * kd_dtype_bits(dtype) / 8);
+    void *data = kd_test_allocate(context, rows * cols * kd_dtype_bits(dtype) / 8);
     return (kd_tensor){data, dtype, 2, {rows, cols}, {transposed ? 1 : cols, transposed ? rows : 1}};
 }
 
@@ -46,12 +22,12 @@ gemm_counts count_gemm(const char *arch, gemm_shape shape) {
                             &tensors[3], &tensors[4], .bias = &tensors[5]};
     gemm_counts counts = {.choice = {sizeof counts.choice}};
     kd_call call = {.size = sizeof call,
-                    .workspace = allocate(context, WORKSPACE_BYTES),
+                    .workspace = kd_test_allocate(context, WORKSPACE_BYTES),
                     .workspace_bytes = WORKSPACE_BYTES,
                     .kernel = shape.kernel,
                     .choice = &counts.choice};
 
-    const kdsim_api *sim = simulator();
+    const kdsim_api *sim = kdsim_get_api();
     sim->start_counting(SAMPLED_WORKGROUPS);
     sim->watch(0, args.b->data, shape.n * shape.k / (shape.packed ? 2 : 1));
     ck_assert_ok(api->gemm_i8(context, &args, &call));
@@ -71,7 +47,7 @@ gemm_counts count_gemm(const char *arch, gemm_shape shape) {
 }
 
 Suite *kd_suite(void) {
-    if (!*KD_AMD_TARGETS)
+    if (!amd_target_count)
         kd_skip_suite("the build has no AMD target");
     Suite *suite = suite_create("amd");
     add_count_tests(suite);

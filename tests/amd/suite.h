@@ -2,11 +2,7 @@
 #ifndef KD_TEST_AMD_SUITE_H
 #define KD_TEST_AMD_SUITE_H
 
-#include "support/suite.h"
-
-#include <kdsim.h>
-
-#define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
+#include "support/simulator.h"
 
 typedef struct gemm_shape {
     int64_t m, n, k;
@@ -22,12 +18,6 @@ typedef struct gemm_counts {
     kdsim_counts all;  /* with the join of a split K */
     kdsim_traffic weights;
 } gemm_counts;
-
-/* Whether the build has code for `arch`. */
-bool is_built(const char *arch);
-
-kd_context *open_simulated(const char *arch);
-void *allocate(kd_context *context, int64_t bytes);
 
 /* Runs a few workgroups of a GEMM with both scales, a bias and f32 output, and scales their counts up. */
 gemm_counts count_gemm(const char *arch, gemm_shape shape);

@@ -6,8 +6,6 @@
 
 #include <stdbool.h>
 
-#define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
-
 /* Put before a command; rigged_plugin.c says what the rig does. */
 #define RIGGED(costs) \
     "KERNDIAL_LIBRARY='" KD_BUILD_DIR "/tests/libkerndial-rigged.so' RIGGED_COSTS='" costs "' "

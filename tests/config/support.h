@@ -7,7 +7,6 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 #define PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
 /* The first four lines of a config; rules follow from line 5. */

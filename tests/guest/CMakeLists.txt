@@ -1,29 +1,31 @@
 # The plugin as a guest in its host's process, and its promises to hosts that were built earlier.
 
-add_library(guest-test-support STATIC visit.c simulator.c)
-target_link_libraries(guest-test-support PUBLIC config-test-support kerndial-sim-headers)
-foreach(target IN LISTS KD_GPU_TARGETS)
-  target_compile_definitions(guest-test-support PUBLIC KD_BUILT_${target})
-endforeach()
-add_dependencies(guest-test-support kerndial kerndial-sim)
+add_library(guest-test-support STATIC visit.c)
+target_link_libraries(guest-test-support PUBLIC config-test-support)
 
 add_library(kerndial-hollow-hip MODULE hollow_hip.c)
 target_link_libraries(kerndial-hollow-hip PRIVATE kerndial-sim-headers)
-set_target_properties(kerndial-hollow-hip PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
+add_library(kerndial-hollow-cuda MODULE hollow_cuda.c)
+target_link_options(kerndial-hollow-cuda PRIVATE LINKER:-soname,libcuda.so.1)
+set_target_properties(kerndial-hollow-hip kerndial-hollow-cuda
+                      PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
 
-set(suites structs runtimes lifecycle manners hip_faults)
-if(NOT KD_SANITIZE) # it replaces malloc, as a sanitizer does
-  list(APPEND suites heap)
-endif()
-foreach(suite IN LISTS suites)
-  string(REPLACE _ - name guest-${suite})
-  kd_add_suite(${name} ${suite}.c)
-  target_link_libraries(test-${name} PRIVATE guest-test-support)
-endforeach()
+# guest_suite(<name> <source> [libraries...])
+function(guest_suite name source)
+  kd_add_suite(guest-${name} ${source})
+  target_link_libraries(test-guest-${name} PRIVATE guest-test-support ${ARGN})
+endfunction()
+
+guest_suite(structs structs.c)
+guest_suite(runtimes runtimes.c)
+guest_suite(cuda cuda.c kerndial-conformance-internals)
+guest_suite(lifecycle lifecycle.c kerndial-test-simulator)
+guest_suite(manners manners.c kerndial-test-simulator)
+guest_suite(hip-faults hip_faults.c kerndial-test-simulator)
+guest_suite(heap "heap.c;counting_malloc.c" kerndial-test-simulator)
 add_dependencies(test-guest-runtimes kerndial-hollow-hip)
-if(NOT KD_SANITIZE)
-  target_sources(test-guest-heap PRIVATE counting_malloc.c)
-endif()
+add_dependencies(test-guest-cuda kerndial-hollow-cuda)
+set_tests_properties(guest-heap PROPERTIES LABELS unsanitized) # it replaces malloc, as a sanitizer does
 
 # abi1/ is as it was released, and must not be edited. Its host sees the kept headers alone.
 add_executable(abi1-host abi1/host.c)

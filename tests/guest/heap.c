@@ -1,6 +1,6 @@
 /* Nothing is left behind: not by a thousand visits, and not when each allocation of a visit fails in turn. */
+#include "cards.h"
 #include "counting_malloc.h"
-#include "simulator.h"
 #include "visit.h"
 
 /* The C library may add an arena or a stack when threads happen to overlap. A leak would add a thousand. */

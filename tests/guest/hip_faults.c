@@ -1,18 +1,18 @@
 /* Each HIP call of a visit fails in turn. */
-#include "simulator.h"
+#include "cards.h"
 #include "visit.h"
 
 static int injected_error;
 
 static void check_call(const char *function, kd_status status) {
     int current = -1;
-    if (HIP(hipPeekAtLastError)() != hipSuccess)
-        ck_abort_msg("%s left the error of %s pending", function, simulator()->failed_call());
+    if (hipPeekAtLastError() != hipSuccess)
+        ck_abort_msg("%s left the error of %s pending", function, kdsim_get_api()->failed_call());
     if (status == KD_OK)
         return;
-    ck_assert_has(api->last_error(), simulator()->failed_call());
-    ck_assert_has(api->last_error(), HIP(hipGetErrorString)(injected_error));
-    ck_assert(HIP(hipGetDevice)(&current) == hipSuccess && current == 0);
+    ck_assert_has(api->last_error(), kdsim_get_api()->failed_call());
+    ck_assert_has(api->last_error(), hipGetErrorString(injected_error));
+    ck_assert(hipGetDevice(&current) == hipSuccess && current == 0);
 }
 
 /* The plugin itself repeats a call that only tidies up. */
@@ -25,14 +25,14 @@ START_TEST(a_failure_is_told_with_its_cause_and_leaves_a_working_context_and_no_
     injected_error = hipErrorInvalidValue;
     int told = 0, current = -1;
     for (uint64_t nth = 1;; nth++) {
-        simulator()->fail_call(NULL, nth, injected_error);
+        kdsim_get_api()->fail_call(NULL, nth, injected_error);
         int failures = visit(&plan);
-        const char *failed = simulator()->failed_call();
+        const char *failed = kdsim_get_api()->failed_call();
         if (!failed)
             break;
         ck_assert_msg(failures == 1 || (failures == 0 && is_tidying(failed)), "%d failures from %s", failures,
                       failed);
-        ck_assert(HIP(hipGetDevice)(&current) == hipSuccess && current == 0);
+        ck_assert(hipGetDevice(&current) == hipSuccess && current == 0);
         expect_no_live_objects();
         told += failures;
     }
@@ -43,11 +43,11 @@ END_TEST
 START_TEST(the_status_tells_lack_of_memory_and_a_lost_device_from_a_refusal) {
     kd_context *context = kd_test_context(CARD, NULL);
     void *memory;
-    simulator()->fail_call("hipMalloc", 1, hipErrorOutOfMemory);
+    kdsim_get_api()->fail_call("hipMalloc", 1, hipErrorOutOfMemory);
     ck_assert_fails(api->allocate(context, 1, &memory), KD_OUT_OF_MEMORY, "hipMalloc");
-    simulator()->fail_call("hipStreamSynchronize", 1, hipErrorInvalidHandle);
+    kdsim_get_api()->fail_call("hipStreamSynchronize", 1, hipErrorInvalidHandle);
     ck_assert_fails(api->stream_synchronize(context, NULL), KD_DEVICE_ERROR, "invalid handle");
-    simulator()->fail_call("hipStreamSynchronize", 1, hipErrorIllegalAddress);
+    kdsim_get_api()->fail_call("hipStreamSynchronize", 1, hipErrorIllegalAddress);
     ck_assert_fails(api->stream_synchronize(context, NULL), KD_DEVICE_LOST, "the device is lost");
     api->context_destroy(context);
     expect_no_live_objects();

@@ -1,5 +1,5 @@
 /* Several cards, graphs, threads and copies of the plugin, side by side in one process. */
-#include "simulator.h"
+#include "cards.h"
 #include "visit.h"
 
 #include <pthread.h>
@@ -23,9 +23,9 @@ static const uint64_t workspace_bytes = 1 << 18;
 static product product_create(kd_context *context, int value) {
     product p = {context, .choice.size = sizeof p.choice, .value = value};
     ck_assert_ok(api->stream_create(context, &p.stream));
-    ck_assert_ok(api->allocate(context, M * K, &p.codes));
-    ck_assert_ok(api->allocate(context, sizeof(int32_t[M * N]), &p.results));
-    ck_assert_ok(api->allocate(context, workspace_bytes, &p.workspace));
+    p.codes = kd_test_allocate(context, M * K);
+    p.results = kd_test_allocate(context, sizeof(int32_t[M * N]));
+    p.workspace = kd_test_allocate(context, workspace_bytes);
     ck_assert_ok(api->fill(context, p.codes, value, M * K, p.stream));
     ck_assert_ok(api->fill(context, p.results, 0, sizeof(int32_t[M * N]), p.stream));
     return p;
@@ -58,7 +58,6 @@ static bool holds_its_results(const product *p) {
     return right;
 }
 
-#ifdef KD_BUILT_gfx908
 START_TEST(contexts_on_two_architectures_each_use_their_own_kernels) {
     write_text("gfx906.yaml", GEMM_RULES("gfx906") "    - use: dl_128x128\n");
     write_text("gfx908.yaml", GEMM_RULES("gfx908") "    - use: mfma_64x64\n");
@@ -66,9 +65,9 @@ START_TEST(contexts_on_two_architectures_each_use_their_own_kernels) {
                        product_create(kd_test_context("sim:gfx908", "."), 2)};
     for (int turn = 0; turn < 4; turn++) {
         kdsim_counts counts;
-        simulator()->start_counting(0);
+        kdsim_get_api()->start_counting(0);
         ck_assert_ok(multiply(&cards[turn % 2]));
-        simulator()->summed_counts(&counts);
+        kdsim_get_api()->summed_counts(&counts);
         ck_assert(holds_its_results(&cards[turn % 2]));
         ck_assert_str_eq(cards[turn % 2].choice.kernel, turn % 2 ? "mfma_64x64" : "dl_128x128");
         ck_assert_int_eq(counts.total.instructions[KDSIM_MATRIX] > 0, turn % 2);
@@ -80,7 +79,6 @@ START_TEST(contexts_on_two_architectures_each_use_their_own_kernels) {
     expect_no_live_objects();
 }
 END_TEST
-#endif
 
 static void *replay(void *argument) {
     product *p = argument;
@@ -169,9 +167,8 @@ END_TEST
 Suite *kd_suite(void) {
     Suite *suite;
     TCase *tests = new_simulated_suite("guest-lifecycle", &suite);
-#ifdef KD_BUILT_gfx908
-    tcase_add_test(tests, contexts_on_two_architectures_each_use_their_own_kernels);
-#endif
+    if (kd_is_built("gfx908"))
+        tcase_add_test(tests, contexts_on_two_architectures_each_use_their_own_kernels);
     tcase_add_loop_test(tests, first_calls_are_captured_and_their_graphs_replay_at_once, 0, 2);
     tcase_add_loop_test(tests, one_copy_of_the_plugin_outlives_another, 0, 2);
     tcase_add_test(tests, a_thread_may_exit_and_the_process_fork_after_dlclose);

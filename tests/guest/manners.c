@@ -1,5 +1,5 @@
 /* After every call, the host's thread and process are as it left them. */
-#include "simulator.h"
+#include "cards.h"
 #include "visit.h"
 
 #include <fcntl.h>
@@ -20,8 +20,8 @@ static host_state expected;
 
 static void read_state(host_state *state) {
     memset(state, 0, sizeof *state);
-    state->pending_error = HIP(hipPeekAtLastError)();
-    ck_assert(HIP(hipGetDevice)(&state->device) == hipSuccess && getcwd(state->folder, sizeof state->folder));
+    state->pending_error = hipPeekAtLastError();
+    ck_assert(hipGetDevice(&state->device) == hipSuccess && getcwd(state->folder, sizeof state->folder));
     state->rounding = fegetround();
     state->traps = fegetexcept();
     state->thread_locale = uselocale(NULL);
@@ -60,7 +60,7 @@ static void settle_in(void) {
     setlocale(LC_CTYPE, "C.UTF-8");
     uselocale(newlocale(LC_ALL_MASK, "C", NULL));
     fesetround(FE_DOWNWARD);
-    ck_assert(HIP(hipSetDevice)(-1) != hipSuccess); /* the host's own error, which it has yet to read */
+    ck_assert(hipSetDevice(-1) != hipSuccess); /* the host's own error, which it has yet to read */
 }
 
 START_TEST(no_call_changes_the_hosts_state_or_prints) {

@@ -51,7 +51,6 @@ START_TEST(the_installed_runtimes_say_why_a_card_is_missing) {
 }
 END_TEST
 
-#ifdef KD_BUILT_gfx906
 START_TEST(a_runtime_that_would_drop_kernels_from_a_graph_captures_nothing) {
     setenv("KERNDIAL_HIP_LIBRARY", HOLLOW_HIP, 1);
     setenv("HOLLOW_ARCH", "gfx906", 1);
@@ -67,15 +66,13 @@ START_TEST(a_runtime_that_would_drop_kernels_from_a_graph_captures_nothing) {
     api->context_destroy(context);
 }
 END_TEST
-#endif
 
 Suite *kd_suite(void) {
     Suite *suite;
     TCase *tests = new_suite("guest-runtimes", &suite);
     tcase_add_loop_test(tests, an_unusable_runtime_or_card_is_named, 0, COUNT(unusable));
     tcase_add_test(tests, the_installed_runtimes_say_why_a_card_is_missing);
-#ifdef KD_BUILT_gfx906
-    tcase_add_loop_test(tests, a_runtime_that_would_drop_kernels_from_a_graph_captures_nothing, 0, 2);
-#endif
+    if (kd_is_built("gfx906"))
+        tcase_add_loop_test(tests, a_runtime_that_would_drop_kernels_from_a_graph_captures_nothing, 0, 2);
     return suite;
 }

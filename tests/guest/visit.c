@@ -123,6 +123,8 @@ int visit(const itinerary *plan) {
         ck_assert(!unlink("visit.trace"));
     }
     leave(s);
+    if (plan->hollow)
+        return s->failures;
     ck_assert_float_eq_tol(s->results[0], 0.268941421f, 1e-5f);
     ck_assert_float_eq_tol(s->results[1], 0.731058579f, 1e-5f);
     ck_assert_float_eq(s->results[2], K);

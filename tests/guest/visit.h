@@ -9,6 +9,7 @@ typedef struct itinerary {
     const kd_api *api;
     const char *device;
     bool with_files; /* also reload, check and trace, in the current folder */
+    bool hollow;     /* the device runs nothing, so there are no results to check */
     int retries;     /* of one step */
     /* Optional; around each call of the table. */
     void (*before)(const char *function);

@@ -3,10 +3,7 @@
 #include "rows/points.h"
 #include "rows/suite.h"
 
-#include <hip/hip_runtime_api.h>
 #include <math.h>
-
-#define ck_assert_hip(call) ck_assert_int_eq(call, hipSuccess)
 
 static const char *const targets[] = {"gfx942", "gfx950", "gfx1201"};
 static const char levels[] = "123sz";
@@ -17,34 +14,12 @@ static double reference(double x) {
     return x / (1 + exp(-2 * sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
 }
 
-static void use_device(const char *target) {
-    hipDeviceProp_t properties;
-    int device = -1;
-    do
-        ck_assert_hip(hipGetDeviceProperties(&properties, ++device));
-    while (strncmp(properties.gcnArchName, target, strlen(target)) != 0);
-    ck_assert_hip(hipSetDevice(device));
-}
-
-static hipFunction_t load_kernel(int index) {
-    static char image[1 << 16];
-    char path[1024];
-    snprintf(path, sizeof path, "%s/%s-O%c.co", KD_LEVEL_MODULES, targets[index / LEVELS],
-             levels[index % LEVELS]);
-    FILE *file = fopen(path, "rb");
-    ck_assert_msg(file && fread(image, 1, sizeof image, file) && feof(file), "cannot read %s", path);
-    fclose(file);
-
-    hipModule_t module;
-    hipFunction_t kernel;
-    use_device(targets[index / LEVELS]);
-    ck_assert_hip(hipModuleLoadData(&module, image));
-    ck_assert_hip(hipModuleGetFunction(&kernel, module, "tanh_gelu"));
-    return kernel;
-}
-
 static points run(int index, const points *x) {
-    hipFunction_t kernel = load_kernel(index);
+    const char *target = targets[index / LEVELS];
+    char path[1024];
+    snprintf(path, sizeof path, "%s/%s-O%c.co", KD_LEVEL_MODULES, target, levels[index % LEVELS]);
+    use_target(target);
+    hipFunction_t kernel = load_kernel(path, "tanh_gelu");
     void *memory;
     points y;
     ck_assert_hip(hipMalloc(&memory, sizeof y));
@@ -81,7 +56,7 @@ END_TEST
 void add_level_tests(Suite *suite) {
     TCase *tests = tcase_create("levels");
     for (int target = 0; target < COUNT(targets); target++) {
-        if (!strstr(KD_AMD_TARGETS, targets[target]))
+        if (!kd_is_built(targets[target]))
             continue;
         tcase_add_loop_test(tests, tanh_gelu_is_right_from_minus_8_to_8, target * LEVELS,
                             (target + 1) * LEVELS);

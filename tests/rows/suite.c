@@ -1,7 +1,7 @@
 #include "rows/suite.h"
 
 Suite *kd_suite(void) {
-    if (!*KD_AMD_TARGETS)
+    if (!amd_target_count)
         kd_skip_suite("the build has no AMD target");
     Suite *suite = suite_create("rows");
     add_level_tests(suite);

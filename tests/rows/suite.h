@@ -3,9 +3,7 @@
 #ifndef KD_TEST_ROWS_SUITE_H
 #define KD_TEST_ROWS_SUITE_H
 
-#include "support/suite.h"
-
-#define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
+#include "support/simulator.h"
 
 void add_level_tests(Suite *suite);
 void add_traffic_tests(Suite *suite);

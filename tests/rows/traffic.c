@@ -1,10 +1,6 @@
 /* The memory traffic of the kernels that the shipped configs choose. */
 #include "rows/suite.h"
 
-#include <kdsim.h>
-#include <stdio.h>
-
-static const char *const targets[] = {"gfx906", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"};
 static const int32_t dtypes[] = {KD_F32, KD_F16};
 
 enum { WORKSPACE_BYTES = 64 << 20 };
@@ -26,15 +22,10 @@ typedef struct counted {
 static kd_context *context;
 static void *workspace;
 
-static void *allocate(int64_t bytes) {
-    void *memory = NULL;
-    ck_assert_ok(kd_test_api()->allocate(context, bytes, &memory));
-    return memory;
-}
-
 /* Traffic does not depend on the data, so it stays the garbage that new memory holds. */
 static kd_tensor matrix(int32_t dtype, int64_t rows, int64_t cols) {
-    return kd_dense(allocate(rows * cols * kd_dtype_bits(dtype) / 8), dtype, 2, (int64_t[]){rows, cols});
+    return kd_dense(kd_test_allocate(context, rows * cols * kd_dtype_bits(dtype) / 8), dtype, 2,
+                    (int64_t[]){rows, cols});
 }
 
 static kd_status call_reduce(problem of, const kd_tensor *x, const kd_call *call) {
@@ -70,10 +61,8 @@ static kd_status call_op(problem of, const kd_tensor *x, const kd_call *call) {
 }
 
 static void open_case(int index) {
-    char device[32];
-    snprintf(device, sizeof device, "sim:%s", targets[index / COUNT(dtypes)]);
-    context = kd_test_context(device, NULL);
-    workspace = allocate(WORKSPACE_BYTES);
+    context = open_simulated(amd_targets[index / COUNT(dtypes)]);
+    workspace = kd_test_allocate(context, WORKSPACE_BYTES);
 }
 
 /* With `sample` above 0 only so many workgroups run, and their counts are scaled up. */
@@ -95,14 +84,10 @@ static counted count(int index, problem of, uint32_t sample) {
     sim->summed_counts(&all);
     ck_assert(sim->launch_counts(0, &result.first));
     result.input = all.watched[0];
-    snprintf(result.label, sizeof result.label, "%s, %s, %s", targets[index / COUNT(dtypes)], choice.kernel,
-             choice.problem);
+    snprintf(result.label, sizeof result.label, "%s, %s, %s", amd_targets[index / COUNT(dtypes)],
+             choice.kernel, choice.problem);
     return result;
 }
-
-#define ck_assert_count(counts, left, compare, right)                                                   \
-    ck_assert_msg((double)(left)compare(double)(right), "%s: wanted %s %s %s, but these are %g and %g", \
-                  (counts).label, #left, #compare, #right, (double)(left), (double)(right))
 
 static void assert_read_once(int index, problem of) {
     counted counts = count(index, of, 0);
@@ -179,8 +164,7 @@ void add_traffic_tests(Suite *suite) {
                             large_rows_stream_whole_lines_16_bytes_at_a_time,
                             an_outer_axis_is_read_in_whole_lines, one_long_row_occupies_every_compute_unit};
     TCase *traffic = tcase_create("traffic");
-    for (int target = 0; target < COUNT(targets); target++)
-        for (int i = 0; strstr(KD_AMD_TARGETS, targets[target]) && i < COUNT(tests); i++)
-            tcase_add_loop_test(traffic, tests[i], target * COUNT(dtypes), (target + 1) * COUNT(dtypes));
+    for (int i = 0; i < COUNT(tests); i++)
+        tcase_add_loop_test(traffic, tests[i], 0, amd_target_count * COUNT(dtypes));
     suite_add_tcase(suite, traffic);
 }

@@ -18,6 +18,20 @@ kd_context *kd_test_context(const char *device, const char *config) {
     return context;
 }
 
+void *kd_test_allocate(kd_context *context, uint64_t bytes) {
+    void *memory = NULL;
+    ck_assert_ok(kd_test_api()->allocate(context, bytes, &memory));
+    return memory;
+}
+
+bool kd_is_built(const char *arch) {
+    static const char *const targets[] = {KD_GPU_TARGETS NULL};
+    const char *const *target = targets;
+    while (*target && strcmp(*target, arch) != 0)
+        target++;
+    return *target;
+}
+
 void kd_skip_suite(const char *reason) {
     printf("skipped: %s\n", reason);
     exit(EXIT_SKIPPED);

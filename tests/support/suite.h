@@ -4,9 +4,12 @@
 
 #include <check.h>
 #include <kerndial/loader.h>
+#include <stdbool.h>
 
 #define KD_PLUGIN_PATH KD_BUILD_DIR "/libkerndial.so"
 #define KD_CLI_PATH KD_BUILD_DIR "/kerndial"
+
+#define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 
 /* Each suite defines this. */
 Suite *kd_suite(void);
@@ -16,6 +19,12 @@ const kd_api *kd_test_api(void);
 
 /* A context on `device`, with `config` if it is not NULL; fails the test otherwise. */
 kd_context *kd_test_context(const char *device, const char *config);
+
+/* Device memory; fails the test if there is none. */
+void *kd_test_allocate(kd_context *context, uint64_t bytes);
+
+/* Whether this build has kernels for a GPU architecture. */
+bool kd_is_built(const char *arch);
 
 /* Ends the whole suite as skipped. For kd_suite(), when what the suite tests is not on this machine. */
 _Noreturn void kd_skip_suite(const char *reason);

@@ -43,13 +43,13 @@ static void check_stream_counts(uint32_t sample) {
 }
 
 START_TEST(a_streaming_loop_is_counted) {
-    rig_use(rig_targets[_i]);
+    rig_use(amd_targets[_i]);
     check_stream_counts(0);
     check_stream_counts(2);
 }
 
 START_TEST(strides_waste_cache_lines) {
-    rig_use(rig_targets[_i]);
+    rig_use(amd_targets[_i]);
     probe_args args = {rig_buffer(NULL, 4 * PROBE_THREADS), rig_buffer(NULL, 16 * PROBE_THREADS), 4};
     kdsim_counts counts = count_launch("strided_global", args);
     ck_assert_uint_eq(counts.total.global.bytes_read, 4 * PROBE_THREADS);
@@ -69,8 +69,8 @@ START_TEST(strides_conflict_in_lds_banks) {
         {"strided_lds_4", 4, 32, 32}, {"strided_lds_4", 4, 33, 1},  {"strided_lds_16", 16, 1, 1},
         {"strided_lds_16", 16, 8, 8}, {"strided_lds_16", 16, 9, 1},
     };
-    rig_use(rig_targets[_i]);
-    for (int i = 0; i < COUNT_OF(patterns); i++) {
+    rig_use(amd_targets[_i]);
+    for (int i = 0; i < COUNT(patterns); i++) {
         const probe_args args = {rig_buffer(NULL, 4 * PROBE_THREADS), NULL, patterns[i].stride};
         const kdsim_counts counts = count_launch(patterns[i].kernel, args);
         const uint64_t bytes = patterns[i].bytes * PROBE_THREADS, phases = bytes / 128;
@@ -90,9 +90,9 @@ START_TEST(matrix_cycles_follow_the_rates) {
     } rates[] = {{"gfx908", 8192, 1024},  {"gfx90a", 8192, 1024}, {"gfx942", 16384, 4096},
                  {"gfx950", 16384, 4096}, {"gfx1100", 8192, 512}, {"gfx1201", 8192, 2048}};
     int rate = 0;
-    while (strcmp(rates[rate].target, rig_targets[_i]) != 0)
-        ck_assert_int_lt(++rate, COUNT_OF(rates));
-    rig_use(rig_targets[_i]);
+    while (strcmp(rates[rate].target, amd_targets[_i]) != 0)
+        ck_assert_int_lt(++rate, COUNT(rates));
+    rig_use(amd_targets[_i]);
     const kdsim_counts counts =
         count_launch("multiply_tile", (probe_args){rig_buffer(NULL, 1024), rig_buffer(NULL, 512)});
     ck_assert_uint_eq(counts.total.instructions[KDSIM_MATRIX], counts.waves);
@@ -102,7 +102,7 @@ START_TEST(matrix_cycles_follow_the_rates) {
 
 START_TEST(launches_are_summed_until_counting_stops) {
     const kdsim_api *sim = kdsim_get_api();
-    rig_use(rig_targets[0]);
+    rig_use(amd_targets[0]);
     const probe_args args = {rig_buffer(NULL, 4 * PROBE_THREADS), rig_buffer(NULL, STREAM_BYTES), TURNS};
     count_launch("strided_global", args);
     ck_assert_hip(rig_launch(rig_kernel("probes", "stream"), 1, args, NULL));
@@ -118,9 +118,9 @@ START_TEST(launches_are_summed_until_counting_stops) {
 
 TCase *counts_case(void) {
     TCase *tests = tcase_create("counts");
-    tcase_add_loop_test(tests, a_streaming_loop_is_counted, 0, rig_target_count);
-    tcase_add_loop_test(tests, strides_waste_cache_lines, 0, rig_target_count);
-    tcase_add_loop_test(tests, strides_conflict_in_lds_banks, 0, rig_target_count);
+    tcase_add_loop_test(tests, a_streaming_loop_is_counted, 0, amd_target_count);
+    tcase_add_loop_test(tests, strides_waste_cache_lines, 0, amd_target_count);
+    tcase_add_loop_test(tests, strides_conflict_in_lds_banks, 0, amd_target_count);
     rig_add_matrix_test(tests, matrix_cycles_follow_the_rates);
     tcase_add_test(tests, launches_are_summed_until_counting_stops);
     return tests;

@@ -29,8 +29,8 @@ static const struct {
 };
 
 START_TEST(detector_finds_its_plant) {
-    const int plant = _i % COUNT_OF(plants);
-    rig_use(rig_targets[_i / COUNT_OF(plants)]);
+    const int plant = _i % COUNT(plants);
+    rig_use(amd_targets[_i / COUNT(plants)]);
     hipFunction_t kernel = rig_kernel("planted", plants[plant].kernel);
     probe_args args = {rig_buffer(NULL, 4 * PROBE_THREADS), rig_buffer(NULL, 4 * PROBE_THREADS), 1};
     ck_assert_msg(rig_launch(kernel, 1, args, NULL) == hipErrorLaunchFailure, "%s ran", plants[plant].kernel);
@@ -59,8 +59,8 @@ static float cube_of_three(const char *kernel) {
 // The bug bites only where the compiler happens to share the register.
 START_TEST(missing_early_clobber_shows) {
     int bitten = 0;
-    for (int target = 0; target < rig_target_count; target++) {
-        rig_use(rig_targets[target]);
+    for (int target = 0; target < amd_target_count; target++) {
+        rig_use(amd_targets[target]);
         ck_assert_float_eq(cube_of_three("cube"), 27);
         bitten += cube_of_three("cube_without_early_clobber") == 81;
     }
@@ -89,19 +89,19 @@ static int wrong_products(bool wrong_layout) {
 }
 
 START_TEST(wrong_matrix_layout_shows) {
-    rig_use(rig_targets[_i]);
+    rig_use(amd_targets[_i]);
     ck_assert_int_eq(wrong_products(false), 0);
     ck_assert_int_gt(wrong_products(true), 128);
 }
 
 START_TEST(matrix_instructions_need_the_whole_wave) {
-    rig_use(rig_targets[_i]);
+    rig_use(amd_targets[_i]);
     const probe_args args = {rig_buffer(NULL, 1024), rig_buffer(NULL, 1024)};
     ck_assert_int_eq(rig_launch(rig_kernel("probes", "multiply_in_some_lanes"), 1, args, NULL),
                      hipErrorLaunchFailure);
     rig_expect_finding("needs every lane active");
     rig_expect_finding("lane 3");
-    const bool must_repeat = strcmp(rig_targets[_i], "gfx1100") == 0;
+    const bool must_repeat = strcmp(amd_targets[_i], "gfx1100") == 0;
     ck_assert_int_eq(rig_launch(rig_kernel("probes", "multiply_unrepeated"), 1, args, NULL),
                      must_repeat ? hipErrorLaunchFailure : hipSuccess);
     if (must_repeat)
@@ -109,19 +109,19 @@ START_TEST(matrix_instructions_need_the_whole_wave) {
 }
 
 START_TEST(everything_starts_as_garbage) {
-    rig_use(rig_targets[_i]);
+    rig_use(amd_targets[_i]);
     float seen[4 * PROBE_THREADS] = {0};
     probe_args args = {rig_buffer(seen, sizeof seen), rig_buffer(NULL, sizeof seen)};
     ck_assert_hip(rig_launch(rig_kernel("planted", "uninitialised"), 1, args, NULL));
     rig_download(seen, args.out, sizeof seen);
-    for (int i = 0; i < COUNT_OF(seen); i++)
+    for (int i = 0; i < COUNT(seen); i++)
         ck_assert_msg(isnan(seen[i]), "value %d is %g", i, seen[i]);
 }
 
 START_TEST(freed_and_foreign_memory_is_refused) {
-    ck_assert_hip(hipSetDevice(rig_use(rig_targets[0]) ? 0 : 1));
+    ck_assert_hip(hipSetDevice(rig_use(amd_targets[0]) ? 0 : 1));
     uint32_t *foreign = rig_buffer(NULL, 4 * PROBE_THREADS);
-    rig_use(rig_targets[0]);
+    rig_use(amd_targets[0]);
     hipFunction_t kernel = rig_kernel("planted", "read_past_end");
     const probe_args args = {rig_buffer(NULL, 4 * PROBE_THREADS), foreign};
     ck_assert_int_eq(rig_launch(kernel, 1, args, NULL), hipErrorLaunchFailure);
@@ -133,11 +133,11 @@ START_TEST(freed_and_foreign_memory_is_refused) {
 
 TCase *findings_case(void) {
     TCase *tests = tcase_create("findings");
-    tcase_add_loop_test(tests, detector_finds_its_plant, 0, rig_target_count * COUNT_OF(plants));
+    tcase_add_loop_test(tests, detector_finds_its_plant, 0, amd_target_count * COUNT(plants));
     tcase_add_test(tests, missing_early_clobber_shows);
     rig_add_matrix_test(tests, wrong_matrix_layout_shows);
     rig_add_matrix_test(tests, matrix_instructions_need_the_whole_wave);
-    tcase_add_loop_test(tests, everything_starts_as_garbage, 0, rig_target_count);
+    tcase_add_loop_test(tests, everything_starts_as_garbage, 0, amd_target_count);
     tcase_add_test(tests, freed_and_foreign_memory_is_refused);
     return tests;
 }

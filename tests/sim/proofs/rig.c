@@ -1,20 +1,10 @@
 #include "rig.h"
 
-const char *const rig_targets[] = {SIM_BUILT_TARGETS NULL};
-const int rig_target_count = COUNT_OF(rig_targets) - 1;
-
 static const char *current_target;
 
 int rig_use(const char *target) {
     current_target = target;
-    for (int device = 0;; device++) {
-        hipDeviceProp_t properties;
-        ck_assert_hip(hipGetDeviceProperties(&properties, device));
-        if (strncmp(properties.gcnArchName, target, strlen(target)) == 0) {
-            ck_assert_hip(hipSetDevice(device));
-            return device;
-        }
-    }
+    return use_target(target);
 }
 
 int rig_wave_size(void) {
@@ -23,31 +13,18 @@ int rig_wave_size(void) {
     return size;
 }
 
-void *rig_read_file(const char *path) {
-    FILE *file = fopen(path, "rb");
-    ck_assert_msg(file && fseek(file, 0, SEEK_END) == 0, "cannot read %s", path);
-    const long bytes = ftell(file);
-    ck_assert(bytes > 0 && fseek(file, 0, SEEK_SET) == 0);
-    void *contents = malloc(bytes);
-    ck_assert(contents && fread(contents, bytes, 1, file) == 1);
-    fclose(file);
-    return contents;
+static const char *module_path(const char *target, const char *module) {
+    static char path[1024];
+    snprintf(path, sizeof path, "%s/%s/%s.co", SIM_PROOF_MODULES, target, module);
+    return path;
 }
 
 void *rig_read_module(const char *target, const char *module) {
-    char path[1024];
-    snprintf(path, sizeof path, "%s/%s/%s.co", SIM_PROOF_MODULES, target, module);
-    return rig_read_file(path);
+    return read_code_object(module_path(target, module));
 }
 
 hipFunction_t rig_kernel(const char *module, const char *name) {
-    void *image = rig_read_module(current_target, module);
-    hipModule_t loaded;
-    hipFunction_t kernel;
-    ck_assert_hip(hipModuleLoadData(&loaded, image));
-    free(image);
-    ck_assert_hip(hipModuleGetFunction(&kernel, loaded, name));
-    return kernel;
+    return load_kernel(module_path(current_target, module), name);
 }
 
 uint32_t *rig_buffer(const void *contents, size_t bytes) {
@@ -84,13 +61,13 @@ uint64_t rig_random(void) {
 }
 
 void rig_add_matrix_test(TCase *tests, const TTest *test) {
-    for (int target = 0; target < rig_target_count; target++)
-        if (strcmp(rig_targets[target], "gfx906") != 0)
+    for (int target = 0; target < amd_target_count; target++)
+        if (strcmp(amd_targets[target], "gfx906") != 0)
             tcase_add_loop_test(tests, test, target, target + 1);
 }
 
 Suite *kd_suite(void) {
-    if (!rig_target_count)
+    if (!amd_target_count)
         kd_skip_suite("this build has no AMD kernels");
     unsetenv("KERNDIAL_SIM_DEVICES");
     Suite *suite = suite_create("sim");

@@ -2,24 +2,13 @@
 #ifndef SIM_RIG_H
 #define SIM_RIG_H
 
-#include "kdsim.h"
 #include "probe.h"
-#include "support/suite.h"
-
-#include <hip/hip_runtime_api.h>
-
-#define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
-#define ck_assert_hip(call) ck_assert_int_eq(call, hipSuccess)
-
-// The AMD targets that this build has kernels for.
-extern const char *const rig_targets[];
-extern const int rig_target_count;
+#include "support/simulator.h"
 
 // Makes the target's device current, and returns its number.
 int rig_use(const char *target);
 int rig_wave_size(void);
 // The caller frees it.
-void *rig_read_file(const char *path);
 void *rig_read_module(const char *target, const char *module);
 // A kernel of gpu/<module>.c, on the current device.
 hipFunction_t rig_kernel(const char *module, const char *name);

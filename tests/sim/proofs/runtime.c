@@ -15,7 +15,7 @@ static probe_args copy_args;
 
 // `copier` copies copy_args.in, whose first word is 7, to copy_args.out.
 static void set_up_copier(void) {
-    rig_use(rig_targets[0]);
+    rig_use(amd_targets[0]);
     copier = rig_kernel("probes", "strided_global");
     copy_args = (probe_args){rig_buffer((uint32_t[PROBE_THREADS]){0}, BUFFER_BYTES),
                              rig_buffer((uint32_t[PROBE_THREADS]){7}, BUFFER_BYTES), 1};
@@ -45,9 +45,9 @@ START_TEST(the_environment_chooses_the_devices) {
 
 START_TEST(a_module_belongs_to_one_device) {
     set_up_copier();
-    ck_assert_hip(hipSetDevice(rig_use(rig_targets[0]) ? 0 : 1));
+    ck_assert_hip(hipSetDevice(rig_use(amd_targets[0]) ? 0 : 1));
     hipModule_t module;
-    void *image = rig_read_module(rig_targets[0], "probes");
+    void *image = rig_read_module(amd_targets[0], "probes");
     ck_assert_int_eq(hipModuleLoadData(&module, image), 209);
     free(image);
     ck_assert_int_eq(hipModuleLoadData(&module, "text"), hipErrorInvalidImage);
@@ -67,7 +67,7 @@ START_TEST(bad_launches_are_refused) {
         {1, 1, PROBE_THREADS, 1U << 20, "more LDS"},
     };
     set_up_copier();
-    for (int i = 0; i < COUNT_OF(launches); i++) {
+    for (int i = 0; i < COUNT(launches); i++) {
         const hipError_t error =
             hipModuleLaunchKernel(copier, launches[i].grid_x, launches[i].grid_y, 1, launches[i].block, 1, 1,
                                   launches[i].lds, NULL, (void *[]){&copy_args}, NULL);
@@ -184,13 +184,13 @@ static void *copy_often(void *device) {
 
 START_TEST(threads_have_their_own_device_and_error) {
     set_up_copier();
-    int device = rig_use(rig_targets[0]);
+    int device = rig_use(amd_targets[0]);
     ck_assert_hip(hipSetDevice(6));
     ck_assert_int_eq(hipSetDevice(-1), hipErrorInvalidDevice);
     pthread_t threads[4];
-    for (int i = 0; i < COUNT_OF(threads); i++)
+    for (int i = 0; i < COUNT(threads); i++)
         ck_assert_int_eq(pthread_create(&threads[i], NULL, copy_often, &device), 0);
-    for (int i = 0; i < COUNT_OF(threads); i++) {
+    for (int i = 0; i < COUNT(threads); i++) {
         void *result;
         ck_assert(pthread_join(threads[i], &result) == 0 && result);
     }
@@ -202,7 +202,7 @@ START_TEST(closing_the_library_frees_everything) {
     ck_assert(original >= 0 && copy >= 0 && sendfile(copy, original, NULL, INT32_MAX) > 0);
     char path[64];
     snprintf(path, sizeof path, "/proc/self/fd/%d", copy);
-    void *image = rig_read_module(rig_targets[0], "probes");
+    void *image = rig_read_module(amd_targets[0], "probes");
     for (int turn = 0; turn < 3; turn++) {
         void *library = dlopen(path, RTLD_NOW), *memory;
         ck_assert_ptr_nonnull(library);
@@ -212,7 +212,7 @@ START_TEST(closing_the_library_frees_everything) {
         ck_assert(live.allocations == 0 && live.modules == 0);
         hipModule_t module;
         hipFunction_t kernel;
-        ck_assert_hip(COPY_OF(hipSetDevice)(rig_use(rig_targets[0])));
+        ck_assert_hip(COPY_OF(hipSetDevice)(rig_use(amd_targets[0])));
         ck_assert_hip(COPY_OF(hipMalloc)(&memory, BUFFER_BYTES));
         ck_assert_hip(COPY_OF(hipModuleLoadData)(&module, image));
         ck_assert_hip(COPY_OF(hipModuleGetFunction)(&kernel, module, "strided_global"));

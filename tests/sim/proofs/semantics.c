@@ -13,7 +13,7 @@ static uint32_t operand_word(void) {
                                      0x7f7fffff, 0x00800000, 0x3f800000, 0xffffffff, 0x7c000400, 0x7ff00000};
     const uint64_t noise = rig_random();
     switch (noise >> 60) {
-    case 0: return edges[(noise >> 32) % COUNT_OF(edges)];
+    case 0: return edges[(noise >> 32) % COUNT(edges)];
     case 1: return (uint32_t)noise & 0x807fffff;
     case 2:
     case 3: return ((uint32_t)noise & 0x87ffffff) | 0x40000000;
@@ -31,7 +31,7 @@ static void compare_formulas(const char *kernel_name, unsigned workgroups, int i
     }
     hipFunction_t kernel = rig_kernel("formulas", kernel_name);
     probe_args args = {rig_buffer(NULL, sizeof out), rig_buffer(in, sizeof in)};
-    for (; args.choice < COUNT_OF(texts); args.choice++) {
+    for (; args.choice < COUNT(texts); args.choice++) {
         ck_assert_hip(rig_launch(kernel, workgroups, args, NULL));
         rig_download(out, args.out, sizeof out);
         for (int i = 0; i < items; i++) {
@@ -44,12 +44,12 @@ static void compare_formulas(const char *kernel_name, unsigned workgroups, int i
 }
 
 START_TEST(vector_arithmetic_matches_the_host) {
-    rig_use(rig_targets[_i]);
+    rig_use(amd_targets[_i]);
     compare_formulas("per_lane", ITEMS / PROBE_THREADS, ITEMS);
 }
 
 START_TEST(scalar_arithmetic_matches_the_host) {
-    rig_use(rig_targets[_i]);
+    rig_use(amd_targets[_i]);
     compare_formulas("per_workgroup", SCALAR_ITEMS, SCALAR_ITEMS);
 }
 
@@ -75,11 +75,11 @@ static const struct {
 
 START_TEST(values_move_between_lanes) {
     static const int lanes[] = {0, 5, 15, 17, 31, 63};
-    rig_use(rig_targets[_i]);
+    rig_use(amd_targets[_i]);
     const int is_wide = rig_wave_size() == 64;
     hipFunction_t kernel = rig_kernel("probes", "move_between_lanes");
     uint32_t out[PROBE_THREADS];
-    for (probe_args args = {rig_buffer(NULL, sizeof out)}; args.choice < COUNT_OF(moves); args.choice++) {
+    for (probe_args args = {rig_buffer(NULL, sizeof out)}; args.choice < COUNT(moves); args.choice++) {
         ck_assert_hip(rig_launch(kernel, 1, args, NULL));
         rig_download(out, args.out, sizeof out);
         for (int i = 0; i < 5 + is_wide; i++)
@@ -110,9 +110,9 @@ START_TEST(approximations_flush_subnormals) {
         {COS, 2.5f, -1},
         {COS, 0.25f, 0},
     };
-    rig_use(rig_targets[_i]);
+    rig_use(amd_targets[_i]);
     hipFunction_t kernel = rig_kernel("probes", "approximate");
-    for (int i = 0; i < COUNT_OF(points); i++) {
+    for (int i = 0; i < COUNT(points); i++) {
         uint32_t *buffer = rig_buffer((float[PROBE_THREADS]){points[i].x}, 4 * PROBE_THREADS), result;
         ck_assert_hip(rig_launch(kernel, 1, (probe_args){buffer, buffer, points[i].function}, NULL));
         rig_download(&result, buffer, sizeof result);
@@ -121,7 +121,7 @@ START_TEST(approximations_flush_subnormals) {
 }
 
 START_TEST(atomics_and_workgroup_ids_add_up) {
-    rig_use(rig_targets[_i]);
+    rig_use(amd_targets[_i]);
     uint32_t sum = 0;
     probe_args args = {rig_buffer(&sum, sizeof sum)};
     ck_assert_hip(hipModuleLaunchKernel(rig_kernel("probes", "atomic_sum"), 100, 3, 2, PROBE_THREADS, 1, 1, 0,
@@ -133,18 +133,18 @@ START_TEST(atomics_and_workgroup_ids_add_up) {
 // This also covers the paths that no test takes.
 START_TEST(every_shipped_instruction_is_known) {
     char text[4096];
-    snprintf(text, sizeof text, "%s/kernels/%s/*.co", KD_BUILD_DIR, rig_targets[_i]);
+    snprintf(text, sizeof text, "%s/kernels/%s/*.co", KD_BUILD_DIR, amd_targets[_i]);
     glob_t files;
     ck_assert_msg(glob(text, 0, NULL, &files) == 0, "nothing matches %s", text);
     for (size_t i = 0; i < files.gl_pathc; i++) {
-        void *image = rig_read_file(files.gl_pathv[i]);
+        void *image = read_code_object(files.gl_pathv[i]);
         ck_assert_msg(!kdsim_get_api()->unknown_instructions(image, text, sizeof text / 2), "%s:\n%s",
                       files.gl_pathv[i], text);
         free(image);
     }
     globfree(&files);
 
-    void *planted = rig_read_module(rig_targets[_i], "planted");
+    void *planted = rig_read_module(amd_targets[_i], "planted");
     ck_assert_uint_ge(kdsim_get_api()->unknown_instructions(planted, text, sizeof text), 3);
     ck_assert_ptr_nonnull(strstr(text, "v_cubeid_f32"));
     free(planted);
@@ -152,11 +152,11 @@ START_TEST(every_shipped_instruction_is_known) {
 
 TCase *semantics_case(void) {
     TCase *tests = tcase_create("semantics");
-    tcase_add_loop_test(tests, vector_arithmetic_matches_the_host, 0, rig_target_count);
-    tcase_add_loop_test(tests, scalar_arithmetic_matches_the_host, 0, rig_target_count);
-    tcase_add_loop_test(tests, values_move_between_lanes, 0, rig_target_count);
-    tcase_add_loop_test(tests, approximations_flush_subnormals, 0, rig_target_count);
-    tcase_add_loop_test(tests, atomics_and_workgroup_ids_add_up, 0, rig_target_count);
-    tcase_add_loop_test(tests, every_shipped_instruction_is_known, 0, rig_target_count);
+    tcase_add_loop_test(tests, vector_arithmetic_matches_the_host, 0, amd_target_count);
+    tcase_add_loop_test(tests, scalar_arithmetic_matches_the_host, 0, amd_target_count);
+    tcase_add_loop_test(tests, values_move_between_lanes, 0, amd_target_count);
+    tcase_add_loop_test(tests, approximations_flush_subnormals, 0, amd_target_count);
+    tcase_add_loop_test(tests, atomics_and_workgroup_ids_add_up, 0, amd_target_count);
+    tcase_add_loop_test(tests, every_shipped_instruction_is_known, 0, amd_target_count);
     return tests;
 }

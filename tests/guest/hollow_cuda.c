@@ -1,0 +1,181 @@
+/* A CUDA driver that runs nothing, for one thread. It counts what its caller holds, and refuses what the real
+ * one documents as an error. Functions that ignore their last arguments leave them out. */
+#include "hollow_cuda.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { INVALID_VALUE = 1, INVALID_CONTEXT = 201, NO_BINARY = 209, NOT_FOUND = 500, NOT_SUPPORTED = 801 };
+enum { MULTIPROCESSORS = 16, MAJOR = 75, MINOR = 76 };
+enum { MAX_DYNAMIC_SHARED_BYTES = 8, CLUSTER_DIMENSION = 4 };
+enum { DEFAULT_SHARED_BYTES = 48 << 10, MOST_FUNCTIONS = 4096 };
+
+typedef struct function {
+    const char *module;
+    char name[128];
+    unsigned most_threads, most_shared_bytes;
+} function;
+
+typedef struct launch_config {
+    unsigned grid[3], block[3], shared_bytes;
+    void *stream;
+    struct {
+        int id;
+        _Alignas(8) unsigned value[16];
+    } *attributes;
+    unsigned attribute_count;
+} launch_config;
+
+hollow_cuda_state hollow_cuda;
+static char primary_context, hosts_context;
+
+static int refusal(const char *name, bool needs_context) {
+    if (--hollow_cuda.countdown == 0) {
+        hollow_cuda.failed = name;
+        return HOLLOW_CUDA_FAILURE;
+    }
+    return needs_context && !hollow_cuda.pushed ? INVALID_CONTEXT : 0;
+}
+
+#define DEFINE(name, parameters, needs_context, result) \
+    int name parameters {                               \
+        int error = refusal(#name, needs_context);      \
+        return error ? error : (result);                \
+    }
+#define ANYWHERE(name, parameters, effect) DEFINE(name, parameters, false, ((effect), 0))
+#define IN_CONTEXT(name, parameters, result) DEFINE(name, parameters, true, result)
+#define DOES_NOTHING(name) IN_CONTEXT(name, (void), 0)
+#define CREATES(name) IN_CONTEXT(name, (uint64_t *handle), create(handle))
+#define DESTROYS(name) IN_CONTEXT(name, (void), (hollow_cuda.objects--, 0))
+
+/* As addresses, the handles are far apart and belong to no memory. */
+static int create(uint64_t *handle) {
+    static uint64_t made;
+    *handle = (++made % 1024 + 1) << 48;
+    hollow_cuda.objects++;
+    return 0;
+}
+
+static int attribute(int which) {
+    switch (which) {
+    case MULTIPROCESSORS: return hollow_cuda.card.multiprocessors;
+    case MAJOR: return hollow_cuda.card.major;
+    case MINOR: return hollow_cuda.card.minor;
+    default: return 1 << 20;
+    }
+}
+
+/* It takes PTX alone, whose text names its kernels. */
+static int load_module(const char **module, const char *image) {
+    if (image[0] == 0x7f)
+        return NO_BINARY;
+    *module = image;
+    hollow_cuda.objects++;
+    return 0;
+}
+
+static unsigned launch_bound(const char *module, const char *name) {
+    char text[256];
+    snprintf(text, sizeof text, ".entry %s(", name);
+    const char *entry = strstr(module, text), *bound = entry ? strstr(entry, ".maxntid ") : NULL;
+    return bound ? (unsigned)strtoul(bound + strlen(".maxntid "), NULL, 10) : 0;
+}
+
+/* Each is looked up once, since the texts are long and a test loads them a thousand times. */
+static int find_function(function **result, const char *module, const char *name) {
+    static function known[MOST_FUNCTIONS];
+    function *kernel = known;
+    while (kernel->module && (kernel->module != module || strcmp(kernel->name, name) != 0))
+        if (++kernel == known + MOST_FUNCTIONS)
+            abort();
+    if (!kernel->module) {
+        *kernel = (function){module, .most_threads = launch_bound(module, name)};
+        snprintf(kernel->name, sizeof kernel->name, "%s", name);
+    }
+    kernel->most_shared_bytes = DEFAULT_SHARED_BYTES;
+    *result = kernel;
+    return kernel->most_threads ? 0 : NOT_FOUND;
+}
+
+static int set_attribute(function *kernel, int which, unsigned value) {
+    if (which != MAX_DYNAMIC_SHARED_BYTES || value > hollow_cuda.card.shared_bytes)
+        return INVALID_VALUE;
+    kernel->most_shared_bytes = value;
+    return 0;
+}
+
+static bool is_within(uint64_t value, uint64_t most) {
+    return value >= 1 && value <= most;
+}
+
+static int launch(const launch_config *config, const function *kernel) {
+    bool valid = is_within(config->grid[0], INT32_MAX) && is_within(config->grid[1], 65535) &&
+                 is_within(config->grid[2], 65535) && is_within(config->block[0], kernel->most_threads) &&
+                 config->shared_bytes <= kernel->most_shared_bytes;
+    for (unsigned i = 0; i < config->attribute_count; i++) {
+        unsigned value = config->attributes[i].value[0];
+        valid &= hollow_cuda.card.major >= 9;
+        if (config->attributes[i].id == CLUSTER_DIMENSION)
+            valid &= is_within(value, 8) && config->grid[0] % value == 0;
+    }
+    hollow_cuda.launches += valid;
+    return valid ? 0 : INVALID_VALUE;
+}
+
+static int encode_map(uintptr_t map, uintptr_t data, const uint64_t *sizes, uint64_t stride,
+                      const uint32_t *box) {
+    if (hollow_cuda.card.major < 9)
+        return NOT_SUPPORTED;
+    bool valid = map % 64 == 0 && data % 16 == 0 && stride % 16 == 0 && stride >> 40 == 0;
+    for (int i = 0; i < 2; i++)
+        valid &= is_within(sizes[i], UINT64_C(1) << 32) && is_within(box[i], 256);
+    return valid ? 0 : INVALID_VALUE;
+}
+
+/* These three never fail, as nothing could be done about it. */
+int cuGetErrorString(int error, const char **text) {
+    *text = error == HOLLOW_CUDA_FAILURE ? "unknown error" : "refused";
+    return 0;
+}
+
+int cuCtxPopCurrent_v2(void) {
+    hollow_cuda.pushed--;
+    return 0;
+}
+
+int cuDevicePrimaryCtxRelease_v2(void) {
+    hollow_cuda.retained--;
+    return 0;
+}
+
+/* clang-format off */
+ANYWHERE(cuInit, (void), (void)0)
+ANYWHERE(cuDeviceGetCount, (int *count), *count = 1)
+ANYWHERE(cuDeviceGet, (int *device), *device = 0)
+ANYWHERE(cuDeviceGetName, (char *name, int bytes), snprintf(name, bytes, "Hollow card"))
+ANYWHERE(cuDeviceTotalMem_v2, (size_t *bytes), *bytes = (size_t)80 << 30)
+ANYWHERE(cuDeviceGetAttribute, (int *value, int which), *value = attribute(which))
+ANYWHERE(cuDevicePrimaryCtxRetain, (void **context), (*context = &primary_context, hollow_cuda.retained++))
+ANYWHERE(cuCtxGetCurrent, (void **context), *context = hollow_cuda.pushed ? &primary_context : &hosts_context)
+ANYWHERE(cuCtxPushCurrent_v2, (void), hollow_cuda.pushed++)
+
+IN_CONTEXT(cuModuleLoadData, (const char **module, const char *image), load_module(module, image))
+IN_CONTEXT(cuModuleGetFunction, (function **kernel, const char *module, const char *name),
+           find_function(kernel, module, name))
+IN_CONTEXT(cuFuncSetAttribute, (function *kernel, int which, int value), set_attribute(kernel, which, value))
+IN_CONTEXT(cuLaunchKernelEx, (const launch_config *config, const function *kernel), launch(config, kernel))
+IN_CONTEXT(cuTensorMapEncodeTiled, (void *map, int type, uint32_t rank, void *data, const uint64_t *sizes,
+                                    const uint64_t *strides, const uint32_t *box),
+           type || rank != 2 ? NOT_SUPPORTED : encode_map((uintptr_t)map, (uintptr_t)data, sizes, strides[0], box))
+IN_CONTEXT(cuStreamEndCapture, (void *stream, uint64_t *graph), stream ? create(graph) : INVALID_VALUE)
+
+CREATES(cuMemAlloc_v2) CREATES(cuStreamCreate) CREATES(cuEventCreate) CREATES(cuGraphInstantiateWithFlags)
+DESTROYS(cuModuleUnload) DESTROYS(cuMemFree_v2) DESTROYS(cuStreamDestroy_v2) DESTROYS(cuEventDestroy_v2)
+DESTROYS(cuGraphDestroy) DESTROYS(cuGraphExecDestroy)
+DOES_NOTHING(cuMemGetInfo_v2) DOES_NOTHING(cuMemcpyAsync) DOES_NOTHING(cuMemsetD8Async)
+DOES_NOTHING(cuStreamSynchronize) DOES_NOTHING(cuStreamWaitEvent) DOES_NOTHING(cuStreamBeginCapture_v2)
+DOES_NOTHING(cuEventRecord) DOES_NOTHING(cuEventSynchronize) DOES_NOTHING(cuEventElapsedTime)
+DOES_NOTHING(cuGraphLaunch)
