@@ -122,7 +122,7 @@ static void repeat(const step *s, int calls, kd_graph *recorded) {
         must(s->op->run(s, &call));
 }
 
-/* Ops can be captured in a graph, which a server would replay for each token; but not on HIP before 5.4. */
+/* Ops can be captured in a graph, which a server would replay for each token; but not on HIP before 5.5. */
 static double seconds_per_call(const step *s) {
     const int calls = device.kind == KD_DEVICE_CPU ? 2 : 20;
     kd_graph *graph = NULL;

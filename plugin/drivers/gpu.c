@@ -18,7 +18,8 @@ static bool is_fatal(int error) {
     case 702:         /* a kernel timed out */
     case 710:         /* a kernel's assertion */
     case 714 ... 719: /* other faults in a kernel */
-    case 810: /* ended by the multi-process service */ return true;
+    case 810:         /* ended by the multi-process service */
+    case 911: /* a fault in an external device */ return true;
     default: return false;
     }
 }
@@ -26,13 +27,11 @@ static bool is_fatal(int error) {
 kd_status kd_gpu_check(const kd_gpu *gpu, const char *function, int error) {
     if (!error)
         return KD_OK;
+    bool cleared = !gpu->vendor->clear_error || gpu->vendor->clear_error(gpu);
+    bool lost = !cleared || is_fatal(error);
     kd_set_error("%s gave error %d, %s%s", function, error, gpu->vendor->error_text(gpu, error),
-                 is_fatal(error) ? "; the device is lost" : "");
-    if (gpu->vendor->clear_error)
-        gpu->vendor->clear_error(gpu);
-    return is_fatal(error)                ? KD_DEVICE_LOST
-           : error == ERROR_OUT_OF_MEMORY ? KD_OUT_OF_MEMORY
-                                          : KD_DEVICE_ERROR;
+                 lost ? "; the device is lost" : "");
+    return lost ? KD_DEVICE_LOST : error == ERROR_OUT_OF_MEMORY ? KD_OUT_OF_MEMORY : KD_DEVICE_ERROR;
 }
 
 /* Returns the value of `work`, which sees `gpu`, with the device current for that time only. */

@@ -45,7 +45,7 @@ typedef struct kd_gpu_vendor {
     const char *name;
     const char *module_suffixes[2]; /* best first; the second is optional */
     const char *(*error_text)(const kd_gpu *gpu, int error);
-    void (*clear_error)(const kd_gpu *gpu); /* optional */
+    bool (*clear_error)(const kd_gpu *gpu); /* optional; false if the error is there to stay */
     /* Make the device current, and afterwards whatever was current before. */
     kd_status (*enter)(const kd_gpu *gpu, intptr_t *previous);
     kd_status (*leave)(const kd_gpu *gpu, intptr_t previous);

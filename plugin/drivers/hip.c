@@ -23,7 +23,7 @@ _Static_assert(sizeof(hip_properties) == 792 && offsetof(hip_properties, compute
                    offsetof(hip_properties, arch) == 396,
                "hipDeviceProp_t of HIP 5");
 
-enum { HIP_MEMCPY_DEFAULT = 4, HIP_5_4 = 50400000 };
+enum { HIP_MEMCPY_DEFAULT = 4, HIP_5_5 = 50500000 };
 
 #define HIP_CALLS(X)                                                                                 \
     X(const char *, error_text, hipGetErrorString, (int error))                                      \
@@ -66,9 +66,12 @@ static const char *error_text(const kd_gpu *gpu, int error) {
     return HIP(gpu)->error_text.call(error);
 }
 
-/* A failure also sticks in hipGetLastError, where the host would take it for its own. */
-static void clear_error(const kd_gpu *gpu) {
+/* A failure also sticks in hipGetLastError, where the host would take it for its own. After a kernel's fault,
+ * HIP 7 answers every call with one error, which may be as plain as "invalid argument". */
+static bool clear_error(const kd_gpu *gpu) {
     HIP(gpu)->take_last_error.call();
+    bool found_card = gpu->device.target; /* without one, that call fails too */
+    return !found_card || !HIP(gpu)->take_last_error.call();
 }
 
 static kd_status enter(const kd_gpu *gpu, intptr_t *previous) {
@@ -150,8 +153,8 @@ static kd_status check_capture(kd_gpu *gpu) {
     int version;
     KD_TRY(kd_gpu_bind(gpu, capture_symbols));
     KD_TRY(CALL(version, &version));
-    if (version < HIP_5_4)
-        gpu->cannot_capture = "before HIP 5.4 they would run at once, and be missing from each replay";
+    if (version < HIP_5_5)
+        gpu->cannot_capture = "before HIP 5.5, they may be refused, or be missing from each replay";
     return KD_OK;
 }
 

@@ -1,5 +1,6 @@
 /* A HIP runtime that runs nothing, with one card. HOLLOW_ARCH and HOLLOW_VERSION say what it claims to be,
- * and every stream but the default one claims to be capturing. */
+ * and every stream but the default one claims to be capturing. With HOLLOW_FAULTED it behaves as HIP 7 does
+ * after a kernel's fault. */
 #include <hip/hip_runtime_api.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,9 +30,17 @@ hipError_t hipGetDeviceCount(int *count) {
     return hipSuccess;
 }
 
+hipError_t hipGetLastError(void) {
+    return getenv("HOLLOW_FAULTED") ? hipErrorInvalidValue : hipSuccess;
+}
+
 hipError_t hipGetDevice(int *device) {
     *device = 0;
-    return hipSuccess;
+    return getenv("HOLLOW_FAULTED") ? hipErrorInvalidValue : hipSuccess;
+}
+
+const char *hipGetErrorString(hipError_t error) {
+    return error ? "a hollow error" : "no error";
 }
 
 hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus *status) {
@@ -46,7 +55,7 @@ hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus *stat
     }
 
 /* clang-format off */
-SUCCEEDS(hipInit) SUCCEEDS(hipSetDevice) SUCCEEDS(hipGetLastError) SUCCEEDS(hipGetErrorString)
+SUCCEEDS(hipInit) SUCCEEDS(hipSetDevice)
 SUCCEEDS(hipModuleLoadData) SUCCEEDS(hipModuleUnload) SUCCEEDS(hipModuleGetFunction) SUCCEEDS(hipModuleLaunchKernel)
 SUCCEEDS(hipMalloc) SUCCEEDS(hipFree) SUCCEEDS(hipMemGetInfo) SUCCEEDS(hipMemcpyAsync) SUCCEEDS(hipMemsetAsync)
 SUCCEEDS(hipStreamCreateWithFlags) SUCCEEDS(hipStreamDestroy) SUCCEEDS(hipStreamSynchronize)

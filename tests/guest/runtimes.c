@@ -54,15 +54,26 @@ END_TEST
 START_TEST(a_runtime_that_would_drop_kernels_from_a_graph_captures_nothing) {
     setenv("KERNDIAL_HIP_LIBRARY", HOLLOW_HIP, 1);
     setenv("HOLLOW_ARCH", "gfx906", 1);
-    setenv("HOLLOW_VERSION", _i ? "50422803" : "50221153", 1);
+    setenv("HOLLOW_VERSION", _i ? "50530202" : "50422803", 1);
     kd_status expected = _i ? KD_OK : KD_UNSUPPORTED;
     kd_context *context = kd_test_context("hip:0", NULL);
     kd_tensor x = kd_dense((float[2]){0}, KD_F32, 1, (int64_t[]){2});
     kd_softmax_args args = {.size = sizeof args, .x = &x, .y = &x};
     kd_call capturing = {.size = sizeof capturing, .stream = &x};
     ck_assert_ok(api->softmax(context, &args, NULL));
-    ck_assert_fails(api->capture_begin(context, capturing.stream), expected, _i ? "" : "before HIP 5.4");
+    ck_assert_fails(api->capture_begin(context, capturing.stream), expected, _i ? "" : "before HIP 5.5");
     ck_assert_int_eq(api->softmax(context, &args, &capturing), expected);
+    api->context_destroy(context);
+}
+END_TEST
+
+START_TEST(an_error_that_cannot_be_cleared_means_a_lost_device) {
+    setenv("KERNDIAL_HIP_LIBRARY", HOLLOW_HIP, 1);
+    setenv("HOLLOW_ARCH", "gfx906", 1);
+    kd_context *context = kd_test_context("hip:0", NULL);
+    ck_assert_ok(api->stream_synchronize(context, NULL));
+    setenv("HOLLOW_FAULTED", "1", 1);
+    ck_assert_fails(api->stream_synchronize(context, NULL), KD_DEVICE_LOST, "the device is lost");
     api->context_destroy(context);
 }
 END_TEST
@@ -72,7 +83,9 @@ Suite *kd_suite(void) {
     TCase *tests = new_suite("guest-runtimes", &suite);
     tcase_add_loop_test(tests, an_unusable_runtime_or_card_is_named, 0, COUNT(unusable));
     tcase_add_test(tests, the_installed_runtimes_say_why_a_card_is_missing);
-    if (kd_is_built("gfx906"))
+    if (kd_is_built("gfx906")) {
         tcase_add_loop_test(tests, a_runtime_that_would_drop_kernels_from_a_graph_captures_nothing, 0, 2);
+        tcase_add_test(tests, an_error_that_cannot_be_cleared_means_a_lost_device);
+    }
     return suite;
 }
