@@ -2,13 +2,16 @@
  * It is C99 and C++; loader.h opens the plugin.
  *
  * Threads    Every function may be called from any thread, at the same time as others, on one context too,
- *            unless its comment says otherwise.
+ *            unless its comment says otherwise. An event, a graph, or a stream that is being captured serves
+ *            one thread at a time.
  * Errors     A failure is a status, and a message from last_error() that names the cause. Outputs are then
- *            untouched. The plugin never exits, aborts or prints unasked.
- * Ownership  Arguments are borrowed for the call. Strings that the plugin returns are static, and live until
- *            it is closed, unless their comment says otherwise.
+ *            untouched, unless the device itself failed between an op's launches. The plugin never exits,
+ *            aborts or prints unasked.
+ * Ownership  Arguments are borrowed for the call. Strings and arrays that the plugin returns are static, and
+ *            live until it is closed, unless their comment says otherwise.
  * Structs    Each opens with `size`, which the caller sets to its sizeof; ops.h gives the rules. The plugin
- *            fills a result struct no further than that size, and zeroes what it does not know.
+ *            fills a result struct no further than that size, and zeroes what it does not know. kd_tensor and
+ *            kd_param_info have no size, and never change.
  * The host   No call leaves the thread's current GPU, locale, signal handlers or floating-point mode changed,
  *            or a HIP or CUDA error of its own pending. */
 #ifndef KERNDIAL_H
@@ -41,7 +44,9 @@ enum {
 typedef struct kd_context kd_context; /* one device and one config */
 typedef struct kd_event kd_event;
 typedef struct kd_graph kd_graph;
-typedef void *kd_stream; /* a hipStream_t or cudaStream_t; NULL is the default stream */
+
+/* A hipStream_t or cudaStream_t; on the CPU, only one from stream_create. NULL is the default stream. */
+typedef void *kd_stream;
 
 /* ---- Devices and contexts ---- */
 
@@ -55,7 +60,7 @@ typedef struct kd_device_info {
     char runtime[512]; /* the vendor library that was opened, as dlopen takes it; empty for the CPU */
     uint64_t memory_bytes;
     uint64_t cache_bytes;     /* of the last level */
-    uint64_t workspace_bytes; /* with this much no kernel is passed over; fixed per device, at most 64 MiB */
+    uint64_t workspace_bytes; /* the most that a call can use; fixed per device, at most 64 MiB */
     int32_t kind;             /* enum kd_device_kind */
     int32_t ordinal;          /* the vendor runtime's number for it */
     int32_t compute_units;    /* threads for the CPU; nominal for an absent card */
@@ -70,7 +75,7 @@ typedef void kd_log_fn(void *user, int32_t level, const char *message);
 typedef struct kd_context_options {
     uint64_t size;
     const char *device; /* an id; NULL for the first that device_info lists */
-    const char *arch;   /* instead of a device: the context explains and checks, but runs nothing */
+    const char *arch;   /* instead of a device: the context explains and makes dry runs, but runs nothing */
     /* A file, or a folder of <arch>.yaml. NULL takes the first of: KERNDIAL_CONFIG, where it covers this
      * architecture; the plugin's configs folder; the embedded copy. */
     const char *config;
@@ -94,8 +99,7 @@ typedef struct kd_choice {
     char params[128];  /* every parameter of the kernel, as "split_k=4" */
     char problem[256]; /* as "op key=value ...", with every key */
     uint64_t workspace_bytes;
-    int32_t
-        rule; /* counted from 1 within the op; 0 for a forced kernel, or for generic after the last rule */
+    int32_t rule; /* counted from 1 within the op; 0 if forced, or for generic after the last rule */
     int32_t line; /* of that rule in the config file */
 } kd_choice;
 
@@ -106,7 +110,8 @@ typedef struct kd_call {
     uint64_t size;
     kd_stream stream;
     /* Device memory that the op may overwrite; its content does not matter. Calls or graph replays that may
-     * overlap need different ones. Kernels that need more than is given are passed over. */
+     * overlap need different ones. It counts from its first multiple of 256 bytes, and kernels that need more
+     * than is given are passed over. */
     void *workspace;
     uint64_t workspace_bytes;
     const char *kernel; /* optional: bypass the rules; KD_UNSUPPORTED if this kernel declines the call */
@@ -128,8 +133,7 @@ typedef struct kd_op_info {
 typedef struct kd_key_info {
     uint64_t size;
     const char *name;
-    /* The valid words, ending in NULL; NULL for a number. The array lives until the thread's next key_info.
-     */
+    /* The valid words, ending in NULL; NULL for a number. The array lasts to the thread's next key_info. */
     const char *const *values;
     int32_t required;
     int32_t reserved;
@@ -170,7 +174,7 @@ typedef struct kd_explain_args {
 /* ---- The table. It only ever grows at its end. ---- */
 
 typedef struct kd_api {
-    uint64_t size;
+    uint64_t size;       /* set by the plugin: a function exists if its slot lies within this */
     const char *version; /* of the plugin, as "1.0.0" */
 
     /* The message of this thread's latest failure. It lives until the thread's next call. */
@@ -182,8 +186,9 @@ typedef struct kd_api {
 
     /* Loads all kernels and the config. Not during a graph capture. `options` may be NULL. */
     kd_status (*context_create)(const kd_context_options *options, kd_context **context);
-    /* No other call on the context may be running, and its streams must be idle. Free what was made from it
-     * first, and destroy every context before closing the plugin. NULL is ignored. */
+    /* No other call on the context may be running, and its streams must be idle. Not during a graph capture.
+     * Free what was made from it first, and destroy every context before closing the plugin. NULL is
+     * ignored. */
     void (*context_destroy)(kd_context *context);
     kd_status (*context_device)(kd_context *context, kd_device_info *info);
 
@@ -211,8 +216,9 @@ typedef struct kd_api {
      * "file:line:column: text". Warnings alone give KD_OK. */
     kd_status (*config_check)(const char *path, kd_log_fn *log, void *user);
 
-    /* Starts recording each distinct problem with its count, kernel and rule, in bounded memory. The file is
-     * written whole or not at all, by trace_stop or context_destroy. */
+    /* Starts recording each distinct problem with its count, kernel and rule, in bounded memory. trace_stop
+     * or context_destroy adds the counts to those in the file, whole or not at all. If trace_stop fails, the
+     * recording goes on. */
     kd_status (*trace_start)(kd_context *context, const char *path);
     kd_status (*trace_stop)(kd_context *context);
 
@@ -223,7 +229,9 @@ typedef struct kd_api {
     kd_status (*kernel_info)(kd_context *context, const char *op, int32_t index, kd_kernel_info *info);
     kd_status (*explain)(kd_context *context, const kd_explain_args *args);
 
-    /* For hosts that have no GPU headers. Memory and streams from the vendor runtime work equally well. */
+    /* For hosts that have no GPU headers. Memory and streams from the vendor runtime work equally well.
+     * Release or destroy a thing only once the work that uses it has finished; NULL is ignored. Neither
+     * allocate nor release during a graph capture. */
     kd_status (*allocate)(kd_context *context, uint64_t bytes, void **memory); /* aligned to 256 bytes */
     kd_status (*release)(kd_context *context, void *memory);
     kd_status (*memory_free)(kd_context *context, uint64_t *bytes);
@@ -244,7 +252,7 @@ typedef struct kd_api {
     kd_status (*event_elapsed)(kd_context *context, kd_event *start, kd_event *end, double *seconds);
 
     /* Between these two, called on one thread, the ops, copies and fills of a created stream are recorded
-     * instead of run. */
+     * instead of run. KD_UNSUPPORTED where the runtime cannot record kernels, as HIP before 5.5. */
     kd_status (*capture_begin)(kd_context *context, kd_stream stream);
     kd_status (*capture_end)(kd_context *context, kd_stream stream, kd_graph **graph);
     kd_status (*graph_launch)(kd_context *context, kd_graph *graph, kd_stream stream);

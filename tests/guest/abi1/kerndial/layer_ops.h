@@ -73,8 +73,8 @@ typedef struct kd_indexed_args {
     uint64_t size;
     const kd_tensor *x; /* [..., rows, K], with y's batch dimensions and K */
     const kd_tensor *y; /* [..., rows, K] */
-    const kd_tensor
-        *indices; /* i32 or i64; broadcasts to the shape of gather's y or scatter's x, without K */
+    /* i32 or i64; broadcasts to the shape of gather's y or scatter's x, without K. */
+    const kd_tensor *indices;
 } kd_gather_args, kd_scatter_args;
 
 /* c[m,n] = sum over k of a[m,k] * b[n,k], in fp32, for floating tensors: the products of attention.

@@ -137,8 +137,13 @@ enum kd_activation {
  * Leading batch dimensions broadcast to c's, and transposes are strides. K is at most 131071, or 65793 with
  * u8 or a_zero. All tensors but a, b and c are optional.
  *
- * A scale or zero point is one value; or one per row: its matrix's shape without K, or with K as 1; or one
- * per block of 32: its matrix's shape with K / 32. The batch dimensions of the first form may be left out. */
+ * A scale or zero point has one of these shapes, here for a:
+ *
+ *     one value       any shape of one element
+ *     per row         [..., M, 1], [..., M] or [M]
+ *     per block       [..., M, K / 32]
+ *
+ * where "..." stands for as many batch dimensions as its matrix has, each of which may be 1. */
 typedef struct kd_gemm_i8_args {
     uint64_t size;
     const kd_tensor *a;        /* [..., M, K], i8 or u8 */
@@ -148,7 +153,7 @@ typedef struct kd_gemm_i8_args {
     const kd_tensor *b_scale;  /* floating */
     const kd_tensor *a_zero;   /* i32, within the range of a's type */
     const kd_tensor *b_sum;    /* i32 [..., N], the sum of each row of b; spares recomputing it for a_zero */
-    const kd_tensor *bias;     /* floating [..., N], or one value */
+    const kd_tensor *bias;     /* floating [..., N] or [..., 1, N], or one value */
     const kd_tensor *residual; /* floating; broadcasts to c; may be c */
     const float *alpha;
     float beta;
