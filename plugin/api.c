@@ -144,7 +144,7 @@ static kd_status key_info(const char *op_name, int32_t index, kd_key_info *info)
     const kd_op *op;
     KD_TRY(find_op(op_name, &op));
     KD_TRY(check_index(index, op->key_count));
-    const kd_key *key = &op->keys[(index + KD_COMMON_KEYS) % op->key_count]; /* in the notation's order */
+    const kd_key *key = &op->keys[kd_key_at(op, index)];
     kd_key_info ours = {.name = key->name, .required = key->fallback == KD_KEY_REQUIRED};
     if (key->words) {
         static _Thread_local const char *allowed[33];

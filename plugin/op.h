@@ -104,6 +104,11 @@ const kd_kernel *kd_op_kernel(const kd_op *op, const kd_target *target, int inde
 /* The index that kd_op_kernel knows a name by, or -1. */
 int kd_op_kernel_index(const kd_op *op, const kd_target *target, const char *name);
 
+/* The key at a place of the notation. */
+static inline int kd_key_at(const kd_op *op, int place) {
+    return (place + KD_COMMON_KEYS) % op->key_count;
+}
+
 static inline bool kd_key_allows(const kd_key *key, int word) {
     return !key->allowed || (key->allowed >> word & 1);
 }

@@ -22,37 +22,44 @@ enum { KD_KEY_FORM = KD_ROW_KEYS, KD_KEY_GATE };
 
 enum { KD_KEY_PER = KD_ROW_KEYS, KD_KEY_GIVEN, KD_KEY_ZERO };
 
+enum { KD_KEY_M = KD_COMMON_KEYS, KD_KEY_N, KD_KEY_K, KD_KEY_BATCH, KD_GEMM_KEYS };
+
 enum {
-    KD_KEY_M = KD_COMMON_KEYS,
-    KD_KEY_N,
-    KD_KEY_K,
-    KD_KEY_BATCH,
-    KD_KEY_SCALES,  /* enum kd_scales */
-    KD_KEY_WEIGHTS, /* b's dtype */
-    KD_KEY_A_ZERO,  /* enum kd_zero_point */
+    KD_KEY_SCALES = KD_GEMM_KEYS, /* enum kd_scales */
+    KD_KEY_WEIGHTS,               /* b's dtype */
+    KD_KEY_A_ZERO,                /* enum kd_zero_point */
     KD_KEY_ACT
 };
+
+enum { KD_KEY_B_TYPE = KD_GEMM_KEYS }; /* of gemm_float */
 
 enum kd_scales { KD_SCALES_ROW, KD_SCALES_32 };
 
 /* "no", "row", "summed" (per row, with b_sum given) and "32". */
 enum kd_zero_point { KD_ZERO_NONE, KD_ZERO_ROW, KD_ZERO_SUMMED, KD_ZERO_32 };
 
-extern const char *const kd_dtype_words[], *const kd_layout_words[], *const kd_optional_type_words[],
-                                                                         *const kd_flag_words[];
+extern const char *const kd_dtype_words[], *const kd_layout_words[];
+extern const char *const kd_optional_type_words[], *const kd_flag_words[];
 
 #define KD_FLOAT_TYPES (1u << KD_F32 | 1u << KD_F16 | 1u << KD_BF16)
 
-#define KD_COMMON_KEY_ROWS(dtypes, dtype, outs, out)                     \
+/* These open an op's array of kd_key. The arguments are the types that dtype and out allow, and their
+ * defaults. */
+#define KD_DESCRIBE_COMMON_KEYS(dtypes, dtype, outs, out)                \
     [KD_KEY_DTYPE] = {"dtype", kd_dtype_words, dtypes, dtype},           \
     [KD_KEY_OUT] = {"out", kd_dtype_words, outs, out},                   \
     [KD_KEY_LAYOUT] = {"layout", kd_layout_words, 0, KD_LAYOUT_ALIGNED}, \
     [KD_KEY_COMPUTE_UNITS] = {"compute_units", NULL, 0, KD_KEY_OF_DEVICE}
 
-#define KD_ROW_KEY_ROWS(outs, out)                          \
-    KD_COMMON_KEY_ROWS(KD_FLOAT_TYPES, KD_F32, outs, out),  \
-        [KD_KEY_ROWS] = {"rows", NULL, 0, KD_KEY_REQUIRED}, \
+#define KD_DESCRIBE_ROW_KEYS(outs, out)                         \
+    KD_DESCRIBE_COMMON_KEYS(KD_FLOAT_TYPES, KD_F32, outs, out), \
+        [KD_KEY_ROWS] = {"rows", NULL, 0, KD_KEY_REQUIRED},     \
         [KD_KEY_COLS] = {"cols", NULL, 0, KD_KEY_REQUIRED}, [KD_KEY_INNER] = {"inner", NULL, 0, 1}
+
+#define KD_DESCRIBE_GEMM_KEYS(dtypes, dtype, outs)                                                  \
+    KD_DESCRIBE_COMMON_KEYS(dtypes, dtype, outs, KD_F32),                                           \
+        [KD_KEY_M] = {"m", NULL, 0, KD_KEY_REQUIRED}, [KD_KEY_N] = {"n", NULL, 0, KD_KEY_REQUIRED}, \
+        [KD_KEY_K] = {"k", NULL, 0, KD_KEY_REQUIRED}, [KD_KEY_BATCH] = {"batch", NULL, 0, 1}
 
 /* Defines an op over kd_<name>_gpu_kernels, kd_<name>_cpu_kernels and any further lists. */
 #define KD_DEFINE_OP(name, keys, check, ...)                                                                 \

@@ -88,7 +88,7 @@ void kd_problem_write(kd_text *text, const kd_problem *problem, bool portable) {
     const kd_op *op = problem->op;
     kd_text_add(text, "%s", op->name);
     for (int i = 0; i < op->key_count; i++) {
-        int key = (i + KD_COMMON_KEYS) % op->key_count;
+        int key = kd_key_at(op, i);
         if (portable && op->keys[key].fallback == KD_KEY_OF_DEVICE)
             continue;
         kd_text_add(text, " %s=", op->keys[key].name);

@@ -128,7 +128,7 @@ void kd_when_read(const kd_node *when, const kd_op *op, kd_rule *rule, kd_report
     }
     /* Sizes come first: they make the most telling reason. */
     for (int i = 0; i < op->key_count; i++) {
-        int key = (i + KD_COMMON_KEYS) % op->key_count;
+        int key = kd_key_at(op, i);
         if (!keys[key])
             continue;
         kd_test *test = &rule->tests[rule->test_count++];

@@ -6,7 +6,7 @@
 static const char *const ops[] = {"copy", "add", "mul", "swiglu", NULL};
 
 static const kd_key keys[] = {
-    KD_ROW_KEY_ROWS(KD_FLOAT_TYPES, KD_KEY_AS_DTYPE),
+    KD_DESCRIBE_ROW_KEYS(KD_FLOAT_TYPES, KD_KEY_AS_DTYPE),
     [KD_KEY_FLAVOUR] = {"op", ops},
     [KD_KEY_Q] = {"q", kd_flag_words},
     [KD_KEY_B] = {"b", kd_dtype_words, KD_FLOAT_TYPES, KD_KEY_AS_DTYPE},

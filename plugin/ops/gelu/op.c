@@ -5,13 +5,13 @@
 static const char *const forms[] = {"erf", "tanh", "quick", NULL};
 
 static const kd_key forward_keys[] = {
-    KD_ROW_KEY_ROWS(KD_FLOAT_TYPES, KD_KEY_AS_DTYPE),
+    KD_DESCRIBE_ROW_KEYS(KD_FLOAT_TYPES, KD_KEY_AS_DTYPE),
     [KD_KEY_FORM] = {"form", forms},
     [KD_KEY_GATE] = {"gate", kd_optional_type_words},
 };
 
 static const kd_key backward_keys[] = {
-    KD_ROW_KEY_ROWS(KD_FLOAT_TYPES, KD_KEY_AS_DTYPE),
+    KD_DESCRIBE_ROW_KEYS(KD_FLOAT_TYPES, KD_KEY_AS_DTYPE),
     [KD_KEY_FORM] = {"form", forms},
     [KD_KEY_DY] = {"dy", kd_dtype_words, KD_FLOAT_TYPES, KD_KEY_AS_DTYPE},
 };

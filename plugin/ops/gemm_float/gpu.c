@@ -1,7 +1,7 @@
 #include "error.h"
 #include "gemm_float/variants.h"
 #include "launch.h"
-#include "ops/gemm_float/keys.h"
+#include "ops/keys.h"
 
 typedef struct shape {
     int m, n, threads; /* of a workgroup */

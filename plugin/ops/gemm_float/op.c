@@ -1,5 +1,5 @@
+/* It shares gemm_i8's canonical form: the work is a kd_gemm_work with a, b and c alone. */
 #include "context.h"
-#include "ops/gemm_float/keys.h"
 #include "ops/gemm_i8/canonical.h"
 
 #include <inttypes.h>
@@ -8,11 +8,7 @@
 enum { LARGEST_K = 1 << 30 };
 
 static const kd_key keys[] = {
-    KD_COMMON_KEY_ROWS(KD_FLOAT_TYPES, KD_F32, KD_FLOAT_TYPES, KD_F32),
-    [KD_KEY_M] = {"m", NULL, 0, KD_KEY_REQUIRED},
-    [KD_KEY_N] = {"n", NULL, 0, KD_KEY_REQUIRED},
-    [KD_KEY_K] = {"k", NULL, 0, KD_KEY_REQUIRED},
-    [KD_KEY_BATCH] = {"batch", NULL, 0, 1},
+    KD_DESCRIBE_GEMM_KEYS(KD_FLOAT_TYPES, KD_F32, KD_FLOAT_TYPES),
     [KD_KEY_B_TYPE] = {"b", kd_dtype_words, KD_FLOAT_TYPES, KD_F16},
 };
 
@@ -35,6 +31,6 @@ kd_status kd_gemm_float(kd_context *context, const kd_gemm_float_args *args, con
     kd_gemm_work work = {0};
     kd_problem as_i8 = {0}, problem = {&kd_op_gemm_float, {[KD_KEY_B_TYPE] = args->b->dtype}};
     KD_TRY(kd_canonical_gemm(operands, &work, &as_i8));
-    memcpy(problem.key, as_i8.key, KD_KEY_B_TYPE * sizeof *problem.key);
+    memcpy(problem.key, as_i8.key, KD_GEMM_KEYS * sizeof *problem.key);
     return kd_dispatch(context, &problem, operands[KD_GEMM_C].count ? &work : NULL, call);
 }

@@ -15,11 +15,7 @@ static const char *const zero_points[] = {"no", "row", "summed", "32", NULL};
 static const char *const activations[] = {"none", "relu", "silu", "gelu_erf", "gelu_tanh", NULL};
 
 static const kd_key keys[] = {
-    KD_COMMON_KEY_ROWS(A_TYPES, KD_I8, C_TYPES, KD_F32),
-    [KD_KEY_M] = {"m", NULL, 0, KD_KEY_REQUIRED},
-    [KD_KEY_N] = {"n", NULL, 0, KD_KEY_REQUIRED},
-    [KD_KEY_K] = {"k", NULL, 0, KD_KEY_REQUIRED},
-    [KD_KEY_BATCH] = {"batch", NULL, 0, 1},
+    KD_DESCRIBE_GEMM_KEYS(A_TYPES, KD_I8, C_TYPES),
     [KD_KEY_SCALES] = {"scales", scales},
     [KD_KEY_WEIGHTS] = {"weights", kd_dtype_words, B_TYPES, KD_I8},
     [KD_KEY_A_ZERO] = {"a_zero", zero_points},

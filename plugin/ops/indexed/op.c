@@ -2,7 +2,7 @@
 #include "indexed/args.h"
 #include "ops/layer.h"
 
-static const kd_key keys[] = {KD_ROW_KEY_ROWS(KD_FLOAT_TYPES, KD_KEY_AS_DTYPE)};
+static const kd_key keys[] = {KD_DESCRIBE_ROW_KEYS(KD_FLOAT_TYPES, KD_KEY_AS_DTYPE)};
 
 KD_DEFINE_OP(gather, keys, kd_check_flat_problem);
 KD_DEFINE_OP(scatter, keys, kd_check_flat_problem);

@@ -9,7 +9,7 @@ enum { BLOCK = 32 };
 static const char *const pers[] = {"row", "tensor", "32", NULL};
 
 static const kd_key keys[] = {
-    KD_ROW_KEY_ROWS(KD_TYPE(KD_I8), KD_I8),
+    KD_DESCRIBE_ROW_KEYS(KD_TYPE(KD_I8), KD_I8),
     [KD_KEY_PER] = {"per", pers},
     [KD_KEY_GIVEN] = {"given", kd_flag_words},
     [KD_KEY_ZERO] = {"zero", kd_flag_words},

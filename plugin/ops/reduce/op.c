@@ -7,7 +7,7 @@ static const char *const ops[] = {"sum",   "prod",  "min",   "max",       "amax"
 static const char *const nan_policies[] = {"propagate", "skip", NULL};
 
 static const kd_key keys[] = {
-    KD_ROW_KEY_ROWS(KD_FLOAT_TYPES, KD_KEY_AS_DTYPE),
+    KD_DESCRIBE_ROW_KEYS(KD_FLOAT_TYPES, KD_KEY_AS_DTYPE),
     [KD_KEY_OP] = {"op", ops},
     [KD_KEY_NAN] = {"nan", nan_policies},
     [KD_KEY_INDICES] = {"indices", kd_flag_words},

@@ -8,7 +8,7 @@
 static const char *const pairs[] = {"adjacent", "halves", NULL};
 
 static const kd_key keys[] = {
-    KD_ROW_KEY_ROWS(KD_FLOAT_TYPES, KD_KEY_AS_DTYPE),
+    KD_DESCRIBE_ROW_KEYS(KD_FLOAT_TYPES, KD_KEY_AS_DTYPE),
     [KD_KEY_FLAVOUR] = {"pairs", pairs},
 };
 

@@ -7,14 +7,14 @@ static const char *const algos[] = {"accurate", "fast", "log", NULL};
 static const char *const masked_rows[] = {"nan", "zero", NULL};
 
 static const kd_key forward_keys[] = {
-    KD_ROW_KEY_ROWS(KD_FLOAT_TYPES, KD_KEY_AS_DTYPE),
+    KD_DESCRIBE_ROW_KEYS(KD_FLOAT_TYPES, KD_KEY_AS_DTYPE),
     [KD_KEY_ALGO] = {"algo", algos},
     [KD_KEY_MASK] = {"mask", kd_optional_type_words},
     [KD_KEY_MASKED_ROWS] = {"masked_rows", masked_rows},
 };
 
 static const kd_key backward_keys[] = {
-    KD_ROW_KEY_ROWS(KD_FLOAT_TYPES, KD_KEY_AS_DTYPE),
+    KD_DESCRIBE_ROW_KEYS(KD_FLOAT_TYPES, KD_KEY_AS_DTYPE),
     [KD_KEY_ALGO] = {"algo", algos},
     [KD_KEY_DY] = {"dy", kd_dtype_words, KD_FLOAT_TYPES, KD_KEY_AS_DTYPE},
 };
