@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+/* The operand comes by value, so that no store here can seem to change it. */
 static inline void bind(kd_dim *end, kd_operand operand, int which) {
     int rank = operand.count ? operand.tensor->rank : 0;
     for (int axis = 0; axis < rank; axis++)
@@ -45,6 +46,7 @@ typedef struct run_list {
 
 enum { UNSORTED = -1 };
 
+/* Keeps the list sorted by the leading operand's strides. */
 static inline void insert(run_list *runs, kd_dim *dim, int leader) {
     int at = runs->count++;
     for (; leader != UNSORTED && at > 0 && distance(runs->dim[at - 1], leader) > distance(dim, leader); at--)
@@ -76,15 +78,18 @@ static inline void fill(kd_dims *dims, const run_list *runs, int first, int end)
     dims->rank = end > first ? end - first : 1;
 }
 
-static bool has_inner(const run_list *rows, const run_list *cols) {
-    if (!rows->count || !cols->count || !rows->dim[0]->size || !rows->dim[0]->stride[0])
-        return false;
+/* The fastest kept run, if it lies closer in memory than every reduced one; otherwise NULL. */
+static const kd_dim *inner_of(const run_list *rows, const run_list *cols) {
+    const kd_dim *kept = rows->count ? rows->dim[0] : NULL;
+    if (!kept || !kept->size || !kept->stride[0] || !cols->count)
+        return NULL;
     for (int d = 0; d < cols->count; d++)
-        if (!cols->dim[d]->size || distance(cols->dim[d], 0) <= rows->dim[0]->stride[0])
-            return false;
-    return true;
+        if (!cols->dim[d]->size || distance(cols->dim[d], 0) <= kept->stride[0])
+            return NULL;
+    return kept;
 }
 
+/* Sets the space's views, and the problem's types and layout. */
 static void describe(const kd_operand *operands, int count, uint32_t per_row, kd_space *space,
                      kd_problem *problem) {
     kd_dim *col = &space->cols.dim[0];
@@ -111,8 +116,7 @@ static void describe(const kd_operand *operands, int count, uint32_t per_row, kd
 
 void kd_canonical_rows(kd_axes *axes, const kd_operand *operands, int count, kd_space *space,
                        kd_problem *problem) {
-    run_list rows, cols;
-    rows.count = cols.count = 0;
+    run_list rows = {0}, cols = {0};
     for (int axis = axes->rank; axis-- > 0;) {
         if (axes->dim[axis].size == 1)
             continue;
@@ -124,9 +128,9 @@ void kd_canonical_rows(kd_axes *axes, const kd_operand *operands, int count, kd_
     merge_neighbours(&rows);
     merge_neighbours(&cols);
 
-    bool inner = !axes->without_inner && has_inner(&rows, &cols);
-    space->inner = inner ? *rows.dim[0] : (kd_dim){.size = 1};
-    fill(&space->rows, &rows, inner, rows.count);
+    const kd_dim *inner = axes->without_inner ? NULL : inner_of(&rows, &cols);
+    space->inner = inner ? *inner : (kd_dim){.size = 1};
+    fill(&space->rows, &rows, inner ? 1 : 0, rows.count);
     fill(&space->cols, &cols, 0, cols.count);
     describe(operands, count, axes->per_row, space, problem);
     problem->key[KD_KEY_ROWS] = space->rows.count;
@@ -137,8 +141,7 @@ void kd_canonical_rows(kd_axes *axes, const kd_operand *operands, int count, kd_
 void kd_canonical_elements(const kd_operand *operands, int count, kd_space *space, kd_problem *problem) {
     kd_axes axes;
     kd_axes_init(&axes, operands, count);
-    run_list runs;
-    runs.count = 0;
+    run_list runs = {0};
     for (int axis = axes.rank; axis-- > 0;)
         if (axes.dim[axis].size != 1)
             insert(&runs, &axes.dim[axis], 1);

@@ -58,7 +58,7 @@ static inline enum kd_optional_type kd_optional_type_of(const kd_tensor *tensor)
 }
 
 static inline int64_t kd_last_length(const kd_tensor *tensor) {
-    return tensor->rank ? tensor->shape[tensor->rank - 1] : 1;
+    return tensor->rank > 0 ? tensor->shape[tensor->rank - 1] : 1;
 }
 
 /* Whether, in each of `count` operands, a slow dimension goes on where a fast one of `size` ends. */
