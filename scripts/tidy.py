@@ -1,5 +1,6 @@
 """Runs clang-tidy over every tracked C file: host code as the build compiles it, kernels for one GPU that has them."""
 
+import argparse
 import json
 import os
 import subprocess
@@ -7,21 +8,20 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-BUILD = Path("build")
 GCC_ONLY = "-mstringop-strategy=libcall"
 
 
-def commands() -> dict[Path, list[str]]:
+def commands(build: Path) -> dict[Path, list[str]]:
     """clang-tidy's arguments for each source that the build knows."""
     found: dict[Path, list[str]] = {}
-    for line in (BUILD / "gpu_commands.txt").read_text().splitlines():
+    for line in (build / "gpu_commands.txt").read_text().splitlines():
         source, *flags = line.split(";")
         found.setdefault(Path(source).resolve(), [source, "--", *flags])
     # A file that is compiled several times over is checked once.
-    host = {Path(entry["file"]).resolve(): entry for entry in json.loads((BUILD / "compile_commands.json").read_text())}
-    (BUILD / "tidy").mkdir(exist_ok=True)
-    (BUILD / "tidy/compile_commands.json").write_text(json.dumps(list(host.values())).replace(GCC_ONLY, ""))
-    return found | {source: ["-p", str(BUILD / "tidy"), str(source)] for source in host}
+    host = {Path(entry["file"]).resolve(): entry for entry in json.loads((build / "compile_commands.json").read_text())}
+    (build / "tidy").mkdir(exist_ok=True)
+    (build / "tidy/compile_commands.json").write_text(json.dumps(list(host.values())).replace(GCC_ONLY, ""))
+    return found | {source: ["-p", str(build / "tidy"), str(source)] for source in host}
 
 
 def check(command: list[str]) -> bool:
@@ -31,15 +31,22 @@ def check(command: list[str]) -> bool:
     return result.returncode == 0
 
 
-def main(tidy: str, *patterns: str) -> int:
-    listed = subprocess.check_output(["git", "ls-files", *(patterns or ["*.c"])], text=True).splitlines()
-    sources, known = [Path(name).resolve() for name in listed if name.endswith(".c")], commands()
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=Path, default=Path("build"), help="a configured build folder")
+    parser.add_argument("tidy", help="the clang-tidy to run")
+    parser.add_argument("paths", nargs="*", default=["*.c"], help="only these files or folders")
+    args = parser.parse_args()
+
+    listed = subprocess.check_output(["git", "ls-files", *args.paths], text=True).splitlines()
+    sources, known = [Path(name).resolve() for name in listed if name.endswith(".c")], commands(args.build)
     if unbuilt := [os.path.relpath(source) for source in sources if source not in known]:
-        print("not part of this build, so not checked:", *unbuilt)
+        print(f"not part of {args.build}, so they cannot be checked:", *unbuilt)
+    runs = [[args.tidy, "--quiet", *known[source]] for source in sources if source in known]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        passed = list(pool.map(check, ([tidy, "--quiet", *known[source]] for source in sources if source in known)))
-    return int(not all(passed))
+        passed = list(pool.map(check, runs))
+    return int(bool(unbuilt) or not all(passed))
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(main())

@@ -2,12 +2,14 @@
 
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
+find_path(KD_HIP_INCLUDE hip/hip_runtime_api.h PATHS /opt/rocm/include) # sim/ says what to do without it
 
 add_library(kerndial-test-support STATIC support/suite.c)
 target_include_directories(kerndial-test-support PUBLIC .)
 target_link_libraries(kerndial-test-support PUBLIC kerndial-abi PkgConfig::CHECK Threads::Threads m)
 target_compile_definitions(kerndial-test-support PUBLIC KD_BUILD_DIR="${PROJECT_BINARY_DIR}"
-                                                        KD_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+                                                        KD_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+                                                        KD_SANITIZE="${KD_SANITIZE}")
 
 # For tests/*/CMakeLists.txt: the AMD targets of this build.
 set(KD_AMD_TARGETS ${KD_GPU_TARGETS})

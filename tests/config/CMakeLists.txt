@@ -1,6 +1,5 @@
 add_library(config-test-support STATIC support.c gemm.c)
 target_link_libraries(config-test-support PUBLIC kerndial-test-support)
-target_compile_definitions(config-test-support PUBLIC KD_SANITIZE="${KD_SANITIZE}")
 
 foreach(suite rules diagnostics forms locale lookup reload watch trace released)
   kd_add_suite(config-${suite} ${suite}.c)

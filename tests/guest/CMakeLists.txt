@@ -27,6 +27,10 @@ add_dependencies(test-guest-runtimes kerndial-hollow-hip)
 add_dependencies(test-guest-cuda kerndial-hollow-cuda)
 set_tests_properties(guest-heap PROPERTIES LABELS unsanitized) # it replaces malloc, as a sanitizer does
 
+cmake_path(GET KD_HIP_INCLUDE PARENT_PATH hip_prefix)
+add_test(NAME guest-real-hip COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/real_hip" "${PROJECT_BINARY_DIR}" "${hip_prefix}")
+set_tests_properties(guest-real-hip PROPERTIES ENVIRONMENT "CC=${CMAKE_C_COMPILER}")
+
 # abi1/ is as it was released, and must not be edited. Its host sees the kept headers alone.
 add_executable(abi1-host abi1/host.c)
 target_include_directories(abi1-host PRIVATE abi1)

@@ -1,20 +1,21 @@
 /* A HIP runtime that runs nothing, with one card. HOLLOW_ARCH and HOLLOW_VERSION say what it claims to be,
  * and every stream but the default one claims to be capturing. With HOLLOW_FAULTED it behaves as HIP 7 does
  * after a kernel's fault. */
-#include <hip/hip_runtime_api.h>
+#include <hip_api.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#ifdef hipGetDeviceProperties /* from HIP 6 on, the name of a newer function */
-#undef hipGetDeviceProperties
-#include <hip/hip_deprecated.h>
-#undef hipDeviceProp_t
-#define hipDeviceProp_t hipDeviceProp_tR0000
-#endif
+_Static_assert(hipMemcpyDefault == 4 && hipStreamNonBlocking == 1 && hipStreamCaptureModeThreadLocal == 1 &&
+                   hipStreamCaptureStatusNone == 0 && hipErrorOutOfMemory == 2 &&
+                   hipErrorECCNotCorrectable == 214 && hipErrorIllegalAddress == 700 &&
+                   hipErrorLaunchTimeOut == 702 && hipErrorAssert == 710 && hipErrorLaunchFailure == 719 &&
+                   sizeof(hipDeviceProp_t) == 792,
+               "as the plugin restates them");
 
 hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int device) {
     (void)device;
-    *properties = (hipDeviceProp_t){.name = "Hollow card", .multiProcessorCount = 60};
+    *properties = (hipDeviceProp_t){
+        .name = "Hollow card", .totalGlobalMem = (size_t)32 << 30, .multiProcessorCount = 60};
     snprintf(properties->gcnArchName, sizeof properties->gcnArchName, "%s:xnack-", getenv("HOLLOW_ARCH"));
     return hipSuccess;
 }

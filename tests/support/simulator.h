@@ -4,7 +4,7 @@
 
 #include "support/suite.h"
 
-#include <hip/hip_runtime_api.h>
+#include <hip_api.h>
 #include <kdsim.h>
 
 /* The AMD targets that this build has kernels for. */

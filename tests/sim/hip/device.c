@@ -4,15 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-// From HIP 6 on, the headers give this name to a newer function. The exported one keeps the old struct.
-#ifdef hipGetDeviceProperties
-#undef hipGetDeviceProperties
-#include <hip/hip_deprecated.h>
-typedef hipDeviceProp_tR0000 device_properties;
-#else
-typedef hipDeviceProp_t device_properties;
-#endif
-
 enum { MAX_DEVICES = 16 };
 
 static const sim_target *devices[MAX_DEVICES];
@@ -90,11 +81,11 @@ static int multiprocessors(const sim_target *target) {
     return (int)(sim_is_rdna(target) ? target->compute_units / 2 : target->compute_units);
 }
 
-static hipError_t describe(device_properties *properties, int device) {
+static hipError_t describe(hipDeviceProp_t *properties, int device) {
     const sim_target *target = sim_device_target(device);
     if (!target || !properties)
         return target ? hipErrorInvalidValue : hipErrorInvalidDevice;
-    *properties = (device_properties){
+    *properties = (hipDeviceProp_t){
         .totalGlobalMem = SIM_DEVICE_BYTES,
         .sharedMemPerBlock = target->lds_bytes,
         .maxSharedMemoryPerMultiProcessor = target->lds_bytes,
@@ -112,7 +103,7 @@ static hipError_t describe(device_properties *properties, int device) {
     return hipSuccess;
 }
 
-hipError_t hipGetDeviceProperties(device_properties *properties, int device) {
+hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int device) {
     SIM_HIP_CALL(describe(properties, device));
 }
 

@@ -2,9 +2,8 @@
 #ifndef SIM_RUNTIME_H
 #define SIM_RUNTIME_H
 
+#include "hip_api.h"
 #include "machine/dispatch.h"
-
-#include <hip/hip_runtime_api.h>
 
 // The body of an entry point: locks, fails on request, evaluates `call`, and keeps its error for
 // hipGetLastError.
