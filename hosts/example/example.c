@@ -224,10 +224,10 @@ static bool run_model(const model *m, int64_t tokens) {
     return right;
 }
 
-static bool run_example(void) {
+static bool run_example(bool small) {
     kd_config_info config = {.size = sizeof config};
     must(api->config_info(context, &config));
-    model m = device.simulated ? (model){256, 512, 2000} : (model){4096, 14336, 128256};
+    model m = small ? (model){256, 512, 2000} : (model){4096, 14336, 128256};
     printf("kerndial %s on %s (%s)%s\nrules: %s\nwidth %d, feed-forward %d, vocabulary %d\n", api->version,
            device.id, device.name, device.simulated ? ": simulated, so small and not timed" : "", config.path,
            (int)m.width, (int)m.inner_width, (int)m.vocabulary);
@@ -251,9 +251,12 @@ static const char *plugin_path(void) {
 }
 
 int main(int argc, char **argv) {
-    if (argc > 2 || (argc == 2 && argv[1][0] == '-')) {
-        bool asked = !strcmp(argv[1], "--help");
-        fprintf(asked ? stdout : stderr, "usage: kerndial-example [cpu | hip:N | cuda:N | sim:ARCH]\n");
+    bool small = argc > 1 && !strcmp(argv[1], "--small");
+    const char *device_id = argv[1 + small]; /* NULL takes the best */
+    if (argc > 2 + small || (device_id && device_id[0] == '-')) {
+        bool asked = !strcmp(device_id, "--help") || !strcmp(device_id, "-h");
+        fputs("usage: kerndial-example [--small] [cpu | hip:N | cuda:N | sim:ARCH]\n",
+              asked ? stdout : stderr);
         return asked ? EXIT_SUCCESS : 2;
     }
     kd_plugin plugin;
@@ -262,14 +265,14 @@ int main(int argc, char **argv) {
         fprintf(stderr, "kerndial-example: %s\n", plugin.error);
         return EXIT_FAILURE;
     }
-    kd_context_options options = {.size = sizeof options, .device = argv[1]}; /* NULL takes the best */
+    kd_context_options options = {.size = sizeof options, .device = device_id};
     must(api->context_create(&options, &context));
     must(api->context_device(context, &device));
     must(api->stream_create(context, &call.stream));
     call.workspace_bytes = device.workspace_bytes;
     must(api->allocate(context, call.workspace_bytes, &call.workspace));
 
-    bool right = run_example();
+    bool right = run_example(small || device.simulated);
 
     must(api->release(context, call.workspace));
     must(api->stream_destroy(context, call.stream));

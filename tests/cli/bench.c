@@ -91,7 +91,9 @@ START_TEST(report_of_an_unknown_op_starts_no_page) {
 }
 
 START_TEST(the_example_is_right) {
-    succeed("KERNDIAL_LIBRARY= kerndial-example");
+    bool small = _i || *KD_SANITIZE; /* the full sizes would take a sanitizer minutes */
+    succeed("KERNDIAL_LIBRARY= kerndial-example %s", small ? "--small cpu" : "");
+    ck_assert_has(out, small ? "width 256," : "width 4096,");
     ck_assert_has(out, " on cpu ");
     ck_assert_has(out, "128 tokens");
     ck_assert_int_eq(occurrences(out, "  ok\n"), 16);
@@ -144,7 +146,7 @@ Suite *kd_suite(void) {
     tcase_add_test(tests, bench_reads_a_hugging_face_config);
     tcase_add_test(tests, report_tests_and_times_every_kernel);
     tcase_add_test(tests, report_of_an_unknown_op_starts_no_page);
-    tcase_add_test(tests, the_example_is_right);
+    tcase_add_loop_test(tests, the_example_is_right, 0, 2);
     tcase_add_loop_test(tests, bad_input_is_refused, 0, COUNT(refusals));
     return suite;
 }
