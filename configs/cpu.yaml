@@ -12,10 +12,15 @@ ops:
     - when: {m: {max: 4}}
       use: avx512_gemv
     - use: avx512_tiled
-    - when: {m: {max: 9}, scales: row, weights: i8}
+    - when: {m: {max: 12}, k: {max: 8192}, scales: row, weights: i8}
       use: avx2_gemv
-    - when: {m: {max: 3}}
+    - when: {m: {max: 9}, scales: row}
       use: avx2_gemv
+    - when: {m: {max: 4}}
+      use: avx2_gemv
+    - when: {scales: 32, weights: i4} # nibbles cannot saturate, so they need no folding
+      use: avx2_tiled
+    - use: avx2_folded
     - use: avx2_tiled
 
   # A `_split` kernel shares each long row between threads. For softmax that costs a second exponential, which

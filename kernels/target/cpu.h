@@ -33,6 +33,7 @@ typedef int32_t kd_ints __attribute__((vector_size(KD_VECTOR_BYTES)));
 typedef uint32_t kd_words __attribute__((vector_size(KD_VECTOR_BYTES))); /* integers that may wrap */
 typedef int16_t kd_shorts __attribute__((vector_size(KD_VECTOR_BYTES)));
 typedef uint16_t kd_ushorts __attribute__((vector_size(KD_VECTOR_BYTES)));
+typedef int8_t kd_signed_bytes __attribute__((vector_size(KD_VECTOR_BYTES)));
 typedef uint8_t kd_bytes __attribute__((vector_size(KD_VECTOR_BYTES)));
 typedef uint16_t kd_halves __attribute__((vector_size(KD_VECTOR_BYTES / 2))); /* a lane each */
 

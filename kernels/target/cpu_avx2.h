@@ -44,8 +44,8 @@ KD_INLINE kd_words kd_widen(kd_halves x) {
     return (kd_words)_mm256_cvtepu16_epi32((__m128i)x);
 }
 
-KD_INLINE kd_ushorts kd_widen_bytes(kd_halves x) {
-    return (kd_ushorts)_mm256_cvtepu8_epi16((__m128i)x);
+KD_INLINE kd_words kd_widen_bytes(const char *from) {
+    return (kd_words)_mm256_cvtepi8_epi16((__m128i)kd_load_halves(from));
 }
 
 KD_INLINE kd_halves kd_narrow(kd_words x) {
@@ -71,15 +71,15 @@ KD_INLINE void kd_stream_fence(void) {
     _mm_sfence();
 }
 
-KD_INLINE kd_words kd_even_bytes(kd_words bytes) {
-    return (kd_words)_mm256_maddubs_epi16(_mm256_set1_epi16(1), (__m256i)bytes);
+/* The empty assembly keeps gcc from reordering a tile's additions, and spilling what they produce. */
+KD_INLINE kd_words kd_dot_pairs(kd_words sum, kd_words a, kd_words b) {
+    sum += (kd_words)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+    __asm__("" : "+x"(sum));
+    return sum;
 }
 
-/* The additions are assembly so that each sum stays in one register: gcc would reorder a tile's additions,
- * and copy or spill what they produce. */
-KD_INLINE kd_words kd_dot_pairs(kd_words sum, kd_words a, kd_words b) {
-    __asm__("vpaddd %1, %0, %0" : "+x"(sum) : "x"(_mm256_madd_epi16((__m256i)a, (__m256i)b)));
-    return sum;
+KD_INLINE kd_words kd_multiply_bytes(kd_words unsigned_bytes, kd_words signed_bytes) {
+    return (kd_words)_mm256_maddubs_epi16((__m256i)unsigned_bytes, (__m256i)signed_bytes);
 }
 
 /* Partial sums are pairs of int16, which whole bytes would saturate. */
@@ -87,8 +87,8 @@ KD_INLINE kd_words kd_dot_pairs(kd_words sum, kd_words a, kd_words b) {
 #define KD_FAST_BYTES 0
 
 KD_INLINE kd_words kd_dot_bytes(kd_words partial, kd_words unsigned_bytes, kd_words signed_bytes) {
-    __m256i products = _mm256_maddubs_epi16((__m256i)unsigned_bytes, (__m256i)signed_bytes);
-    __asm__("vpaddw %1, %0, %0" : "+x"(partial) : "x"(products));
+    partial = (kd_words)((kd_ushorts)partial + (kd_ushorts)kd_multiply_bytes(unsigned_bytes, signed_bytes));
+    __asm__("" : "+x"(partial));
     return partial;
 }
 
@@ -96,10 +96,24 @@ KD_INLINE kd_words kd_partial_total(kd_words partial) {
     return (kd_words)_mm256_madd_epi16((__m256i)partial, _mm256_set1_epi16(1));
 }
 
-KD_INLINE kd_words kd_add_neighbours(kd_words a, kd_words b) {
-    kd_words even = (kd_words)_mm256_shuffle_ps((__m256)a, (__m256)b, _MM_SHUFFLE(2, 0, 2, 0));
-    kd_words odd = (kd_words)_mm256_shuffle_ps((__m256)a, (__m256)b, _MM_SHUFFLE(3, 1, 3, 1));
-    return (kd_words)_mm256_permute4x64_epi64((__m256i)(even + odd), _MM_SHUFFLE(3, 1, 2, 0));
+/* Word i of each half is the total of that half of vector i. */
+KD_INLINE __m256i kd_half_totals(const kd_words vectors[4]) {
+    __m256i pairs[2];
+    KD_UNROLLED_FOR (i, 2) {
+        const __m256i a = (__m256i)vectors[2 * i], b = (__m256i)vectors[2 * i + 1];
+        pairs[i] = _mm256_add_epi32(_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b));
+    }
+    return _mm256_add_epi32(_mm256_blend_epi32(pairs[0], pairs[1], 0xcc),
+                            _mm256_alignr_epi8(pairs[1], pairs[0], 8));
+}
+
+KD_INLINE kd_words kd_run_totals(kd_words *vectors, int count) {
+    const __m256i first = kd_half_totals(vectors);
+    if (count == 4)
+        return (kd_words)_mm256_permutevar8x32_epi32(first, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+    const __m256i second = kd_half_totals(vectors + 4);
+    return (kd_words)_mm256_blend_epi32(first, second, 0xf0) +
+           (kd_words)_mm256_permute2x128_si256(first, second, 0x21);
 }
 
 /* The loads pair row i with row i + 4, which leaves only shuffles within 128 bits. */

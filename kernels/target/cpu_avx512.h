@@ -49,8 +49,8 @@ KD_INLINE kd_words kd_widen(kd_halves x) {
     return (kd_words)_mm512_cvtepu16_epi32((__m256i)x);
 }
 
-KD_INLINE kd_ushorts kd_widen_bytes(kd_halves x) {
-    return (kd_ushorts)_mm512_cvtepu8_epi16((__m256i)x);
+KD_INLINE kd_words kd_widen_bytes(const char *from) {
+    return (kd_words)_mm512_cvtepi8_epi16((__m256i)kd_load_halves(from));
 }
 
 KD_INLINE kd_halves kd_narrow(kd_words x) {
@@ -73,12 +73,12 @@ KD_INLINE void kd_stream_fence(void) {
     _mm_sfence();
 }
 
-KD_INLINE kd_words kd_even_bytes(kd_words bytes) {
-    return (kd_words)_mm512_maddubs_epi16(_mm512_set1_epi16(1), (__m512i)bytes);
-}
-
 KD_INLINE kd_words kd_dot_pairs(kd_words sum, kd_words a, kd_words b) {
     return (kd_words)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
+}
+
+KD_INLINE kd_words kd_multiply_bytes(kd_words unsigned_bytes, kd_words signed_bytes) {
+    return (kd_words)_mm512_maddubs_epi16((__m512i)unsigned_bytes, (__m512i)signed_bytes);
 }
 
 #define KD_FAST_NIBBLES 1
@@ -92,10 +92,14 @@ KD_INLINE kd_words kd_partial_total(kd_words partial) {
     return partial;
 }
 
-KD_INLINE kd_words kd_add_neighbours(kd_words a, kd_words b) {
+KD_INLINE kd_words kd_run_totals(kd_words *vectors, int count) {
     const kd_words even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
-    return (kd_words)_mm512_permutex2var_epi32((__m512i)a, (__m512i)even, (__m512i)b) +
-           (kd_words)_mm512_permutex2var_epi32((__m512i)a, (__m512i)(even + 1), (__m512i)b);
+    KD_UNROLLED_FOR (pair, count - 1) { /* each sum joins the end of a circular queue */
+        const __m512i a = (__m512i)vectors[2 * pair % count], b = (__m512i)vectors[(2 * pair + 1) % count];
+        vectors[pair] = (kd_words)_mm512_permutex2var_epi32(a, (__m512i)even, b) +
+                        (kd_words)_mm512_permutex2var_epi32(a, (__m512i)(even + 1), b);
+    }
+    return vectors[count - 2];
 }
 
 /* Transposes 4 x 4 words within each 128 bits, and then 4 x 4 of those quarters. */

@@ -54,9 +54,11 @@ KD_INLINE kd_words kd_widen(kd_halves x) {
     return __builtin_convertvector(x, kd_words);
 }
 
-KD_INLINE kd_ushorts kd_widen_bytes(kd_halves x) {
-    typedef uint8_t bytes __attribute__((vector_size(sizeof x)));
-    return __builtin_convertvector((bytes)x, kd_ushorts);
+/* Half a vector of signed bytes, as int16. */
+KD_INLINE kd_words kd_widen_bytes(const char *from) {
+    int8_t bytes __attribute__((vector_size(KD_VECTOR_BYTES / 2)));
+    memcpy(&bytes, from, sizeof bytes);
+    return (kd_words) __builtin_convertvector(bytes, kd_shorts);
 }
 
 /* Every lane must fit. */
@@ -82,15 +84,17 @@ KD_INLINE void kd_stream_halves(void *to, kd_halves x) {
 
 KD_INLINE void kd_stream_fence(void) {}
 
-/* The even signed bytes, as int16. */
-KD_INLINE kd_words kd_even_bytes(kd_words bytes) {
-    return (kd_words)((kd_shorts)((kd_ushorts)bytes << 8) >> 8);
-}
-
 /* Adds the dot product of each lane's two int16, of which no pair is -32768 twice. */
 KD_INLINE kd_words kd_dot_pairs(kd_words sum, kd_words a, kd_words b) {
     kd_shorts x = (kd_shorts)a, y = (kd_shorts)b;
     KD_EACH_LANE(kd_words, sum[i] + (uint32_t)(x[2 * i] * y[2 * i] + x[2 * i + 1] * y[2 * i + 1]));
+}
+
+/* The dot products of neighbouring bytes, as int16. The unsigned ones must be at most 128. */
+KD_INLINE kd_words kd_multiply_bytes(kd_words unsigned_bytes, kd_words signed_bytes) {
+    kd_ushorts u = (kd_ushorts)unsigned_bytes, s = (kd_ushorts)signed_bytes;
+    return (kd_words)((u & 0xff) * (kd_ushorts)((kd_shorts)(s << 8) >> 8) +
+                      (u >> 8) * (kd_ushorts)((kd_shorts)s >> 8));
 }
 
 /* What kd_dot_bytes is good for: nothing, 8 steps with unsigned bytes below 16, or everything. */
@@ -110,9 +114,13 @@ KD_INLINE kd_words kd_partial_total(kd_words partial) {
     return partial;
 }
 
-/* The sums of neighbouring lanes: a's, then b's. */
-KD_INLINE kd_words kd_add_neighbours(kd_words a, kd_words b) {
-    return (kd_words){a[0] + a[1], a[2] + a[3], b[0] + b[1], b[2] + b[3]};
+/* The total of each run of `count` lanes, over `count` vectors, which it may overwrite. `count` is a
+ * constant: 4, 8 or KD_LANES. */
+KD_INLINE kd_words kd_run_totals(kd_words *vectors, int count) {
+    kd_words totals = {0};
+    for (int i = 0; i < count * KD_LANES; i++)
+        totals[i / count] += vectors[i / KD_LANES][i % KD_LANES];
+    return totals;
 }
 
 /* Reads KD_LANES rows of one vector each: lane i of column j is word j of row i. */

@@ -18,6 +18,8 @@ const char *const kd_cpu_problems[] = {
     "gemm_i8 m=271 n=70 k=1100 act=gelu_erf",
     "gemm_i8 m=5 n=1030 k=517 dtype=u8 a_zero=row layout=dense",
     "gemm_i8 m=19 n=9 k=65536 out=i32",
+    "gemm_i8 m=2 n=1100 k=96 scales=32 layout=dense",
+    "gemm_i8 m=264 n=65 k=1030 dtype=u8 out=i32",
     "gemm_i8 m=23 n=530 k=1056 scales=32",
     "gemm_i8 m=9 n=300 k=1568 scales=32 weights=i4 out=f16",
     "gemm_i8 m=7 n=130 k=608 batch=3 scales=32 a_zero=32",

@@ -12,7 +12,7 @@ enum {
     KD_PREFETCH_BYTES = 4096
 };
 
-#define KD_EACH_VECTOR(i) KD_UNROLLED_FOR(i, KD_GROUP)
+#define KD_EACH_VECTOR(i) KD_UNROLLED_FOR (i, KD_GROUP)
 
 #define KD_ROW_KERNEL(name, measure, merge, finish) \
     const kd_row_kernel KD_ISA(name) = {KD_GROUP_FLOATS, measure, merge, finish, kd_stream_fence}

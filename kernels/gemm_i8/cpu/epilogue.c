@@ -2,7 +2,7 @@
 #include "gelu/formula.h"
 #include "gemm_i8/cpu/operands.h"
 
-typedef float line[KD_PATCH_COLS];
+typedef float line[KD_GEMM_PATCH_COLS];
 
 static void gather_line(const kd_matrix *matrix, int64_t at, int64_t stride, int cols, float absent,
                         line to) {
@@ -12,7 +12,7 @@ static void gather_line(const kd_matrix *matrix, int64_t at, int64_t stride, int
 }
 
 /* See kd_packed_rows. */
-static void remove_shift(const kd_patch *patch, kd_sums_row *sums) {
+static void remove_shift(const kd_gemm_patch *patch, kd_sums_row *sums) {
     const kd_matrix *given = &patch->operand[KD_GEMM_B_SUM];
     uint32_t *b_sums = sums[patch->rows];
     for (int n = 0; given->view.data && n < patch->cols; n++)
@@ -25,7 +25,7 @@ static void remove_shift(const kd_patch *patch, kd_sums_row *sums) {
     }
 }
 
-static void store_integers(const kd_patch *patch, kd_sums_row *sums) {
+static void store_integers(const kd_gemm_patch *patch, kd_sums_row *sums) {
     const kd_matrix *c = &patch->operand[KD_GEMM_C];
     for (int m = 0; m < patch->rows; m++) {
         uint32_t *to = (uint32_t *)c->view.data + m * c->row;
@@ -47,7 +47,7 @@ KD_INLINE kd_floats activate(int32_t act, kd_floats value) {
     }
 }
 
-static void finish_row(const kd_patch *patch, int m, const uint32_t *sums, const line b_scale,
+static void finish_row(const kd_gemm_patch *patch, int m, const uint32_t *sums, const line b_scale,
                        const line bias) {
     const kd_matrix *c = &patch->operand[KD_GEMM_C], *residual = &patch->operand[KD_GEMM_RESIDUAL];
     const kd_matrix *scale = &patch->operand[KD_GEMM_A_SCALE];
@@ -78,8 +78,8 @@ static void finish_row(const kd_patch *patch, int m, const uint32_t *sums, const
     kd_scatter(&run, values);
 }
 
-void kd_finish_patch(const kd_patch *patch, enum kd_form form, kd_sums_row *sums) {
-    if (form != KD_PAIRS && kd_is_shifted(patch))
+void kd_finish_patch(const kd_gemm_patch *patch, enum kd_form form, kd_sums_row *sums) {
+    if (form != KD_SHORTS && kd_is_shifted(patch))
         remove_shift(patch, sums);
     if (patch->operand[KD_GEMM_C].view.dtype == KD_I32) {
         store_integers(patch, sums);

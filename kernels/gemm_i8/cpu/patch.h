@@ -6,9 +6,9 @@
 
 enum {
     KD_PIECE = 512, /* of K, the unit in which operands are packed */
-    KD_PATCH_COLS = 512,
-    KD_PATCH_COL_STEP = 64, /* every kernel's tile divides these two steps */
-    KD_PATCH_ROW_STEP = 12,
+    KD_GEMM_PATCH_COLS = 512,
+    KD_GEMM_PATCH_COL_STEP = 64, /* every kernel's tile divides these two steps */
+    KD_GEMM_PATCH_ROW_STEP = 12,
     KD_TILED_ROWS = 264,
     KD_DECODE_ROWS = 16,
     KD_DECODE_PIECES = 768, /* over all rows of a patch, and one more row */
@@ -16,17 +16,17 @@ enum {
     KD_GEMM_SCRATCH_BYTES = 1 << 20
 };
 
-typedef struct kd_patch {
+typedef struct kd_gemm_patch {
     const kd_gemm_work *work;
     kd_matrix operand[KD_GEMM_OPERANDS]; /* from the patch's first row and column on */
     int rows, cols;
-} kd_patch;
+} kd_gemm_patch;
 
 typedef struct kd_gemm_kernel {
-    void (*multiply)(const kd_patch *patch, void *scratch);
+    void (*multiply)(const kd_gemm_patch *patch, void *scratch);
 } kd_gemm_kernel;
 
 extern const kd_gemm_kernel kd_gemm_tiled_generic, kd_gemm_tiled_avx2, kd_gemm_tiled_avx512;
-extern const kd_gemm_kernel kd_gemm_decode_avx2, kd_gemm_decode_avx512;
+extern const kd_gemm_kernel kd_gemm_decode_avx2, kd_gemm_decode_avx512, kd_gemm_folded_avx2;
 
 #endif

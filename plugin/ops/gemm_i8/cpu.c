@@ -40,8 +40,8 @@ static void run_patch(const void *args, int64_t task, void *scratch) {
         for (int i = 0; i < KD_GEMM_OPERANDS; i++)
             start[i] += batch % work->batch_dim[d].size * work->batch_dim[d].stride[i];
 
-    kd_patch patch = {work, .rows = (int)kd_min(p->rows, work->m - m),
-                      .cols = (int)kd_min(p->cols, work->n - n)};
+    kd_gemm_patch patch = {work, .rows = (int)kd_min(p->rows, work->m - m),
+                           .cols = (int)kd_min(p->cols, work->n - n)};
     for (int i = 0; i < KD_GEMM_OPERANDS; i++) {
         kd_matrix *matrix = &patch.operand[i];
         *matrix = work->operand[i];
@@ -66,20 +66,32 @@ static kd_status run_patches(const kd_job *job, const kd_gemm_work *work, int64_
     int64_t threads = job->device->info.compute_units, others = p.down * work->batch;
     int64_t least_cols = TASK_PRODUCTS / (kd_min(p.rows, work->m) * kd_max(work->k, 1)) + 1;
     int64_t wanted = threads > 1 ? kd_ceil_div(TASKS_PER_THREAD * threads, others) : 1;
-    int64_t parts = kd_max(kd_min(wanted, work->n / least_cols), kd_ceil_div(work->n, KD_PATCH_COLS));
-    p.cols = part_size(work->n, parts, KD_PATCH_COL_STEP);
+    int64_t parts = kd_max(kd_min(wanted, work->n / least_cols), kd_ceil_div(work->n, KD_GEMM_PATCH_COLS));
+    p.cols = part_size(work->n, parts, KD_GEMM_PATCH_COL_STEP);
     p.across = kd_ceil_div(work->n, p.cols);
     return kd_launch_tasks(job, run_patch, p.across * others, &p, sizeof p);
 }
 
 static kd_status run_tiled(const kd_job *job, const void *work) {
-    return run_patches(job, work, KD_TILED_ROWS, KD_PATCH_ROW_STEP);
+    return run_patches(job, work, KD_TILED_ROWS, KD_GEMM_PATCH_ROW_STEP);
 }
 
 static kd_status run_decode(const kd_job *job, const void *any_work) {
     const kd_gemm_work *work = any_work;
     int64_t fitting = KD_DECODE_PIECES / kd_ceil_div(work->k, KD_PIECE) - 1;
     return run_patches(job, work, kd_min(fitting, KD_DECODE_ROWS), 1);
+}
+
+static bool is_shifted(const int64_t *key) {
+    return key[KD_KEY_DTYPE] == KD_U8 || key[KD_KEY_A_ZERO] != KD_ZERO_NONE;
+}
+
+static const char *decline_folded(const kd_request *request, uint64_t *workspace_bytes) {
+    (void)workspace_bytes;
+    const int64_t *key = request->problem->key;
+    if (key[KD_KEY_SCALES] == KD_SCALES_32 && is_shifted(key))
+        return "takes block scales only with i8 a and no a_zero";
+    return NULL;
 }
 
 static const char *decline_decode(const kd_request *request, uint64_t *workspace_bytes) {
@@ -89,7 +101,7 @@ static const char *decline_decode(const kd_request *request, uint64_t *workspace
         return "needs a and b dense along K";
     if (key[KD_KEY_K] < 1 || key[KD_KEY_K] > KD_DECODE_MAX_K)
         return "needs K from 1 to 65536";
-    if (key[KD_KEY_WEIGHTS] == KD_I4 && (key[KD_KEY_DTYPE] == KD_U8 || key[KD_KEY_A_ZERO] != KD_ZERO_NONE))
+    if (key[KD_KEY_WEIGHTS] == KD_I4 && is_shifted(key))
         return "takes i4 weights only with i8 a and no a_zero";
     return NULL;
 }
@@ -115,6 +127,13 @@ static const kd_kernel kernels[] = {
     TILED("generic", generic),
     TILED("avx2_tiled", avx2),
     DECODE(avx2),
+    {.name = "avx2_folded",
+     .summary = "AVX2, for many rows: multiplies bytes, with the signs of a folded into the weights",
+     .constraints = "block scales only with i8 a and no a_zero",
+     .needs = KD_ISA_NEEDS_avx2,
+     .variant = KD_ISA_CODE_avx2(kd_gemm_folded),
+     .decline = decline_folded,
+     .run = run_tiled},
     TILED("avx512_tiled", avx512),
     DECODE(avx512),
 };
