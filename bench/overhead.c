@@ -4,7 +4,7 @@
 
 #include <time.h>
 
-enum { CALLS = 500, ROUNDS = 101, TOKENS = 16, WIDTH = 4096, REGION_BYTES = WIDTH * WIDTH };
+enum { CALLS = 2000, ROUNDS = 100, MOST_ARCHS = 64, TOKENS = 16, WIDTH = 4096, REGION_BYTES = WIDTH * WIDTH };
 
 static const kd_api *api;
 
@@ -73,45 +73,43 @@ static const struct {
 
 enum { OP_COUNT = sizeof ops / sizeof *ops };
 
-static int compare_times(const void *a, const void *b) {
-    double left = *(const double *)a, right = *(const double *)b;
-    return (left > right) - (left < right);
-}
+typedef struct timed_arch {
+    const char *name;
+    kd_context *context;
+    double nanoseconds[OP_COUNT]; /* a call, in the fastest round */
+} timed_arch;
 
-/* A dry run is a call up to its kernel's launches. The ops take turns, so that a disturbance meets them all
- * alike, and each gets the median of its rounds. */
-static void time_dry_runs(kd_context *context, const step *s, kd_call call, double nanoseconds[OP_COUNT]) {
-    double rounds[OP_COUNT][ROUNDS];
-    call.flags = KD_CALL_DRY_RUN;
-    for (int round = 0; round < ROUNDS; round++) {
-        for (int op = 0; op < OP_COUNT; op++) {
-            double start = now();
-            for (int i = 0; i < CALLS; i++)
-                must(ops[op].call(context, s, &call));
-            rounds[op][round] = (now() - start) * 1e9 / CALLS;
-        }
-    }
+static void time_round(timed_arch *arch, const step *s, const kd_call *dry_run) {
     for (int op = 0; op < OP_COUNT; op++) {
-        qsort(rounds[op], ROUNDS, sizeof(double), compare_times);
-        nanoseconds[op] = rounds[op][ROUNDS / 2];
+        double start = now();
+        for (int i = 0; i < CALLS; i++)
+            must(ops[op].call(arch->context, s, dry_run));
+        double nanoseconds = (now() - start) * 1e9 / CALLS;
+        if (arch->nanoseconds[op] == 0 || nanoseconds < arch->nanoseconds[op])
+            arch->nanoseconds[op] = nanoseconds;
     }
 }
 
-/* Selection needs no card, so every architecture's rules are timed, on this processor. */
-static void report_selection(const step *s, const kd_call *call) {
-    printf("validation and selection, ns a call, by the rules of each architecture:\n%-8s", "");
+/* A dry run is a call up to its kernel's launches. It needs no card, so every architecture's rules are timed.
+ * They take turns, because other work on the same core can double the figures for seconds at a time. */
+static void report_selection(const step *s, kd_call call) {
+    timed_arch archs[MOST_ARCHS] = {0}, *end = archs;
+    for (; end < archs + MOST_ARCHS && api->arch_name((int)(end - archs), &end->name) == KD_OK; end++)
+        must(api->context_create(&(kd_context_options){sizeof(kd_context_options), .arch = end->name},
+                                 &end->context));
+    call.flags = KD_CALL_DRY_RUN;
+    for (int round = 0; round < ROUNDS; round++)
+        for (timed_arch *arch = archs; arch < end; arch++)
+            time_round(arch, s, &call);
+
+    printf("validation and selection, ns a call, best of %d rounds:\n%-8s", ROUNDS, "rules");
     for (int op = 0; op < OP_COUNT; op++)
         printf(" %s", ops[op].name);
-    kd_context_options options = {.size = sizeof options};
-    for (int index = 0; api->arch_name(index, &options.arch) == KD_OK; index++) {
-        kd_context *context;
-        double nanoseconds[OP_COUNT];
-        must(api->context_create(&options, &context));
-        time_dry_runs(context, s, *call, nanoseconds);
-        api->context_destroy(context);
-        printf("\n%-8s", options.arch);
+    for (timed_arch *arch = archs; arch < end; arch++) {
+        printf("\n%-8s", arch->name);
         for (int op = 0; op < OP_COUNT; op++)
-            printf(" %*.0f", (int)strlen(ops[op].name), nanoseconds[op]);
+            printf(" %*.0f", (int)strlen(ops[op].name), arch->nanoseconds[op]);
+        api->context_destroy(arch->context);
     }
     printf("\n");
 }
@@ -156,7 +154,7 @@ int main(int argc, char **argv) {
         must(api->fill(context, memory, 0, (uint64_t)REGIONS * REGION_BYTES, NULL));
         report_memory(context, &s, &call);
     }
-    report_selection(&s, &call);
+    report_selection(&s, call);
 
     must(api->release(context, memory));
     must(api->release(context, call.workspace));
