@@ -54,6 +54,8 @@ def test_an_output_is_written_where_it_lies_and_then_let_go(kind):
 
 @pytest.mark.parametrize("kind", [np.asarray, Foreign])
 def test_a_read_only_array_is_an_input_but_no_output(kind):
+    if kind is Foreign and np.lib.NumpyVersion(np.__version__) < "2.1.0":
+        pytest.skip("this NumPy cannot export a read-only array")
     x = frozen(GRID.copy())
     assert_array_equal(kerndial.reduce(kind(x), op="max"), x[:, -1:])
     with pytest.raises(kerndial.Error, match="the output y is read-only"):

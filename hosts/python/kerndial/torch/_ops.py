@@ -1,8 +1,7 @@
 # mypy: allow-untyped-decorators
 """torch.ops.kerndial: each op makes new, contiguous outputs, and has a fake twin that gives their shapes."""
 
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, List, Sequence  # noqa: UP035 (PyTorch 2.5 infers schemas from these alone)
 
 import torch
 from torch import Tensor
@@ -10,6 +9,8 @@ from torch.library import custom_op
 
 from .. import _layer_ops, _ops
 from .._ops import Axes
+
+Tensors = List[Tensor]  # noqa: UP006
 
 
 def _like_first(x: Tensor, *_: Any, **__: Any) -> Tensor:
@@ -98,13 +99,13 @@ def gelu_backward(x: Tensor, dy: Tensor, *, form: str = "erf") -> Tensor:
 
 
 @custom_op("kerndial::reduce", mutates_args=())
-def _reduce(x: Tensor, op: str, axes: Sequence[int], nan: str, indices: bool, dtype: torch.dtype) -> list[Tensor]:
+def _reduce(x: Tensor, op: str, axes: Sequence[int], nan: str, indices: bool, dtype: torch.dtype) -> Tensors:
     results = _ops.reduce(x, op=op, axes=axes, nan=nan, indices=indices, dtype=dtype)
     return list(results) if indices else [results]
 
 
 @_reduce.register_fake
-def _(x: Tensor, op: str, axes: Sequence[int], nan: str, indices: bool, dtype: torch.dtype) -> list[Tensor]:
+def _(x: Tensor, op: str, axes: Sequence[int], nan: str, indices: bool, dtype: torch.dtype) -> Tensors:
     shape = _ops.reduced_shape(x.shape, axes)
     return [x.new_empty(shape, dtype=each) for each in ([dtype, torch.int64] if indices else [dtype])]
 
@@ -124,12 +125,12 @@ def reduce(
 
 
 @custom_op("kerndial::quantize", mutates_args=())
-def _quantize(x: Tensor, per: str, zero: bool) -> list[Tensor]:
+def _quantize(x: Tensor, per: str, zero: bool) -> Tensors:
     return list(_ops.quantize(x, per=per, zero=zero))
 
 
 @_quantize.register_fake
-def _(x: Tensor, per: str, zero: bool) -> list[Tensor]:
+def _(x: Tensor, per: str, zero: bool) -> Tensors:
     shape = _ops.scale_shape(x.shape, per)
     factors = [x.new_empty(shape, dtype=each) for each in ([torch.float32, torch.int32] if zero else [torch.float32])]
     return [x.new_empty(x.shape, dtype=torch.int8), *factors]
