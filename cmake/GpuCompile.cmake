@@ -25,21 +25,12 @@ foreach(name IN LISTS KD_GPU_TARGETS)
   endif()
 endforeach()
 
-function(kd_is_recent_clang result candidate)
-  execute_process(COMMAND "${candidate}" -dumpversion OUTPUT_VARIABLE version ERROR_QUIET
-                  OUTPUT_STRIP_TRAILING_WHITESPACE)
-  if(NOT version VERSION_GREATER_EQUAL 20)
-    set(${result} FALSE PARENT_SCOPE)
-  endif()
-endfunction()
-
 if(KD_GPU_TARGETS)
-  # The validator needs CMake 3.25; before that the order of the names has to do.
-  if(CMAKE_VERSION VERSION_GREATER_EQUAL 3.25)
-    set(validator VALIDATOR kd_is_recent_clang)
-  endif()
-  find_program(KD_CLANG NAMES clang-22 clang-21 clang-20 clang ${validator})
-  if(NOT KD_CLANG)
+  find_program(KD_CLANG NAMES clang-22 clang-21 clang-20 clang)
+  execute_process(COMMAND "${KD_CLANG}" -dumpversion OUTPUT_VARIABLE clang_version ERROR_QUIET
+                  OUTPUT_STRIP_TRAILING_WHITESPACE)
+  if(NOT clang_version VERSION_GREATER_EQUAL 20)
+    unset(KD_CLANG CACHE) # so that the next run looks again
     message(FATAL_ERROR "GPU kernels need clang 20 or later and its lld. `./dev build` installs them; "
                         "-DKD_CLANG=PATH names one; -DKD_GPU_TARGETS= builds for the CPU alone.")
   endif()
@@ -67,6 +58,7 @@ function(kd_compile_gpu target source stem outputs)
       "-I${PROJECT_SOURCE_DIR}/abi" "-I${PROJECT_SOURCE_DIR}/kernels" ${ARGN})
   set(compile ${CMAKE_C_COMPILER_LAUNCHER} "${KD_CLANG}" -MD -MF "${stem}.d")
   set(check_scratch "${PROJECT_SOURCE_DIR}/cmake/RefuseScratch.cmake")
+  set(add_bounds "${PROJECT_SOURCE_DIR}/cmake/PtxBounds.cmake")
 
   if(KD_DRIVER_OF_${target} STREQUAL "HIP")
     # Code object 4 is the newest that HIP 5 loads.
@@ -95,10 +87,10 @@ function(kd_compile_gpu target source stem outputs)
     add_custom_command(
       OUTPUT ${files}
       COMMAND ${compile} ${flags} ${machine} -MT "${stem}.ptx" -S "${source}" -o "${stem}.ptx"
-      COMMAND "${CMAKE_COMMAND}" "-DPTX=${stem}.ptx" -P "${PROJECT_SOURCE_DIR}/cmake/PtxBounds.cmake"
+      COMMAND "${CMAKE_COMMAND}" "-DPTX=${stem}.ptx" -P "${add_bounds}"
       COMMAND "${CMAKE_COMMAND}" "-DASSEMBLY=${stem}.ptx" -P "${check_scratch}"
       ${assemble}
-      DEPENDS "${source}" "${check_scratch}" DEPFILE "${stem}.d" VERBATIM)
+      DEPENDS "${source}" "${add_bounds}" "${check_scratch}" DEPFILE "${stem}.d" VERBATIM)
   endif()
   file(APPEND "${KD_GPU_COMMANDS}" "${source};${flags};${machine}\n")
   set(${outputs} ${files} PARENT_SCOPE)

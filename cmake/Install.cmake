@@ -13,8 +13,7 @@ set(data "${CMAKE_INSTALL_DATADIR}/kerndial")
 
 install(TARGETS kerndial kerndial-cli LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
 install(DIRECTORY abi/kerndial TYPE INCLUDE)
-install(FILES LICENSE NOTICE TYPE DOC)
-install(FILES README.md TYPE DOC OPTIONAL)
+install(FILES LICENSE NOTICE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 
 file(GLOB configs CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/configs/*.yaml")

@@ -25,7 +25,12 @@ guest_suite(hip-faults hip_faults.c kerndial-test-simulator)
 guest_suite(heap "heap.c;counting_malloc.c" kerndial-test-simulator)
 add_dependencies(test-guest-runtimes kerndial-hollow-hip)
 add_dependencies(test-guest-cuda kerndial-hollow-cuda)
-set_tests_properties(guest-heap PROPERTIES LABELS unsanitized) # it replaces malloc, as a sanitizer does
+
+if(KD_SANITIZE MATCHES address) # which calls malloc before instrumented code may run
+  set_source_files_properties(counting_malloc.c PROPERTIES COMPILE_OPTIONS "-DKD_OVER_ASAN;-fno-sanitize=all")
+else()
+  set_tests_properties(guest-heap PROPERTIES LABELS unsanitized)
+endif()
 
 cmake_path(GET KD_HIP_INCLUDE PARENT_PATH hip_prefix)
 add_test(NAME guest-real-hip COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/real_hip" "${PROJECT_BINARY_DIR}" "${hip_prefix}")

@@ -6,12 +6,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* glibc's own allocator, by the second names that it exports. */
-void *system_malloc(size_t size) __asm__("__libc_malloc");
-void *system_calloc(size_t count, size_t size) __asm__("__libc_calloc");
-void *system_realloc(void *block, size_t size) __asm__("__libc_realloc");
-void *system_memalign(size_t alignment, size_t size) __asm__("__libc_memalign");
-void system_free(void *block) __asm__("__libc_free");
+/* glibc's own allocator, or ASan's, by the second names that they export. */
+#ifdef KD_OVER_ASAN
+#define SYSTEM(name) __asm__("__interceptor_" name)
+#else
+#define SYSTEM(name) __asm__("__libc_" name)
+#endif
+void *system_malloc(size_t size) SYSTEM("malloc");
+void *system_calloc(size_t count, size_t size) SYSTEM("calloc");
+void *system_realloc(void *block, size_t size) SYSTEM("realloc");
+void *system_memalign(size_t alignment, size_t size) SYSTEM("memalign");
+void system_free(void *block) SYSTEM("free");
 
 static atomic_long live;
 static _Thread_local struct {

@@ -103,7 +103,8 @@ END_TEST
 Suite *kd_suite(void) {
     Suite *suite;
     TCase *tests = new_simulated_suite("guest-heap", &suite);
-    tcase_add_loop_test(tests, a_thousand_cycles_leak_no_memory_thread_or_descriptor, 0, 2);
+    if (!*KD_SANITIZE) /* whose quarantine keeps mapping memory */
+        tcase_add_loop_test(tests, a_thousand_cycles_leak_no_memory_thread_or_descriptor, 0, 2);
     tcase_add_loop_test(tests, a_failed_allocation_is_told_and_leaves_a_working_context_and_no_leak, 0, 2);
     return suite;
 }

@@ -28,6 +28,7 @@ foreach(device cpu ${simulated} ${cards})
   set_tests_properties(ops-${name}-long PROPERTIES SKIP_RETURN_CODE 77 LABELS long TIMEOUT 7200
                                                    ENVIRONMENT "KD_TEST_DEVICE=${device};KD_TEST_LONG=1")
 endforeach()
+set_tests_properties(ops-cpu PROPERTIES COST 100) # the longest suite starts first
 
 foreach(device IN LISTS cards)
   string(REPLACE ":0" "" name "${device}")

@@ -196,7 +196,7 @@ Suite *kd_suite(void) {
     tcase_add_loop_test(tests, refuses_unknown_names, 0, 3);
     tcase_add_test(tests, every_op_has_a_reference);
     tcase_add_loop_test(tests, halves_round_to_even, 0, 2);
-    tcase_add_loop_test(tests, a_workload_is_the_problem_asked_for, 0, KD_COUNT(problems));
+    tcase_add_loop_test(tests, a_workload_is_the_problem_asked_for, 0, COUNT(problems));
     Suite *suite = suite_create("conformance");
     suite_add_tcase(suite, tests);
     return suite;

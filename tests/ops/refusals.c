@@ -1,8 +1,6 @@
 /* A bad call is refused with a message that names the argument, and writes nothing. */
 #include "support/suite.h"
 
-#include <stdbool.h>
-
 enum { ROWS = 4, COLS = 64, TENSOR_BYTES = 4096, MOST_TENSORS = 9, FILLING = 1 };
 
 /* A valid call of one op, to be spoilt. */
@@ -123,7 +121,7 @@ static void set_up_gemm(void) {
 static void (*const set_ups[])(void) = {set_up_softmax, set_up_softmax_backward, set_up_reduce,
                                         set_up_gelu,    set_up_gelu_backward,    set_up_quantize,
                                         set_up_gemm};
-enum { OPS = sizeof set_ups / sizeof *set_ups };
+enum { OPS = COUNT(set_ups) };
 
 static bool has_word(const char *text, const char *word) {
     for (const char *at = strstr(text, word); at; at = strstr(at + 1, word))

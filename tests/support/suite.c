@@ -1,5 +1,7 @@
 #include "support/suite.h"
 
+#include <unistd.h>
+
 enum { EXIT_SKIPPED = 77 };
 
 const kd_api *kd_test_api(void) {
@@ -37,13 +39,19 @@ void kd_skip_suite(const char *reason) {
     exit(EXIT_SKIPPED);
 }
 
+/* The user's own settings must not steer a test. */
+static void forget_settings(void) {
+    for (char **entry = environ; *entry;) {
+        char name[256];
+        snprintf(name, sizeof name, "%.*s", (int)strcspn(*entry, "="), *entry);
+        bool forgotten =
+            strncmp(name, "KERNDIAL_", strlen("KERNDIAL_")) == 0 && getenv(name) && !unsetenv(name);
+        entry = forgotten ? environ : entry + 1;
+    }
+}
+
 int main(void) {
-    /* The user's own settings must not steer a test. */
-    static const char *const settings[] = {
-        "KERNDIAL_CONFIG",  "KERNDIAL_CPU_FEATURES", "KERNDIAL_DEVICES", "KERNDIAL_HIP_LIBRARY",
-        "KERNDIAL_LIBRARY", "KERNDIAL_THREADS",      "KERNDIAL_TRACE",   "KERNDIAL_WATCH"};
-    for (size_t i = 0; i < sizeof settings / sizeof *settings; i++)
-        unsetenv(settings[i]);
+    forget_settings();
     setenv("CK_DEFAULT_TIMEOUT", "600", 0); /* catches hangs; no test is about speed */
 
     SRunner *runner = srunner_create(kd_suite());

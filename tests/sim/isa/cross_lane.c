@@ -39,9 +39,7 @@ static void permute_rows(sim_wave *wave, const sim_step *step) {
 
 // Swaps the destination's odd groups of k lanes with the source's even ones.
 static void swap_groups(sim_wave *wave, const sim_step *step) {
-    if (sim_exec(wave) != wave->all_lanes)
-        sim_fault(wave, step->instruction, (int)sim_lowest_lane(~sim_exec(wave)),
-                  "it needs every lane active");
+    sim_require_whole_wave(wave, step);
     uint32_t *odd = sim_row(wave, step->dst.reg);
     uint32_t *even = sim_row(wave, step->src[0].reg);
     for (unsigned lane = 0; lane < wave->lanes; lane++) {

@@ -69,9 +69,7 @@ static void multiply(sim_wave *wave, const sim_step *step) {
     const matrix_shape *shape = &shapes[step->k >> SHAPE_SHIFT];
     if (!sim_exec(wave))
         return;
-    if (sim_exec(wave) != wave->all_lanes)
-        sim_fault(wave, step->instruction, (int)sim_lowest_lane(~sim_exec(wave)),
-                  "it needs every lane active");
+    sim_require_whole_wave(wave, step);
     for (size_t i = 0; shape->generation == 11 && i < 2; i++)
         check_repeated(wave, step, &step->src[i], shape->size);
     widened a;

@@ -125,6 +125,12 @@ void sim_wave_run(sim_wave *wave);
 __attribute__((format(printf, 4, 5))) _Noreturn void
 sim_fault(sim_wave *wave, const sim_instruction *instruction, int lane, const char *format, ...);
 
+static inline void sim_require_whole_wave(sim_wave *wave, const sim_step *step) {
+    if (sim_exec(wave) != wave->all_lanes)
+        sim_fault(wave, step->instruction, (int)sim_lowest_lane(~sim_exec(wave)),
+                  "it needs every lane active");
+}
+
 // Enters a memory instruction in its counter's queue.
 void sim_issue(sim_wave *wave, sim_counter counter, const sim_step *step);
 void sim_wait(sim_wave *wave, sim_counter counter, uint32_t outstanding);

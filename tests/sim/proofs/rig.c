@@ -69,7 +69,6 @@ void rig_add_matrix_test(TCase *tests, const TTest *test) {
 Suite *kd_suite(void) {
     if (!amd_target_count)
         kd_skip_suite("this build has no AMD kernels");
-    unsetenv("KERNDIAL_SIM_DEVICES");
     Suite *suite = suite_create("sim");
     suite_add_tcase(suite, findings_case());
     suite_add_tcase(suite, semantics_case());
