@@ -8,8 +8,13 @@
 #include <signal.h>
 #include <unistd.h>
 
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
 typedef struct host_state {
     int device, pending_error, rounding, traps;
+    unsigned vector_mode; /* on x86, fenv.h reads the other two from the x87 unit alone */
     locale_t thread_locale;
     char locale[256], folder[512];
     void (*handlers[SIGSYS + 1])(int);
@@ -24,6 +29,9 @@ static void read_state(host_state *state) {
     ck_assert(hipGetDevice(&state->device) == hipSuccess && getcwd(state->folder, sizeof state->folder));
     state->rounding = fegetround();
     state->traps = fegetexcept();
+#ifdef __x86_64__
+    state->vector_mode = _mm_getcsr() & ~_MM_EXCEPT_MASK;
+#endif
     state->thread_locale = uselocale(NULL);
     snprintf(state->locale, sizeof state->locale, "%s", setlocale(LC_ALL, NULL));
     sigset_t mask;
