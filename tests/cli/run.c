@@ -2,6 +2,7 @@
 #include "shell.h"
 
 #include <math.h>
+#include <signal.h>
 
 static void save(const char *path, int version, const char *dict, const void *data, size_t bytes) {
     FILE *file = fopen(path, "wb");
@@ -222,6 +223,15 @@ START_TEST(a_destination_stays_what_it_was) {
     EXPECT_F32("piped", "(2, 1)", 6, 15);
 }
 
+/* q is a draft while scale waits for its pipe to get a reader. */
+START_TEST(a_signal_leaves_no_draft) {
+    expect_status(128 + SIGTERM,
+                  "mkfifo pipe; kerndial run quantize x=x q=q scale=pipe & "
+                  "until ls .kerndial-* || ! kill -0 $!; do sleep 0.01; done; kill $!; wait $!");
+    succeed("ls -A");
+    ck_assert_str_eq(out, "a\nb\npipe\nx\n");
+}
+
 static const struct {
     const char *dict, *message;
 } bad_headers[] = {
@@ -301,6 +311,7 @@ Suite *kd_suite(void) {
     tcase_add_test(tests, every_form_of_npy_gives_the_same);
     tcase_add_test(tests, one_value_and_none);
     tcase_add_test(tests, a_destination_stays_what_it_was);
+    tcase_add_test(tests, a_signal_leaves_no_draft);
     tcase_add_loop_test(tests, a_bad_header_is_refused, 0, COUNT(bad_headers));
     tcase_add_loop_test(tests, bad_input_is_refused, 0, COUNT(refusals));
     return suite;

@@ -1,4 +1,5 @@
 /* kerndial run: carries .npy files to the device, calls one op, and writes its outputs. */
+#include "draft.h"
 #include "files.h"
 #include "npy.h"
 #include "run/request.h"

@@ -1,5 +1,5 @@
 /* kerndial tune */
-#include "files.h"
+#include "draft.h"
 #include "tune/rewrite.h"
 
 #include <inttypes.h>
