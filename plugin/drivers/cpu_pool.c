@@ -28,24 +28,29 @@ typedef struct bell {
     atomic_int sleepers;
 } bell;
 
+/* Thread 0 is the caller, and has only a share. */
 typedef struct worker {
+    /* Its share of the launch. A repeated op then finds its data in the same cores' caches. */
+    _Alignas(CACHE_LINE) _Atomic int64_t next;
+    int64_t end;
     kd_pool *pool;
     pthread_t thread;
     void *scratch;
 } worker;
 
 struct kd_pool {
-    /* Whoever takes `unclaimed` down from above zero owns a task, and `tasks` holds still until it is
-     * done. */
+    /* Whoever takes `unclaimed` down from above zero is owed a task, and the launch lasts until it is done.
+     */
     _Alignas(CACHE_LINE) _Atomic int64_t unclaimed;
     kd_tasks tasks;
+    int shares;
     atomic_bool closing;
     _Alignas(CACHE_LINE) _Atomic int64_t unfinished;
     bell work, done;
     _Alignas(CACHE_LINE) atomic_bool taken;
     void *_Atomic spare[SPARE_SCRATCHES]; /* for callers */
     pid_t process;
-    int worker_count;
+    int threads;
     worker workers[];
 };
 
@@ -94,10 +99,22 @@ static bool is_finished(kd_pool *pool) {
     return atomic_load(&pool->unfinished) == 0;
 }
 
-static void run_unclaimed(kd_pool *pool, void *scratch) {
+/* Takes the task that is owed from `*share`, or moves on to one that has any left. */
+static int64_t claim(kd_pool *pool, int *share) {
+    for (;; ++*share) {
+        worker *owner = &pool->workers[*share % pool->shares];
+        if (atomic_load_explicit(&owner->next, memory_order_relaxed) >= owner->end)
+            continue;
+        int64_t task = atomic_fetch_add_explicit(&owner->next, 1, memory_order_relaxed);
+        if (task < owner->end)
+            return task;
+    }
+}
+
+static void run_unclaimed(kd_pool *pool, int thread, void *scratch) {
     int64_t finished = 0;
-    for (int64_t left; (left = atomic_fetch_sub(&pool->unclaimed, 1)) > 0; finished++)
-        pool->tasks.run(pool->tasks.args, pool->tasks.count - left, scratch);
+    for (int share = thread; atomic_fetch_sub(&pool->unclaimed, 1) > 0; finished++)
+        pool->tasks.run(pool->tasks.args, claim(pool, &share), scratch);
     if (finished && atomic_fetch_sub(&pool->unfinished, finished) == finished)
         ring(&pool->done, 1);
 }
@@ -109,7 +126,7 @@ static void *serve(void *argument) {
         wait_until(self->pool, is_wanted, &self->pool->work);
         if (atomic_load(&self->pool->closing))
             return NULL;
-        run_unclaimed(self->pool, self->scratch);
+        run_unclaimed(self->pool, (int)(self - self->pool->workers), self->scratch);
     }
 }
 
@@ -138,10 +155,15 @@ static void return_scratch(kd_pool *pool, void *scratch) {
 
 static void run_together(kd_pool *pool, const kd_tasks *tasks, void *scratch) {
     pool->tasks = *tasks;
+    pool->shares = (int)kd_min(pool->threads, tasks->count);
+    for (int i = 0; i < pool->shares; i++) {
+        atomic_store_explicit(&pool->workers[i].next, tasks->count * i / pool->shares, memory_order_relaxed);
+        pool->workers[i].end = tasks->count * (i + 1) / pool->shares;
+    }
     atomic_store_explicit(&pool->unfinished, tasks->count, memory_order_relaxed);
     atomic_store(&pool->unclaimed, tasks->count);
     ring(&pool->work, tasks->count - 1);
-    run_unclaimed(pool, scratch);
+    run_unclaimed(pool, 0, scratch);
     wait_until(pool, is_finished, &pool->done);
 }
 
@@ -149,7 +171,7 @@ kd_status kd_pool_run(kd_pool *pool, const kd_tasks *tasks) {
     void *scratch;
     KD_TRY(borrow_scratch(pool, &scratch));
     kd_float_mode hosts = kd_float_mode_enter();
-    if (tasks->count > 1 && pool->worker_count && !atomic_exchange(&pool->taken, true)) {
+    if (tasks->count > 1 && pool->threads > 1 && !atomic_exchange(&pool->taken, true)) {
         run_together(pool, tasks, scratch);
         atomic_store_explicit(&pool->taken, false, memory_order_release);
     } else {
@@ -162,17 +184,17 @@ kd_status kd_pool_run(kd_pool *pool, const kd_tasks *tasks) {
 }
 
 static kd_status start_worker(kd_pool *pool) {
-    worker *next = &pool->workers[pool->worker_count];
+    worker *next = &pool->workers[pool->threads];
     next->pool = pool;
     KD_TRY(new_scratch(&next->scratch));
     int error = pthread_create(&next->thread, NULL, serve, next);
     if (error) {
         free(next->scratch);
-        return kd_fail(KD_OUT_OF_MEMORY, "cpu: cannot start thread %d: %s", pool->worker_count + 2,
+        return kd_fail(KD_OUT_OF_MEMORY, "cpu: cannot start thread %d: %s", pool->threads + 1,
                        strerror(error));
     }
     pthread_setname_np(next->thread, "kerndial");
-    pool->worker_count++;
+    pool->threads++;
     return KD_OK;
 }
 
@@ -182,7 +204,7 @@ static kd_status start_workers(kd_pool *pool, int count) {
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &hosts);
     kd_status status = KD_OK;
-    while (status == KD_OK && pool->worker_count < count)
+    while (status == KD_OK && pool->threads < count)
         status = start_worker(pool);
     pthread_sigmask(SIG_SETMASK, &hosts, NULL);
     return status;
@@ -195,12 +217,13 @@ kd_status kd_pool_create(int threads, kd_pool **created) {
         return kd_fail(KD_OUT_OF_MEMORY, "cpu: no memory for a pool of %d threads", threads);
     memset(pool, 0, bytes);
     pool->process = getpid();
+    pool->threads = 1;
 
     void *scratch;
     kd_status status = new_scratch(&scratch);
     if (status == KD_OK) {
         return_scratch(pool, scratch);
-        status = start_workers(pool, threads - 1);
+        status = start_workers(pool, threads);
     }
     if (status == KD_OK)
         *created = pool;
@@ -213,7 +236,7 @@ void kd_pool_destroy(kd_pool *pool) {
     atomic_store(&pool->closing, true);
     ring(&pool->work, INT_MAX);
     bool forked = getpid() != pool->process;
-    for (int i = 0; i < pool->worker_count; i++) {
+    for (int i = 1; i < pool->threads; i++) {
         if (!forked)
             pthread_join(pool->workers[i].thread, NULL);
         free(pool->workers[i].scratch);
