@@ -10,7 +10,7 @@
 #endif
 
 #define KD_EACH_LANE(type, value)      \
-    type result;                       \
+    type result = {0};                 \
     KD_UNROLL                          \
     for (int i = 0; i < KD_LANES; i++) \
         result[i] = (value);           \

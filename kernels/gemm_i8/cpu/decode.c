@@ -6,11 +6,11 @@
 
 enum {
     HEIGHT = KD_LANES == 16 ? 4 : 3, /* a tile is as large as the registers allow */
-    WIDTH = HEIGHT,
+    WIDTH = 4,
     BLOCK_RUN = KD_LANES * KD_GEMM_BLOCK, /* the values of k whose blocks fill one vector of sums */
     SCALES = KD_DECODE_MAX_K / KD_GEMM_BLOCK,
     SCALES_PER_GATHER = 64, /* that make a call worth while */
-    PREFETCH_BYTES = 1024   /* in each stream */
+    PREFETCH_BYTES = 384    /* in each stream; further ahead is slower */
 };
 
 #define BYTE_FORM (KD_FAST_BYTES ? KD_BYTES : KD_MAGNITUDES)
@@ -187,10 +187,13 @@ KD_INLINE void multiply_blocks(const tile *t, int m, int scales, bool blocked, e
 /* Those of `count` tiles from this one on. */
 static void gather_scales(const kd_gemm_patch *patch, const tile *t, int count, state *s) {
     const kd_matrix *scale = &patch->operand[KD_GEMM_B_SCALE];
-    const int blocks = t->k / KD_GEMM_BLOCK;
-    for (int j = 0, n = t->n; j < WIDTH && n < patch->cols; j++, n += t->spacing)
+    const int blocks = t->k / KD_GEMM_BLOCK, bytes = scale->view.element_bytes;
+    for (int j = 0, n = t->n; j < WIDTH && n < patch->cols; j++, n += t->spacing) {
+        for (int at = 0; at < count * blocks * bytes; at += KD_CACHE_LINE)
+            kd_prefetch(scale->view.data, (n + count) * scale->row * bytes + at + KD_CACHE_LINE - 1);
         kd_gather_or(scale, n * scale->row, scale->col, kd_least(count, patch->cols - n) * blocks, 1,
                      s->b_scale[j]);
+    }
 }
 
 KD_INLINE void multiply_by_blocks(const kd_gemm_patch *patch, enum kd_form form, state *s) {

@@ -114,13 +114,14 @@ KD_INLINE void multiply_block(kd_words sum[VECTORS], const folded *a, const stat
     }
 }
 
+/* The sums of many rows lie in the second-level cache, and arrive while the block is multiplied. */
 KD_INLINE void multiply_exactly(const folded *a, const state *s, uint32_t *sums) {
-    kd_words sum[VECTORS];
-    KD_UNROLLED_FOR (j, VECTORS)
-        sum[j] = kd_load_words(sums + j * KD_LANES);
+    KD_UNROLLED_FOR (line, WIDTH * 4 / KD_CACHE_LINE)
+        kd_prefetch_near(sums, line * KD_CACHE_LINE);
+    kd_words sum[VECTORS] = {0};
     multiply_block(sum, a, s);
     KD_UNROLLED_FOR (j, VECTORS)
-        kd_store_words(sums + j * KD_LANES, sum[j]);
+        kd_store_words(sums + j * KD_LANES, kd_load_words(sums + j * KD_LANES) + sum[j]);
 }
 
 KD_INLINE void multiply_scaled(const folded *a, const state *s, int block, kd_floats *piece) {

@@ -7,11 +7,12 @@
 enum {
     KD_PIECE = 512, /* of K, the unit in which operands are packed */
     KD_GEMM_PATCH_COLS = 512,
-    KD_GEMM_PATCH_COL_STEP = 64, /* every kernel's tile divides these two steps */
-    KD_GEMM_PATCH_ROW_STEP = 12,
     KD_TILED_ROWS = 264,
+    KD_TILED_ROW_STEP = 6, /* every tile divides these two steps */
+    KD_TILED_COL_STEP = 64,
     KD_DECODE_ROWS = 16,
-    KD_DECODE_PIECES = 768, /* over all rows of a patch, and one more row */
+    KD_DECODE_COL_STEP = 16, /* a cache line of c */
+    KD_DECODE_PIECES = 768,  /* over all rows of a patch, and one more row */
     KD_DECODE_MAX_K = 65536,
     KD_GEMM_SCRATCH_BYTES = 1 << 20
 };

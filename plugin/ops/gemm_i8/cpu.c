@@ -30,7 +30,7 @@ static int64_t start_of(const kd_matrix *matrix, int operand, int64_t m, int64_t
     }
 }
 
-/* Neighbouring tasks share their columns, so that threads share the weights they fetch. */
+/* Neighbouring tasks share their columns, so that the weights of one are in cache for the next. */
 static void run_patch(const void *args, int64_t task, void *scratch) {
     const plan *p = args;
     const kd_gemm_work *work = &p->work;
@@ -57,8 +57,9 @@ static int64_t part_size(int64_t length, int64_t parts, int64_t step) {
     return kd_ceil_div(kd_ceil_div(length, parts), step) * step;
 }
 
-static kd_status run_patches(const kd_job *job, const kd_gemm_work *work, int64_t most_rows,
-                             int64_t row_step) {
+/* A patch has at most `most_rows`, and whole steps of rows and columns. */
+static kd_status run_patches(const kd_job *job, const kd_gemm_work *work, int64_t most_rows, int64_t row_step,
+                             int64_t col_step) {
     plan p = {job->request.kernel->variant, .work = *work};
     p.rows = part_size(work->m, kd_ceil_div(work->m, most_rows), row_step);
     p.down = kd_ceil_div(work->m, p.rows);
@@ -67,19 +68,19 @@ static kd_status run_patches(const kd_job *job, const kd_gemm_work *work, int64_
     int64_t least_cols = TASK_PRODUCTS / (kd_min(p.rows, work->m) * kd_max(work->k, 1)) + 1;
     int64_t wanted = threads > 1 ? kd_ceil_div(TASKS_PER_THREAD * threads, others) : 1;
     int64_t parts = kd_max(kd_min(wanted, work->n / least_cols), kd_ceil_div(work->n, KD_GEMM_PATCH_COLS));
-    p.cols = part_size(work->n, parts, KD_GEMM_PATCH_COL_STEP);
+    p.cols = part_size(work->n, parts, col_step);
     p.across = kd_ceil_div(work->n, p.cols);
     return kd_launch_tasks(job, run_patch, p.across * others, &p, sizeof p);
 }
 
 static kd_status run_tiled(const kd_job *job, const void *work) {
-    return run_patches(job, work, KD_TILED_ROWS, KD_GEMM_PATCH_ROW_STEP);
+    return run_patches(job, work, KD_TILED_ROWS, KD_TILED_ROW_STEP, KD_TILED_COL_STEP);
 }
 
 static kd_status run_decode(const kd_job *job, const void *any_work) {
     const kd_gemm_work *work = any_work;
     int64_t fitting = KD_DECODE_PIECES / kd_ceil_div(work->k, KD_PIECE) - 1;
-    return run_patches(job, work, kd_min(fitting, KD_DECODE_ROWS), 1);
+    return run_patches(job, work, kd_min(fitting, KD_DECODE_ROWS), 1, KD_DECODE_COL_STEP);
 }
 
 static bool is_shifted(const int64_t *key) {
