@@ -12,6 +12,9 @@ ops:
     - when: {m: {max: 4}}
       use: avx512_gemv
     - use: avx512_tiled
+    # AVX2's gemv passes over a for every four rows of b, so it takes more rows where a stays in cache.
+    - when: {m: {max: 16}, k: {max: 5120}, scales: row, weights: i8}
+      use: avx2_gemv
     - when: {m: {max: 12}, k: {max: 8192}, scales: row, weights: i8}
       use: avx2_gemv
     - when: {m: {max: 9}, scales: row}
