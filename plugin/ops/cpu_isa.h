@@ -22,4 +22,20 @@
 #define KD_ISA_CODE_avx512(name) NULL
 #endif
 
+#define KD_DECLARE_CPU_CODE(type, name) extern const type name##_generic, name##_avx2, name##_avx512
+
+/* Entries of an op's kernel list: one that takes any call and has its instruction set's name, and all three.
+ */
+#define KD_CPU_KERNEL(isa, code, run_fn)          \
+    {.name = #isa,                                \
+     .summary = KD_ISA_TITLE_##isa " on threads", \
+     .constraints = "any call",                   \
+     .needs = KD_ISA_NEEDS_##isa,                 \
+     .variant = KD_ISA_CODE_##isa(code),          \
+     .run = (run_fn)}
+
+#define KD_CPU_KERNELS(code, run_fn)                                         \
+    KD_CPU_KERNEL(generic, code, run_fn), KD_CPU_KERNEL(avx2, code, run_fn), \
+        KD_CPU_KERNEL(avx512, code, run_fn)
+
 #endif

@@ -20,18 +20,7 @@ kd_status kd_run_rows(const kd_job *job, const kd_row_kernel *kernel, const void
 /* The `decline` of a kernel that splits rows; it accepts everything, and asks for the workspace. */
 const char *kd_split_rows(const kd_request *request, uint64_t *workspace_bytes);
 
-#define KD_DECLARE_ROW_KERNELS(name) extern const kd_row_kernel name##_generic, name##_avx2, name##_avx512
-
-/* Entries of an op's kernel list. */
-#define KD_WHOLE_ROWS(isa, code, run_fn)          \
-    {.name = #isa,                                \
-     .summary = KD_ISA_TITLE_##isa " on threads", \
-     .constraints = "any call",                   \
-     .needs = KD_ISA_NEEDS_##isa,                 \
-     .variant = KD_ISA_CODE_##isa(code),          \
-     .run = (run_fn)}
-
-#define KD_SPLIT_ROWS(isa, code, run_fn)                                            \
+#define KD_SPLIT_KERNEL(isa, code, run_fn)                                          \
     {.name = #isa "_split",                                                         \
      .summary = KD_ISA_TITLE_##isa ", with a few long rows shared between threads", \
      .constraints = "any call, with 1 MiB of workspace",                            \
@@ -39,5 +28,9 @@ const char *kd_split_rows(const kd_request *request, uint64_t *workspace_bytes);
      .variant = KD_ISA_CODE_##isa(code),                                            \
      .decline = kd_split_rows,                                                      \
      .run = (run_fn)}
+
+/* The entries of the kernel list of an op that measures. */
+#define KD_ROW_KERNELS(code, run_fn) \
+    KD_CPU_KERNELS(code, run_fn), KD_SPLIT_KERNEL(avx2, code, run_fn), KD_SPLIT_KERNEL(avx512, code, run_fn)
 
 #endif

@@ -3,8 +3,7 @@
 #define KD_COMMON_CPU_STAGE_H
 
 #include "common/cpu/patch.h"
-#include "common/cpu/vectors.h"
-#include "quantize/formula.h"
+#include "quantize/cpu/one_block.h"
 
 typedef float kd_patch_stage[KD_PATCH_COLS + KD_LANES];
 
@@ -30,26 +29,14 @@ KD_INLINE void kd_stage_run(kd_run run, float padding, float *stage) {
     kd_gather(&run, stage);
 }
 
-KD_INLINE void kd_write_block(const float *values, char *codes, float *scale_at) {
-    uint32_t peak = 0; /* as an integer, NaN is above all else */
-    for (int i = 0; i < KD_CODE_BLOCK; i++) {
-        uint32_t magnitude = kd_bits_of(values[i]) & INT32_MAX;
-        peak = magnitude > peak ? magnitude : peak;
-    }
-    *scale_at = kd_symmetric_scale(kd_float_of(peak));
-    float inverse = 1 / *scale_at;
-    for (int i = 0; i < KD_CODE_BLOCK; i += KD_LANES)
-        kd_store_i8(codes + i, kd_load_floats(values + i) * inverse);
-}
-
 /* To y, and to q and q_scale if the op has them. */
 KD_INLINE void kd_write_stretch(const kd_stretch *stretch, const float *stage, float *q_scale) {
     kd_run y = kd_run_of(stretch, KD_LAYER_Y);
     kd_scatter(&y, stage);
     int64_t at = stretch->row.of[KD_LAYER_Q] + stretch->first;
     for (int i = 0; q_scale && i < stretch->count; i += KD_CODE_BLOCK)
-        kd_write_block(stage + i, stretch->space->operand[KD_LAYER_Q].data + at + i,
-                       q_scale + (at + i) / KD_CODE_BLOCK);
+        q_scale[(at + i) / KD_CODE_BLOCK] = kd_quantize_block(
+            (const char *)(stage + i), KD_F32, stretch->space->operand[KD_LAYER_Q].data + at + i);
 }
 
 #endif

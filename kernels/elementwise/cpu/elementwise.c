@@ -17,7 +17,7 @@ static void run(const void *of_op, kd_patch patch, void *scratch) {
         kd_stage_run(kd_run_of(&stretch, KD_LAYER_X), 0, s->a);
         if (has_b)
             kd_stage_run(kd_run_of(&stretch, KD_LAYER_OTHER), 0, s->b);
-        KD_EACH_LANE_GROUP(at, stretch) {
+        KD_EACH_LANE_GROUP (at, stretch) {
             kd_floats b = has_b ? kd_load_floats(s->b + at) : kd_floats_of(1);
             kd_store_floats(s->a + at, kd_elementwise_of(op, alpha, kd_load_floats(s->a + at), b));
         }

@@ -1,5 +1,5 @@
-/* The GEMM for a few rows, which is bound by reading b: lanes run along K, so weights are used as they lie in
- * memory, once and in order. It needs b dense along K, and takes i4 weights only with plain i8 a. */
+/* The gemv kernels, for the few rows of decoding. Lanes run along K, so weights are used as they lie in
+ * memory, once and in order. They need b dense along K, and take i4 weights only with plain i8 a. */
 #include "gemm_i8/cpu/operands.h"
 
 #ifndef KD_CPU_GENERIC
@@ -9,7 +9,7 @@ enum {
     WIDTH = 4,
     BLOCK_RUN = KD_LANES * KD_GEMM_BLOCK, /* the values of k whose blocks fill one vector of sums */
     SCALES = KD_DECODE_MAX_K / KD_GEMM_BLOCK,
-    SCALES_PER_GATHER = 64, /* that make a call worth while */
+    SCALES_PER_GATHER = 64, /* enough to be worth a call */
     PREFETCH_BYTES = 384    /* in each stream; further ahead is slower */
 };
 
@@ -25,7 +25,7 @@ typedef struct state {
 
 _Static_assert(sizeof(state) <= KD_GEMM_SCRATCH_BYTES, "the state must fit in scratch");
 
-/* A row of b. A step may pass its end, where a is zero, so the last piece is a copy unless more of b follows.
+/* A row of b. A step may pass its end, where a is zero. Unless more of b follows, the last piece is a copy.
  */
 typedef struct weights {
     const char *data, *last;

@@ -12,8 +12,8 @@ static void run(const void *of_op, kd_patch patch, void *scratch) {
             kd_run x = kd_run_of(&stretch, KD_LAYER_X);
             kd_gather(&x, stage);
         } else if (work->gathers) {
-            KD_EACH_LANE_GROUP(at, stretch)
-            kd_store_floats(stage + at, kd_floats_of(NAN));
+            KD_EACH_LANE_GROUP (at, stretch)
+                kd_store_floats(stage + at, kd_floats_of(NAN));
         } else {
             continue;
         }

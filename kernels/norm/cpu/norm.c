@@ -18,7 +18,7 @@ KD_INLINE float mean_of_row(const kd_norm_work *work, const kd_offsets *row, boo
     for (int64_t first = 0; first < work->space.cols.count; first += KD_PATCH_COLS) {
         kd_stretch stretch = stretch_at(work, row, first);
         kd_stage_run(kd_run_of(&stretch, KD_LAYER_X), center, s->x);
-        KD_EACH_LANE_GROUP(at, stretch) {
+        KD_EACH_LANE_GROUP (at, stretch) {
             kd_floats term = kd_load_floats(s->x + at) - center;
             if (squared)
                 term *= term;
@@ -32,18 +32,18 @@ KD_INLINE float mean_of_row(const kd_norm_work *work, const kd_offsets *row, boo
 static void normalize(const kd_norm_work *work, kd_stretch stretch, float mean, float factor, state *s) {
     if (stretch.count < work->space.cols.count) /* else it is still there */
         kd_stage_run(kd_run_of(&stretch, KD_LAYER_X), 0, s->x);
-    KD_EACH_LANE_GROUP(at, stretch)
-    kd_store_floats(s->x + at, (kd_load_floats(s->x + at) - mean) * factor);
+    KD_EACH_LANE_GROUP (at, stretch)
+        kd_store_floats(s->x + at, (kd_load_floats(s->x + at) - mean) * factor);
     if (work->space.operand[KD_LAYER_OTHER].data) {
         kd_stage_run(kd_run_of(&stretch, KD_LAYER_OTHER), 0, s->other);
-        KD_EACH_LANE_GROUP(at, stretch)
-        kd_store_floats(s->x + at, kd_load_floats(s->x + at) * kd_load_floats(s->other + at));
+        KD_EACH_LANE_GROUP (at, stretch)
+            kd_store_floats(s->x + at, kd_load_floats(s->x + at) * kd_load_floats(s->other + at));
     }
     if (work->bias.view.data) {
         int64_t stride = work->bias.stride;
         kd_stage_run(kd_run_at(work->bias.view, stretch.first * stride, stride, stretch.count), 0, s->other);
-        KD_EACH_LANE_GROUP(at, stretch)
-        kd_store_floats(s->x + at, kd_load_floats(s->x + at) + kd_load_floats(s->other + at));
+        KD_EACH_LANE_GROUP (at, stretch)
+            kd_store_floats(s->x + at, kd_load_floats(s->x + at) + kd_load_floats(s->other + at));
     }
     kd_write_stretch(&stretch, s->x, work->q_scale);
 }

@@ -1,6 +1,6 @@
 /* The short cut for symmetric blocks, which are too short to be worth a tile each. */
-#ifndef KD_QUANTIZE_CPU_QUANTIZE_H
-#define KD_QUANTIZE_CPU_QUANTIZE_H
+#ifndef KD_QUANTIZE_CPU_BLOCKS_H
+#define KD_QUANTIZE_CPU_BLOCKS_H
 
 #include "quantize/args.h"
 

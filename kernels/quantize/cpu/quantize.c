@@ -1,7 +1,6 @@
 /* quantize. A partial is the greatest of x and of -x, each at least 0; the first is NaN if any x is. */
-#include "quantize/cpu/quantize.h"
-
 #include "common/cpu/lanes.h"
+#include "quantize/args.h"
 #include "quantize/formula.h"
 
 typedef struct state {
@@ -116,32 +115,3 @@ static void finish(const kd_tile *tile, const void *work, const kd_partial *part
 }
 
 KD_ROW_KERNEL(kd_quantize_rows, measure, merge, finish);
-
-#ifndef KD_CPU_GENERIC
-static void run_blocks(const kd_space *space, int64_t first, int64_t count) {
-    enum { VECTORS = 32 / KD_LANES };
-    const kd_offsets origin = kd_dims_offsets(&space->rows, first);
-    const kd_dim next = space->rows.dim[0];
-    const kd_view x = space->operand[KD_QUANTIZE_X];
-    char *codes = space->operand[KD_QUANTIZE_Q].data + origin.of[KD_QUANTIZE_Q];
-    float *scales = (float *)space->operand[KD_QUANTIZE_SCALE].data + origin.of[KD_QUANTIZE_SCALE];
-    for (int64_t block = 0; block < count; block++) {
-        int64_t x_at = origin.of[KD_QUANTIZE_X] + block * next.stride[KD_QUANTIZE_X];
-        kd_floats values[VECTORS], most = {0};
-        kd_ints nans = {0};
-        kd_load_vectors(values, VECTORS, x.data + x_at * x.element_bytes, x.dtype);
-        KD_UNROLL
-        for (int i = 0; i < VECTORS; i++) {
-            most = kd_greater(kd_abs(values[i]), most);
-            nans |= kd_is_nan(values[i]);
-        }
-        float scale = kd_symmetric_scale(kd_total_of_words((kd_words)nans) ? NAN : kd_greatest(most));
-        scales[block * next.stride[KD_QUANTIZE_SCALE]] = scale;
-        KD_UNROLL
-        for (int i = 0; i < VECTORS; i++)
-            kd_store_i8(codes + block * next.stride[KD_QUANTIZE_Q] + i * KD_LANES, values[i] * (1 / scale));
-    }
-}
-
-const kd_quantize_blocks KD_ISA(kd_quantize_blocks) = {run_blocks};
-#endif

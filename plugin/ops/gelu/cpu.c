@@ -2,24 +2,16 @@
 #include "gelu/args.h"
 #include "ops/cpu_rows.h"
 
-KD_DECLARE_ROW_KERNELS(kd_gelu_rows);
-KD_DECLARE_ROW_KERNELS(kd_gelu_backward_rows);
+KD_DECLARE_CPU_CODE(kd_row_kernel, kd_gelu_rows);
+KD_DECLARE_CPU_CODE(kd_row_kernel, kd_gelu_backward_rows);
 
 static kd_status run(const kd_job *job, const void *work) {
     kd_row_op op = {sizeof(kd_gelu_work), .fills_rows = true};
     return kd_run_rows(job, job->request.kernel->variant, work, op);
 }
 
-static const kd_kernel forward[] = {
-    KD_WHOLE_ROWS(generic, kd_gelu_rows, run),
-    KD_WHOLE_ROWS(avx2, kd_gelu_rows, run),
-    KD_WHOLE_ROWS(avx512, kd_gelu_rows, run),
-};
+static const kd_kernel forward[] = {KD_CPU_KERNELS(kd_gelu_rows, run)};
 KD_KERNEL_LIST(kd_gelu_cpu_kernels, forward);
 
-static const kd_kernel backward[] = {
-    KD_WHOLE_ROWS(generic, kd_gelu_backward_rows, run),
-    KD_WHOLE_ROWS(avx2, kd_gelu_backward_rows, run),
-    KD_WHOLE_ROWS(avx512, kd_gelu_backward_rows, run),
-};
+static const kd_kernel backward[] = {KD_CPU_KERNELS(kd_gelu_backward_rows, run)};
 KD_KERNEL_LIST(kd_gelu_backward_cpu_kernels, backward);

@@ -1,7 +1,8 @@
 #include "gemm_float/cpu/tiles.h"
-#include "ops/cpu_rows.h"
+#include "launch.h"
+#include "ops/cpu_isa.h"
 
-extern const kd_float_tile_kernel kd_float_tiles_generic, kd_float_tiles_avx2, kd_float_tiles_avx512;
+KD_DECLARE_CPU_CODE(kd_float_tile_kernel, kd_float_tiles);
 
 static kd_status run(const kd_job *job, const void *of_op) {
     const kd_gemm_work *work = of_op;
@@ -12,9 +13,5 @@ static kd_status run(const kd_job *job, const void *of_op) {
                            sizeof tiles);
 }
 
-static const kd_kernel kernels[] = {
-    KD_WHOLE_ROWS(generic, kd_float_tiles, run),
-    KD_WHOLE_ROWS(avx2, kd_float_tiles, run),
-    KD_WHOLE_ROWS(avx512, kd_float_tiles, run),
-};
+static const kd_kernel kernels[] = {KD_CPU_KERNELS(kd_float_tiles, run)};
 KD_KERNEL_LIST(kd_gemm_float_cpu_kernels, kernels);

@@ -1,11 +1,11 @@
 /* The CPU kernels of quantize. */
 #include "ops/cpu_rows.h"
 #include "ops/keys.h"
-#include "quantize/cpu/quantize.h"
+#include "quantize/cpu/blocks.h"
 
 enum { TILE_FLOATS = 32 << 10, BLOCKS_PER_TASK = 512 };
 
-KD_DECLARE_ROW_KERNELS(kd_quantize_rows);
+KD_DECLARE_CPU_CODE(kd_row_kernel, kd_quantize_rows);
 
 static kd_status run_rows(const kd_job *job, const void *work) {
     kd_row_op op = {sizeof(kd_quantize_work), .measures = !((const kd_quantize_work *)work)->given,
@@ -52,13 +52,5 @@ static kd_status run_blocks(const kd_job *job, const void *work) {
      .decline = decline_blocks,                                           \
      .run = run_blocks}
 
-static const kd_kernel kernels[] = {
-    KD_WHOLE_ROWS(generic, kd_quantize_rows, run_rows),
-    KD_WHOLE_ROWS(avx2, kd_quantize_rows, run_rows),
-    KD_SPLIT_ROWS(avx2, kd_quantize_rows, run_rows),
-    BLOCKS(avx2),
-    KD_WHOLE_ROWS(avx512, kd_quantize_rows, run_rows),
-    KD_SPLIT_ROWS(avx512, kd_quantize_rows, run_rows),
-    BLOCKS(avx512),
-};
+static const kd_kernel kernels[] = {KD_ROW_KERNELS(kd_quantize_rows, run_rows), BLOCKS(avx2), BLOCKS(avx512)};
 KD_KERNEL_LIST(kd_quantize_cpu_kernels, kernels);

@@ -4,8 +4,8 @@
 
 enum { TILE_FLOATS = 32 << 10 }; /* so that later passes find the tile in the second-level cache */
 
-KD_DECLARE_ROW_KERNELS(kd_softmax_rows);
-KD_DECLARE_ROW_KERNELS(kd_softmax_backward_rows);
+KD_DECLARE_CPU_CODE(kd_row_kernel, kd_softmax_rows);
+KD_DECLARE_CPU_CODE(kd_row_kernel, kd_softmax_backward_rows);
 
 static kd_status run_pass(const kd_job *job, const void *work, size_t work_bytes) {
     kd_row_op op = {work_bytes, .measures = true, .fills_rows = true, .tile_floats = TILE_FLOATS};
@@ -20,18 +20,8 @@ static kd_status run_backward(const kd_job *job, const void *work) {
     return run_pass(job, work, sizeof(kd_softmax_backward_work));
 }
 
-static const kd_kernel forward[] = {
-    KD_WHOLE_ROWS(generic, kd_softmax_rows, run_forward), KD_WHOLE_ROWS(avx2, kd_softmax_rows, run_forward),
-    KD_SPLIT_ROWS(avx2, kd_softmax_rows, run_forward),    KD_WHOLE_ROWS(avx512, kd_softmax_rows, run_forward),
-    KD_SPLIT_ROWS(avx512, kd_softmax_rows, run_forward),
-};
+static const kd_kernel forward[] = {KD_ROW_KERNELS(kd_softmax_rows, run_forward)};
 KD_KERNEL_LIST(kd_softmax_cpu_kernels, forward);
 
-static const kd_kernel backward[] = {
-    KD_WHOLE_ROWS(generic, kd_softmax_backward_rows, run_backward),
-    KD_WHOLE_ROWS(avx2, kd_softmax_backward_rows, run_backward),
-    KD_SPLIT_ROWS(avx2, kd_softmax_backward_rows, run_backward),
-    KD_WHOLE_ROWS(avx512, kd_softmax_backward_rows, run_backward),
-    KD_SPLIT_ROWS(avx512, kd_softmax_backward_rows, run_backward),
-};
+static const kd_kernel backward[] = {KD_ROW_KERNELS(kd_softmax_backward_rows, run_backward)};
 KD_KERNEL_LIST(kd_softmax_backward_cpu_kernels, backward);
