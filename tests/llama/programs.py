@@ -11,6 +11,8 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["KD_BUILD"])
 SOURCE = Path(os.environ["KD_LLAMA_SOURCE"])
@@ -24,6 +26,9 @@ def environment(devices=None, **variables):
     """Without devices, that of a stock llama.cpp."""
     ours = ("KERNDIAL_", "GGML_", "LLAMA_")
     clean = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+    for arch in re.findall(r"sim:(\w+)", devices or ""):
+        if not (BUILD / "kernels" / arch).is_dir():
+            pytest.skip(f"KD_GPU_TARGETS leaves out {arch}")
     if devices:
         clean |= {"GGML_BACKEND_PATH": str(BACKEND), "KERNDIAL_DEVICES": devices}
     return clean | {name: str(value) for name, value in variables.items()}

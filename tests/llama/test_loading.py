@@ -82,7 +82,7 @@ class InitParams(ctypes.Structure):
 @pytest.fixture(scope="module")
 def ggml():
     """Calls a ggml function whose arguments are all words."""
-    os.environ["KERNDIAL_DEVICES"] = "sim:gfx906"
+    os.environ.update(environment("sim:gfx906"))
     library = ctypes.CDLL(str(BIN / "libggml.so"), ctypes.RTLD_GLOBAL)
 
     def call(name, *arguments):
