@@ -9,6 +9,12 @@
 /* glibc's own allocator, or ASan's, by the second names that they export. */
 #ifdef KD_OVER_ASAN
 #define SYSTEM(name) __asm__("__interceptor_" name)
+
+/* LeakSanitizer excuses the dynamic linker's blocks by their caller, which from here on is this file. */
+const char *excused_leaks(void) __asm__("__lsan_default_suppressions");
+const char *excused_leaks(void) {
+    return "leak:ld-linux";
+}
 #else
 #define SYSTEM(name) __asm__("__libc_" name)
 #endif

@@ -37,16 +37,8 @@ static bool simulated(void) {
     return strncmp(device(), "sim:", 4) == 0;
 }
 
-/* Under ThreadSanitizer a kernel is some fifty times slower, so the heavy cases and most random ones are left
- * to the other builds. The cpu-threads suite crosses every limit at which a kernel shares out its work. */
-static bool races_only(void) {
-    return strstr(KD_SANITIZE, "thread");
-}
-
 START_TEST(fixed_cases) {
-    passing_selftest((kd_selftest_options){.effort = races_only() ? KD_EFFORT_QUICK : KD_EFFORT_FULL,
-                                           .part = KD_PART_FIXED,
-                                           .op = kd_op_specs[_i]->name});
+    passing_selftest((kd_selftest_options){.part = KD_PART_FIXED, .op = kd_op_specs[_i]->name});
 }
 END_TEST
 
@@ -59,11 +51,8 @@ START_TEST(full_size_cases) {
 END_TEST
 
 START_TEST(random_cases) {
-    passing_selftest((kd_selftest_options){.effort = KD_EFFORT_QUICK,
-                                           .part = KD_PART_RANDOM,
-                                           .cases = simulated()    ? 250
-                                                    : races_only() ? 600
-                                                                   : 3000});
+    passing_selftest((kd_selftest_options){
+        .effort = KD_EFFORT_QUICK, .part = KD_PART_RANDOM, .cases = simulated() ? 250 : 3000});
 }
 END_TEST
 

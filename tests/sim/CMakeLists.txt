@@ -47,7 +47,7 @@ if(KD_SANITIZE AND NOT KD_SANITIZE_INTERPRETER)
   list(FILTER sources EXCLUDE REGEX "/hip/[^/]+$")
   set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
   if(KD_SANITIZE MATCHES thread)
-    target_compile_definitions(kerndial-sim PRIVATE SIM_MAX_THREADS=1)
+    target_compile_definitions(kerndial-sim PRIVATE SIM_ONE_THREAD=1)
   endif()
 endif()
 

@@ -8,14 +8,14 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
-#ifndef SIM_MAX_THREADS
-#define SIM_MAX_THREADS 16
+#ifndef SIM_ONE_THREAD
+#define SIM_ONE_THREAD 0
 #endif
 
 // Threads live for one launch, so none outlasts dlclose or is lost in fork. Short launches do without.
-enum { STEPS_PER_THREAD = 30000, KERNARG_PADDING = 64 };
+enum { MAX_THREADS = 16, STEPS_PER_THREAD = 30000, KERNARG_PADDING = 64 };
 
-static sim_workgroup *groups[SIM_MAX_THREADS];
+static sim_workgroup *groups[MAX_THREADS];
 
 static sim_workgroup *group_for(size_t thread, sim_run *run) {
     if (!groups[thread]) {
@@ -31,7 +31,7 @@ static sim_workgroup *group_for(size_t thread, sim_run *run) {
 }
 
 void sim_dispatch_release(void) {
-    for (size_t i = 0; i < SIM_MAX_THREADS; i++) {
+    for (size_t i = 0; i < MAX_THREADS; i++) {
         if (groups[i])
             munmap(groups[i], sizeof(sim_workgroup));
         groups[i] = NULL;
@@ -65,16 +65,16 @@ static void *work(void *group) {
 static size_t threads_worth_having(const sim_run *run, uint64_t steps_per_workgroup) {
     const double wanted = (double)(run->workgroups - 1) * (double)steps_per_workgroup / STEPS_PER_THREAD;
     cpu_set_t allowed;
-    if (run->tally || wanted < 2 || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+    if (SIM_ONE_THREAD || run->tally || wanted < 2 || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
         return 1;
-    const int cores = CPU_COUNT(&allowed) < SIM_MAX_THREADS ? CPU_COUNT(&allowed) : SIM_MAX_THREADS;
+    const int cores = CPU_COUNT(&allowed) < MAX_THREADS ? CPU_COUNT(&allowed) : MAX_THREADS;
     return wanted < cores ? (size_t)wanted : (size_t)cores;
 }
 
 static void run_on_threads(sim_run *run, sim_workgroup *own) {
     run_until_fault(own, 1);
     const size_t wanted = threads_worth_having(run, own->steps_run);
-    pthread_t threads[SIM_MAX_THREADS];
+    pthread_t threads[MAX_THREADS];
     size_t started = 1;
     while (started < wanted && group_for(started, run) &&
            pthread_create(&threads[started], NULL, work, groups[started]) == 0)
