@@ -6,10 +6,6 @@ foreach(suite threads guest graphs)
   target_link_libraries(test-cpu-${suite} PRIVATE kerndial-cpu-test-support)
 endforeach()
 
-if(KD_SANITIZE)
-  target_compile_definitions(test-cpu-guest PRIVATE KD_SANITIZED)
-endif()
-
 # A second plugin, whose AVX-512 kernels are the same source over SIMDe, so that AVX2 can run them.
 find_path(KD_SIMDE_INCLUDE simde/x86/avx512.h)
 if(TARGET kerndial-cpu-avx512 AND KD_SIMDE_INCLUDE AND NOT KD_SANITIZE)

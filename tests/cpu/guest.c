@@ -160,12 +160,12 @@ START_TEST(lack_of_memory_is_an_error_that_leaves_no_thread) {
     void *memory;
     ck_assert_fails(api->allocate(context, UINT64_MAX, &memory), KD_OUT_OF_MEMORY, "cannot allocate");
     api->context_destroy(context);
-#ifndef KD_SANITIZED /* a sanitizer's own mappings exceed any such limit */
+    if (*KD_SANITIZE) /* a sanitizer's own mappings exceed any such limit */
+        return;
     ck_assert_int_eq(setrlimit(RLIMIT_AS, &(struct rlimit){256 << 20, 256 << 20}), 0);
     kd_context_options options = {.size = sizeof options, .device = "cpu", .threads = 1024};
     ck_assert_fails(api->context_create(&options, &context), KD_OUT_OF_MEMORY, "thread");
     await_no_workers();
-#endif
 }
 END_TEST
 
