@@ -59,6 +59,15 @@ ops:
     # Few rows, as in decode: many threads a row shorten the wait.
     - when: {rows: {max: 256}}
       use: resident_8
+    # Just above a power of two, nearly half of resident_32's lanes would stay idle.
+    - when: {cols: {min: 1032, max: 1280}}
+      use: resident_40
+    - when: {cols: {min: 2056, max: 2560}}
+      use: resident_40
+    - when: {cols: {min: 4104, max: 5120}}
+      use: resident_40
+    - when: {cols: {min: 8200, max: 10240}}
+      use: resident_40
     - use: resident_32
     - use: resident_64
     # Longer rows are read twice, and split among compute units when they are few.

@@ -11,7 +11,9 @@ ops:
       use: wgmma_decode_b32
     - when: {m: {max: 4}, n: {max: 5120}}
       use: dl_gemv
-    - when: {m: {max: 48}}
+    - when: {m: {max: 32}}
+      use: wgmma_decode
+    - when: {m: {max: 64}, n: {max: 8192}}
       use: wgmma_decode
     - use: wgmma_prefill
     - when: {m: {max: 96}}
@@ -33,40 +35,43 @@ ops:
       use: dl_128x64_b32
       params: {split_k: 8}
 
-  # A row in registers or in a cluster's shared memory is read once. These kernels take dense rows on the last
+  # A row in the registers of a workgroup or a cluster is read once. These kernels take dense rows on the last
   # axis, and pass the call on if the row is too long for them.
   softmax:
     # Few rows, as in decode: many threads a row shorten the wait.
     - when: {rows: {max: 256}}
       use: resident_8
-    - when: {rows: {max: 8}, cols: {min: 65536}}
+    - when: {rows: {max: 2}, cols: {min: 131080}}
       use: stream
-    - when: {rows: {max: 32}, cols: {min: 8193}}
-      use: cluster
-      params: {part_kib: 8}
-    # Just above a power of two, nearly half of a team's registers would stay empty.
-    - when: {dtype: [f16, bf16], cols: {min: 2049, max: 2400}}
-      use: cluster
+    - when: {rows: {max: 32}, cols: {min: 4097}}
+      use: cluster_32
       params: {threads: 64}
-    - when: {dtype: [f16, bf16], cols: {min: 4097, max: 5500}}
-      use: cluster
-      params: {threads: 128}
-    - when: {dtype: [f16, bf16], cols: {min: 8193, max: 13000}}
-      use: cluster
-      params: {threads: 128}
     - when: {cols: {max: 64}}
       use: resident_32
       params: {team: 2}
     - when: {cols: {max: 512}}
       use: resident_32
-    - use: resident_32
+    # Just above a power of two, nearly half of resident_32's lanes would stay idle.
+    - when: {cols: {min: 1032, max: 1280}}
+      use: resident_40
       params: {threads: 128}
-    - when: {dtype: f32, cols: {min: 65537}}
-      use: cluster
-    - when: {cols: {max: 131072}}
-      use: cluster
-      params: {threads: 128, part_kib: 22}
-    - use: cluster
+    - when: {cols: {min: 2056, max: 2560}}
+      use: resident_40
+      params: {threads: 128}
+    - when: {cols: {min: 4104, max: 5120}}
+      use: resident_40
+      params: {threads: 128}
+    - when: {cols: {min: 8200, max: 10240}}
+      use: resident_40
+    - when: {cols: {max: 8199}}
+      use: resident_32
+      params: {threads: 128}
+    - when: {cols: {max: 24576}}
+      use: cluster_32
+    - when: {cols: {min: 131080}}
+      use: cluster_40
+    - use: cluster_32
+      params: {threads: 256}
     # Longer rows are read twice.
     - use: stream
     - use: strided

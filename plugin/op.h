@@ -47,6 +47,7 @@ typedef struct kd_request {
 typedef struct kd_entry {
     const char *module, *symbol;
     uint32_t shared_bytes; /* dynamic shared memory, for NVIDIA kernels that need over 48 KiB */
+    bool large_clusters;   /* it may be launched in clusters of over 8 workgroups */
 } kd_entry;
 
 struct kd_kernel {

@@ -8,10 +8,6 @@
 
 #include "common/line.h"
 
-#define KD_EACH(i, count) \
-    KD_UNROLL             \
-    for (int(i) = 0; (i) < (count); (i)++)
-
 typedef uint32_t kd_word1 __attribute__((aligned(KD_VECTOR_ALIGNMENT(4))));
 typedef kd_i32x2 kd_word2 __attribute__((aligned(KD_VECTOR_ALIGNMENT(8))));
 typedef kd_i32x4 kd_word4 __attribute__((aligned(KD_VECTOR_ALIGNMENT(16))));
@@ -154,28 +150,6 @@ KD_INLINE void kd_deposit(const kd_chunk *chunk, int operand, int bytes, const u
                           kd_store_words(place.at, width * bytes / 4, words + pack * width))
     else
         KD_EACH_LIVE_PACK(chunk, place, pack, kd_store_elements(place.at, width, bytes, words + pack * width))
-}
-
-/* kd_line_open for a kernel that starts with operand 0. The first workgroups ask for it while they wait,
- * which keeps memory busy as the previous kernel drains. The launch after a KD_GATHER lets the next one start
- * at once: all that can still be running then is that first launch, which writes only the workspace. */
-KD_INLINE kd_line kd_line_open_eagerly(const kd_space *space, const kd_plan *plan, kd_form form) {
-    kd_line line = kd_line_find(space, plan, form);
-    if (!(plan->phases & KD_GATHER)) {
-        kd_release_next();
-    } else if (KD_STARTS_EARLY && kd_group_of_lines(plan) < plan->first_groups &&
-               kd_group_x() < plan->first_parts) {
-        kd_chunk chunk = kd_only_chunk(&line);
-        kd_place place =
-            kd_place_of(&chunk, 0, form.lead_bytes ? form.lead_bytes : space->operand[0].element_bytes);
-        if (chunk.live >= form.packs)
-            KD_EACH (pack, form.packs)
-                kd_fetch_early(place.at + pack * place.step);
-        else if (chunk.live > 0)
-            kd_fetch_early(place.at);
-    }
-    kd_wait_for_previous();
-    return line;
 }
 
 KD_INLINE bool kd_is_f32(const kd_chunk *chunk, int operand) {

@@ -32,14 +32,15 @@ typedef struct kd_form {
     KD_LINE_KERNEL(threads, 4, 4, symbol##_b32, __VA_ARGS__)
 
 #define KD_KERNELS_FOR_KD_MAP(...) KD_PACKED_KERNELS(KD_SWEEP_THREADS, __VA_ARGS__)
-#define KD_KERNELS_FOR_KD_RESIDENT(...) KD_PACKED_KERNELS(KD_MAX_THREADS, __VA_ARGS__)
+#define KD_KERNELS_FOR_KD_RESIDENT(symbol, body, type, schedule, values, registers) \
+    KD_PACKED_KERNELS(KD_MOST_THREADS(registers), symbol, body, type, schedule, values, registers)
 #define KD_KERNELS_FOR_KD_STREAM(...) KD_PACKED_KERNELS(KD_SWEEP_THREADS, __VA_ARGS__)
 #define KD_KERNELS_FOR_KD_COLUMNS(symbol, ...)                                      \
     KD_LINE_KERNEL(KD_SWEEP_THREADS, KD_COLUMNS_PACK, 2, symbol##_b16, __VA_ARGS__) \
     KD_LINE_KERNEL(KD_SWEEP_THREADS, KD_COLUMNS_PACK, 4, symbol##_b32, __VA_ARGS__)
 #define KD_KERNELS_FOR_KD_STRIDED(...) KD_LINE_KERNEL(KD_SWEEP_THREADS, 1, 0, __VA_ARGS__)
 #if KD_HAS_CLUSTERS
-#define KD_KERNELS_FOR_KD_CLUSTER(...) KD_PACKED_KERNELS(KD_MAX_THREADS, __VA_ARGS__)
+#define KD_KERNELS_FOR_KD_CLUSTER KD_KERNELS_FOR_KD_RESIDENT
 #else
 #define KD_KERNELS_FOR_KD_CLUSTER(...)
 #endif
@@ -116,8 +117,7 @@ KD_INLINE kd_offsets kd_line_start(const kd_space *space, int64_t index) {
 
 /* Where a line is known to be short, saying so spares the 64-bit arithmetic. */
 KD_INLINE int64_t kd_length_of(const kd_space *space, kd_form form) {
-    bool is_short = form.schedule == KD_RESIDENT || form.schedule == KD_CLUSTER;
-    return is_short ? space->cols.count & 0xffffff : space->cols.count;
+    return kd_holds_line(form.schedule) ? space->cols.count & 0xffffff : space->cols.count;
 }
 
 /* Takes the edges off [0, end). */
@@ -198,11 +198,11 @@ KD_INLINE kd_chunk kd_chunk_after(const kd_line *line, int64_t done) {
 KD_INLINE kd_chunk kd_edge_at(const kd_line *line, uint32_t edge) {
     int64_t col = edge < line->head ? edge : kd_length_of(line->space, line->form) - (line->edges - edge);
     kd_form single = {line->form.schedule, 1, 1, line->form.lead_bytes};
-    return kd_dense_chunk(line, single, single.schedule == KD_RESIDENT ? (uint32_t)col : col,
+    return kd_dense_chunk(line, single, kd_holds_line(single.schedule) ? (uint32_t)col : col,
                           edge < line->edges);
 }
 
-/* With KD_RESIDENT these two are all that a thread has. Either may have no live pack. */
+/* Where the line is held, these two are all that a thread has. Either may have no live pack. */
 KD_INLINE kd_chunk kd_only_chunk(const kd_line *line) {
     return kd_chunk_after(line, 0);
 }

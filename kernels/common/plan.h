@@ -18,8 +18,8 @@
 enum kd_schedule {
     KD_MAP,      /* one chunk a thread, and as many parts as that takes: for ops that reduce nothing */
     KD_RESIDENT, /* one chunk a thread and one part, so the line stays in registers */
+    KD_CLUSTER,  /* likewise, but with a part for each workgroup of a cluster */
     KD_STREAM,   /* any number of chunks; parts meet in the workspace */
-    KD_CLUSTER,  /* the parts stay in the shared memory of a cluster */
     KD_COLUMNS,  /* a pack crosses KD_COLUMNS_PACK neighbouring lines of an aligned layout */
     KD_STRIDED   /* a pack is one element, so any layout will do */
 };
@@ -30,9 +30,15 @@ enum {
     KD_COLUMNS_PACK = 4,
     KD_MAX_THREADS = 512,   /* more would leave a thread only 64 registers on gfx9 */
     KD_SWEEP_THREADS = 256, /* the most where a line need not fit: KD_STREAM, KD_COLUMNS and KD_STRIDED */
-    KD_MAX_CLUSTER = 8,
-    KD_MAX_STAGED_BYTES = 224 << 10
+    KD_MAX_CLUSTER = 16
 };
+
+/* Of the kernels that hold their line. The largest workgroups can be held only to 64 or 128 registers. */
+#define KD_MOST_THREADS(registers) ((registers) % 64 ? KD_MAX_THREADS / 2 : KD_MAX_THREADS)
+
+static inline __attribute__((always_inline)) int kd_holds_line(enum kd_schedule schedule) {
+    return schedule == KD_RESIDENT || schedule == KD_CLUSTER;
+}
 
 /* What a launch does. Parts that meet in the workspace take a launch for each. */
 enum kd_phase { KD_GATHER = 1, KD_WRITE = 2 };
@@ -56,6 +62,7 @@ typedef struct kd_plan {
     uint32_t phases;
     uint32_t first_groups, first_parts; /* those that fill the device when the launch begins */
     uint32_t has_edges;                 /* some line starts or ends within a pack */
+    uint32_t lines_ahead;               /* how far the L2 is asked to read ahead, or 0 */
 } kd_plan;
 
 /* Declares the one parameter of an op's kernels. */

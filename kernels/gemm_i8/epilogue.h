@@ -23,12 +23,6 @@ KD_INLINE float kd_gemm_activate(int32_t act, float value) {
     }
 }
 
-/* Whether a scaled value only needs converting, so that a kernel may store it by faster means. */
-KD_INLINE bool kd_gemm_is_plain(const kd_gemm_work *work) {
-    return work->act == KD_ACT_NONE && work->blend.alpha == 1 && work->blend.beta == 0 &&
-           !work->operand[KD_GEMM_RESIDUAL].view.data;
-}
-
 /* Takes an activated value into a floating or i8 c. The offsets are in elements. */
 KD_INLINE void kd_gemm_blend(kd_blend blend, kd_view c, int64_t c_at, kd_view residual, int64_t residual_at,
                              float activated) {

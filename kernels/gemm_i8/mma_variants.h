@@ -65,18 +65,18 @@ typedef struct kd_wgmma_terms {
     kd_wgmma_row_terms row[KD_WGMMA_TALLEST];
 } kd_wgmma_terms;
 
-/* A cluster takes one unit of work at a time: a tile whose K its workgroups split, or two neighbouring tiles
- * that share their rows of a. Shared memory holds the stages, the trays, the terms and the barriers. */
+/* A cluster takes one unit of work at a time: a tile, or two neighbouring tiles that share their rows of a,
+ * whose K its workgroups may split. Shared memory holds the stages, the trays, the terms and the barriers. */
 typedef struct kd_wgmma_args {
     _Alignas(64) uint64_t a_map[16];
     uint64_t b_map[16];
-    uint32_t splits, sharers; /* one of them is 1 */
+    uint32_t splits, sharers; /* 1 or 2 sharers, which are neighbours in the cluster */
     uint32_t clusters, steps;
     uint32_t units_m, units_n;
     uint32_t band; /* units are taken a band of this many along m at a time, to stay within the L2 */
     uint32_t
         a_box_rows; /* that each sharer loads; the tile's other rows hold anything, and are not written */
-    uint32_t b_read_once;
+    uint32_t row_clocks; /* that the helpers spend on a row of c, at least */
     uint32_t stages, terms_at, barriers_at;
     kd_gemm_grid_args grid;
 } kd_wgmma_args;

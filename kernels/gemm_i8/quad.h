@@ -77,17 +77,20 @@ KD_INLINE kd_f32x4 kd_load_quad(kd_view view, int64_t at) {
     return kd_widen_halves(view.dtype, *(KD_GLOBAL const kd_halves *)(view.data + at * 2));
 }
 
+KD_INLINE kd_halves kd_narrow_quad(int32_t dtype, kd_f32x4 values) {
+    if (dtype == KD_F16)
+        return (kd_halves){kd_to_f16(values.x), kd_to_f16(values.y), kd_to_f16(values.z),
+                           kd_to_f16(values.w)};
+    return (kd_halves){kd_to_bf16(values.x), kd_to_bf16(values.y), kd_to_bf16(values.z),
+                       kd_to_bf16(values.w)};
+}
+
 /* An i32 view takes the bits of `values`. */
 KD_INLINE void kd_store_quad(kd_view view, int64_t at, kd_f32x4 values) {
-    KD_GLOBAL kd_halves *halves = (KD_GLOBAL kd_halves *)(view.data + at * 2);
     if (view.element_bytes == 4)
         *(KD_GLOBAL kd_f32x4 *)(view.data + at * 4) = values;
-    else if (view.dtype == KD_F16)
-        *halves =
-            (kd_halves){kd_to_f16(values.x), kd_to_f16(values.y), kd_to_f16(values.z), kd_to_f16(values.w)};
     else
-        *halves = (kd_halves){kd_to_bf16(values.x), kd_to_bf16(values.y), kd_to_bf16(values.z),
-                              kd_to_bf16(values.w)};
+        *(KD_GLOBAL kd_halves *)(view.data + at * 2) = kd_narrow_quad(view.dtype, values);
 }
 
 KD_INLINE kd_f32x4 kd_scale_quad(kd_i32x4 sums, float a_scale, kd_f32x4 b_scale, kd_f32x4 addend) {

@@ -3,7 +3,7 @@
  * other half waits in registers. */
 #include "gemm_i8/wgmma_sheet.h"
 
-enum { MULTIPLIER_REGISTERS = 216, OTHER_REGISTERS = 72 };
+enum { MULTIPLIER_REGISTERS = 208, OTHER_REGISTERS = 88 };
 
 KD_INLINE int part_height(variant v, int part) {
     return part ? v.m - KD_WGMMA_TRAY_ROWS(v.m) : KD_WGMMA_TRAY_ROWS(v.m);
@@ -28,7 +28,7 @@ KD_INLINE void help(variant v, const kd_wgmma_args *args, share mine) {
             kd_mbarrier_wait(full_barrier(args, args->stages), part);
             write_rows(v, args, origin,
                        (rows){trays(v, args), part * part_height(v, 0), part_height(v, part),
-                              helper_thread() / KD_WAVE, HELPER_WARPS},
+                              helper_thread() / KD_WAVE, HELPER_WARPS, .beside_products = true},
                        1);
             kd_mbarrier_arrive_here(empty_barrier(args, args->stages));
         }
@@ -56,7 +56,7 @@ KD_INLINE void multiply(variant v, const kd_wgmma_args *args, share mine, uint32
             kd_wgmma_wait(1);
             if (step)
                 release(args, mine, previous);
-            if (step == mine.steps / 2 && unit != mine.first_unit)
+            if (step == (mine.steps * part_height(v, 0) - 1) / v.m && unit != mine.first_unit)
                 hand_over(v, args, 1, waiting);
         }
         kd_wgmma_wait(0);

@@ -65,8 +65,8 @@ KD_INLINE void advance(const kd_wgmma_args *args, ring *at) {
 
 KD_INLINE share share_of(const kd_wgmma_args *args) {
     uint32_t cluster = args->splits * args->sharers, rank = kd_group_x() % cluster;
-    uint32_t split = args->splits > 1 ? rank : 0, first_step = args->steps * split / args->splits;
-    return (share){kd_group_x() / cluster, split, rank - split, first_step,
+    uint32_t split = rank >> (args->sharers - 1), first_step = args->steps * split / args->splits;
+    return (share){kd_group_x() / cluster, split, rank & (args->sharers - 1), first_step,
                    args->steps * (split + 1) / args->splits - first_step};
 }
 
@@ -94,7 +94,7 @@ KD_INLINE void prefetch_b(variant v, const kd_wgmma_args *args, share mine) {
 
 KD_INLINE void produce(variant v, const kd_wgmma_args *args, share mine, uint64_t maps) {
     uint64_t a_map = maps + offsetof(kd_wgmma_args, a_map), b_map = maps + offsetof(kd_wgmma_args, b_map);
-    uint64_t b_policy = kd_cache_policy(args->b_read_once);
+    uint64_t b_policy = kd_cache_policy(true); /* its readers run side by side */
     ring at = {0, 1};
     KD_ROLLED
     for (uint32_t unit = mine.first_unit; unit < args->units_m * args->units_n; unit += args->clusters) {
@@ -111,7 +111,8 @@ KD_INLINE void produce(variant v, const kd_wgmma_args *args, share mine, uint64_
             kd_mbarrier_expect(full, (args->a_box_rows * args->sharers + v.n) * KD_WGMMA_K);
             kd_box_load(b_to, b_map, k, origin.n, full, b_policy);
             if (args->sharers > 1)
-                kd_box_load_to_pair(a_to + half * KD_WGMMA_K, a_map, k, origin.m + half, full);
+                kd_box_load_to_pair(a_to + half * KD_WGMMA_K, a_map, k, origin.m + half, full,
+                                    2 * mine.split);
             else
                 kd_box_load(a_to, a_map, k, origin.m, full, kd_cache_policy(false));
         }
@@ -121,7 +122,8 @@ KD_INLINE void produce(variant v, const kd_wgmma_args *args, share mine, uint64_
 /* Tells everyone who writes to a stage that this warp has read it. */
 KD_INLINE void release(const kd_wgmma_args *args, share mine, uint32_t stage) {
     if (kd_lane() < args->sharers)
-        kd_mbarrier_arrive(kd_peer_address(empty_barrier(args, stage), mine.split + kd_lane()));
+        kd_mbarrier_arrive(
+            kd_peer_address(empty_barrier(args, stage), mine.split * args->sharers + kd_lane()));
 }
 
 /* Starts the product of one block of 32 of a stage. Descriptors count in 16 bytes. */
@@ -137,7 +139,7 @@ KD_INLINE bool is_producer(variant v) {
 
 /* All that may precede the end of the previous kernel, and then the wait for it. Returns the warpgroup. */
 KD_INLINE uint32_t begin(variant v, const kd_wgmma_args *args, share mine, uint64_t maps) {
-    uint32_t group = kd_same_in_warp(kd_thread() / WARPGROUP), stage = kd_thread() % WARPGROUP;
+    uint32_t group = kd_same_in_wave(kd_thread() / WARPGROUP), stage = kd_thread() % WARPGROUP;
     if (group < (uint32_t)v.groups) {
         prefetch_b(v, args, mine);
     } else if (stage < args->stages + KD_WGMMA_TRAYS) {

@@ -4,6 +4,7 @@
 #ifndef KD_GEMM_I8_WGMMA_SHEET_H
 #define KD_GEMM_I8_WGMMA_SHEET_H
 
+#include "gemm_i8/wgmma_batch.h"
 #include "gemm_i8/wgmma_ring.h"
 
 enum { BARRIER_TERMS = 1, BARRIER_SHEET, BARRIER_HELPERS };
@@ -67,13 +68,15 @@ KD_INLINE void lay_out(variant v, KD_LOCAL char *sheet, int height, const int32_
 typedef struct rows {
     KD_LOCAL const char *sheet;
     int32_t top, height, first, step;
+    bool beside_products; /* which go on meanwhile, and need the memory system more */
 } rows;
 
 /* Adds up a thread's quads in the sheets of all splits, in a fixed order, into its own workgroup's sheet. */
-KD_INLINE void gather_splits(variant v, uint32_t splits, KD_LOCAL const char *quads, int32_t at, int32_t step,
-                             int32_t end) {
+KD_INLINE void gather_splits(variant v, const kd_wgmma_args *args, KD_LOCAL const char *quads, int32_t at,
+                             int32_t step, int32_t end) {
     enum { ROWS = 2, PEERS = 4 }; /* whose loads are in flight together */
     int pitch = KD_WGMMA_PITCH(v.groups);
+    uint32_t splits = args->splits, sharer = kd_group_x() & (args->sharers - 1);
     KD_ROLLED
     for (; at < end; at += ROWS * step) {
         kd_i32x4 sums[ROWS] = {0};
@@ -83,8 +86,9 @@ KD_INLINE void gather_splits(variant v, uint32_t splits, KD_LOCAL const char *qu
             KD_UNROLL
             for (int i = 0; i < ROWS * PEERS; i++)
                 if (at + i / PEERS * step < end && peer + i % PEERS < splits)
-                    parts[i] = kd_peer_load_16(kd_peer_address(
-                        kd_address_of(quads) + (at + i / PEERS * step) * pitch, peer + i % PEERS));
+                    parts[i] = kd_peer_load_16(
+                        kd_peer_address(kd_address_of(quads) + (at + i / PEERS * step) * pitch,
+                                        (peer + i % PEERS) * args->sharers + sharer));
             KD_UNROLL
             for (int i = 0; i < ROWS * PEERS; i++)
                 sums[i / PEERS] = v.blocked ? (kd_i32x4)((kd_f32x4)sums[i / PEERS] + (kd_f32x4)parts[i])
@@ -97,44 +101,71 @@ KD_INLINE void gather_splits(variant v, uint32_t splits, KD_LOCAL const char *qu
     }
 }
 
-KD_INLINE void write_rows(variant v, const kd_wgmma_args *args, tile origin, rows mine, uint32_t splits) {
-    enum { BATCH = 4 };
-    KD_LOCAL const kd_wgmma_terms *terms = terms_of(args);
-    uint32_t left = kd_thread() * 4 % v.n, m = origin.m + mine.top;
-    kd_output out = kd_output_of(&args->grid, v.blocked);
-    kd_column column = {origin.n + left, *(KD_LOCAL const kd_f32x4 *)&terms->b_scale[left],
-                        *(KD_LOCAL const kd_f32x4 *)&terms->bias[left]};
-    kd_i32x4 b_sums = *(KD_LOCAL const kd_i32x4 *)&terms->b_sum[left];
-    if (column.n >= out.n || m >= out.m)
-        return;
+/* A thread's four columns of a sheet. */
+typedef struct strip {
+    KD_LOCAL const char *quads;
+    KD_LOCAL const kd_wgmma_row_terms *row_terms;
+    kd_column column;
+    kd_i32x4 b_sums;
+    uint32_t m;  /* of the sheet's first row */
+    int32_t end; /* its rows that lie inside c */
+} strip;
 
-    KD_LOCAL const char *quads = mine.sheet + 4 * left;
-    int32_t pitch = KD_WGMMA_PITCH(v.groups), at = mine.first, end = kd_min_u32(mine.height, out.m - m);
-    if (splits > 1)
-        gather_splits(v, splits, quads, at, mine.step, end);
+KD_INLINE kd_i32x4 sums_at(variant v, strip own, int32_t row) {
+    return *(KD_LOCAL const kd_i32x4 *)(own.quads + row * KD_WGMMA_PITCH(v.groups)) -
+           own.row_terms[row].a_zero * own.b_sums;
+}
 
-    /* The usual case, with several rows in flight. */
-    bool plain = !v.blocked && v.groups > 1 && kd_gemm_is_plain(&args->grid.work) && out.stores_quads &&
-                 out.c.view.dtype != KD_I32 && column.n + 4 <= out.n;
+/* Writes the thread's rows as far as they make whole batches, and returns the next. All workgroups end a tile
+ * at about the same time, and at full speed their stores would hold up the loads of the next. So beside
+ * products they are spread over the time that those take, and leave the L2 to a. */
+KD_INLINE int32_t write_batches(variant v, const kd_wgmma_args *args, kd_output out, strip own, rows mine) {
+    int32_t at = mine.first;
+    uint32_t began = kd_clock();
+    cursor c = cursor_at(out.c, own.m + at, own.column.n, mine.step);
+    cursor residual = cursor_at(out.residual, own.m + at, own.column.n, mine.step);
     KD_ROLLED
-    for (; plain && at + (BATCH - 1) * mine.step < end; at += BATCH * mine.step) {
+    for (; at + (BATCH - 1) * mine.step < own.end; at += BATCH * mine.step) {
         kd_f32x4 values[BATCH];
-        KD_UNROLL
-        for (int i = 0; i < BATCH; i++) {
-            kd_wgmma_row_terms row = terms->row[mine.top + at + i * mine.step];
-            kd_i32x4 sums = *(KD_LOCAL const kd_i32x4 *)(quads + (at + i * mine.step) * pitch);
-            values[i] = kd_scale_quad(sums - row.a_zero * b_sums, row.a_scale, column.b_scale, column.bias);
-        }
-        KD_UNROLL
-        for (int i = 0; i < BATCH; i++)
-            kd_store_quad(out.c.view, (m + at + i * mine.step) * out.c.row + column.n, values[i]);
+        KD_EACH (i, BATCH)
+            values[i] =
+                kd_scale_quad(sums_at(v, own, at + i * mine.step), own.row_terms[at + i * mine.step].a_scale,
+                              own.column.b_scale, own.column.bias);
+        if (out.act != KD_ACT_NONE)
+            activate_batch(out.act, values);
+        KD_EACH (i, BATCH)
+            values[i] *= out.blend.alpha;
+        if (out.residual.view.data)
+            add_batch(&residual, values, own.m + at + (2 * BATCH - 1) * mine.step < out.m);
+        if (mine.beside_products)
+            kd_rest_until(began, at * args->row_clocks);
+        store_batch(&c, values, mine.beside_products);
     }
+    return at;
+}
+
+KD_INLINE void write_rows(variant v, const kd_wgmma_args *args, tile origin, rows mine, uint32_t splits) {
+    KD_LOCAL const kd_wgmma_terms *terms = terms_of(args);
+    kd_output out = kd_output_of(&args->grid, v.blocked);
+    uint32_t left = kd_thread() * 4 % v.n, m = origin.m + mine.top;
+    strip own = {mine.sheet + 4 * left,
+                 terms->row + mine.top,
+                 {origin.n + left, *(KD_LOCAL const kd_f32x4 *)&terms->b_scale[left],
+                  *(KD_LOCAL const kd_f32x4 *)&terms->bias[left]},
+                 *(KD_LOCAL const kd_i32x4 *)&terms->b_sum[left],
+                 m,
+                 kd_min_u32(mine.height, out.m - m)};
+    if (own.column.n >= out.n || m >= out.m)
+        return;
+    if (splits > 1)
+        gather_splits(v, args, own.quads, mine.first, mine.step, own.end);
+
+    bool in_batches = !v.blocked && v.groups > 1 && out.stores_quads && out.c.view.dtype != KD_I32 &&
+                      own.column.n + 4 <= out.n;
     KD_ROLLED
-    for (; at < end; at += mine.step) {
-        kd_wgmma_row_terms row = terms->row[mine.top + at];
-        kd_finish_quad(out, m + at, column,
-                       *(KD_LOCAL const kd_i32x4 *)(quads + at * pitch) - row.a_zero * b_sums, row.a_scale);
-    }
+    for (int32_t at = in_batches ? write_batches(v, args, out, own, mine) : mine.first; at < own.end;
+         at += mine.step)
+        kd_finish_quad(out, m + at, own.column, sums_at(v, own, at), own.row_terms[at].a_scale);
 }
 
 /* The helpers' last deed: after it, the terms of the last tile are there and the trays are free. */

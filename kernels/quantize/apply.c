@@ -1,4 +1,5 @@
 /* quantize. A line is all that shares a scale. */
+#include "common/prefetch.h"
 #include "quantize/codes.h"
 #include "quantize/variants.h"
 

@@ -1,4 +1,5 @@
 /* reduce. Where a line has several parts, a second launch of the strided kernel merges what they left. */
+#include "common/prefetch.h"
 #include "reduce/running.h"
 #include "reduce/variants.h"
 
@@ -137,7 +138,12 @@ KD_INLINE void gather(task of, const kd_line *line, kd_running *own) {
     if (line->form.schedule == KD_STRIDED && !(line->plan->phases & KD_GATHER))
         KD_SWEEP_PARTIALS(line, part, merge(of.family, own, part));
     else
-        KD_SWEEP(line, chunk, add_chunk(of, &chunk, own));
+        KD_SWEEP(line, chunk, {
+            /* Late, so that the next kernel's prefetch fills the gap between the two. */
+            if (chunk.progress + chunk.form.packs >= line->packs)
+                kd_release_next();
+            add_chunk(of, &chunk, own);
+        });
 }
 
 KD_INLINE void reduce_lines(task of, kd_line *line) {
@@ -154,7 +160,9 @@ KD_INLINE void reduce_lines(task of, kd_line *line) {
 
 KD_INLINE void reduce(const kd_reduce_call *call, kd_form form) {
     const kd_reduce_work *work = &call->work;
-    kd_line line = kd_line_open_eagerly(&work->space, &call->plan, form);
+    kd_line line = kd_line_find(&work->space, &call->plan, form);
+    kd_use_the_wait(&line);
+    kd_await_previous();
     enum kd_family family = kd_family_of(work->op);
     if (family == KD_SUMS) /* they have so little arithmetic that the others' branches would show */
         reduce_lines((task){work, KD_SUMS}, &line);

@@ -1,4 +1,5 @@
 /* softmax_backward. A thread reads an element before it writes it, so dx may be y or dy. */
+#include "common/prefetch.h"
 #include "common/sum.h"
 #include "softmax/variants.h"
 

@@ -1,18 +1,9 @@
 /* softmax. With a finite base, IEEE arithmetic gives the special values by itself: +inf makes the sum
  * infinite, hence NaN there and 0 elsewhere, and a row of -inf makes it 0, hence NaN. */
 #include "common/cluster.h"
+#include "common/prefetch.h"
 #include "common/sum.h"
 #include "softmax/variants.h"
-
-KD_INLINE void fetch_x(const kd_chunk *chunk, uint32_t *words) {
-#if KD_HAS_CLUSTERS
-    if (chunk->form.schedule == KD_CLUSTER && chunk->form.width > 1) {
-        kd_fetch_staged(chunk, words);
-        return;
-    }
-#endif
-    kd_fetch(chunk, KD_SOFTMAX_X, 0, words);
-}
 
 /* z = scale * x + mask, and -inf beyond the row. Only a small chunk has room to load its mask along with
  * x. */
@@ -46,7 +37,7 @@ KD_INLINE void make_logits(const kd_softmax_work *work, const kd_chunk *chunk, c
 
 KD_INLINE void read_logits(const kd_softmax_work *work, const kd_chunk *chunk, float *z) {
     uint32_t words[KD_MAX_VALUES];
-    fetch_x(chunk, words);
+    kd_fetch(chunk, KD_SOFTMAX_X, 0, words);
     make_logits(work, chunk, words, z);
 }
 
@@ -100,21 +91,52 @@ KD_INLINE float total_of(const kd_softmax_work *work, const kd_chunk *chunk, con
     return kd_sum_of(sums, kd_slices_of(chunk->form));
 }
 
+#if KD_HAS_CLUSTERS
+/* For terms that count from this wave's own base, so that the cluster meets only once. */
+KD_INLINE normalizer normalizer_in_cluster(const kd_softmax_work *work, const kd_line *line, kd_team *wave,
+                                           float base, float total) {
+    KD_LOCAL const kd_f32x2 *pairs = kd_cluster_share(line, (kd_f32x2){base, total});
+    kd_exp_sum all = kd_exp_sum_empty();
+    KD_ROLLED
+    for (uint32_t i = kd_lane(); i < kd_waves_of_cluster(line); i += KD_WAVE)
+        kd_exp_sum_merge(&all, pairs[i].x, pairs[i].y);
+    all = kd_team_exp_sum(wave, all);
+
+    normalizer by = normalizer_for(work, all.sum.total);
+    if (work->algo == KD_SOFTMAX_LOG)
+        by.shift = __builtin_fmaf(base - all.base, by.factor, by.shift);
+    else
+        by.factor *= kd_exp(base - all.base);
+    return by;
+}
+#endif
+
 KD_INLINE void softmax_in_registers(const kd_softmax_work *work, kd_line *line) {
     kd_chunk chunk = kd_only_chunk(line), edge = kd_only_edge(line);
     int count = kd_values_of(chunk.form);
     float z[KD_MAX_VALUES], z_edge = -__builtin_inff();
     uint32_t words[KD_MAX_VALUES];
-    fetch_x(&chunk, words);
+    kd_fetch(&chunk, KD_SOFTMAX_X, 0, words);
+    kd_team team = line->team;
+#if KD_HAS_CLUSTERS
+    if (line->form.schedule == KD_CLUSTER) {
+        kd_mailbox_open(line);
+        team = kd_team_of(__builtin_ctz(KD_WAVE), 0);
+    }
+#endif
     if (edge.live)
         read_logits(work, &edge, &z_edge);
     make_logits(work, &chunk, words, z);
 
-    float base = kd_finite_base(kd_team_max(&line->team, __builtin_fmaxf(kd_max_of(z, count), z_edge)));
+    float base = kd_finite_base(kd_team_max(&team, __builtin_fmaxf(kd_max_of(z, count), z_edge)));
     make_terms(work, &chunk, base, z);
     make_terms(work, &edge, base, &z_edge);
-    float own = total_of(work, &chunk, z) + total_of(work, &edge, &z_edge);
-    normalizer by = normalizer_for(work, kd_team_sum(&line->team, own));
+    float total = kd_team_sum(&team, total_of(work, &chunk, z) + total_of(work, &edge, &z_edge));
+    normalizer by = normalizer_for(work, total);
+#if KD_HAS_CLUSTERS
+    if (line->form.schedule == KD_CLUSTER)
+        by = normalizer_in_cluster(work, line, &team, base, total);
+#endif
 
     write_results(work, &chunk, by, z);
     if (edge.live)
@@ -154,28 +176,12 @@ KD_INLINE void softmax_in_two_passes(const kd_softmax_work *work, kd_line *line)
         kd_leave_partial(line, (kd_partial){sum.base, sum.sum.total});
 }
 
-#if KD_HAS_CLUSTERS
-KD_INLINE void softmax_in_cluster(const kd_softmax_work *work, kd_line *line) {
-    kd_stage(line);
-    kd_team wave = kd_team_of(__builtin_ctz(KD_WAVE), 0);
-    kd_exp_sum own = kd_team_exp_sum(&wave, gather(work, line)), all = kd_exp_sum_empty();
-    KD_LOCAL const kd_f32x2 *pairs = kd_cluster_share(line, (kd_f32x2){own.base, own.sum.total});
-    KD_ROLLED
-    for (uint32_t i = kd_lane(); i < kd_waves_of_cluster(line); i += KD_WAVE)
-        kd_exp_sum_merge(&all, pairs[i].x, pairs[i].y);
-    normalize(work, line, kd_team_exp_sum(&wave, all));
-}
-#endif
-
 KD_INLINE void softmax(const kd_softmax_call *call, kd_form form) {
     kd_line line = kd_line_open_eagerly(&call->work.space, &call->plan, form);
-    switch (form.schedule) {
-    case KD_RESIDENT: softmax_in_registers(&call->work, &line); break;
-#if KD_HAS_CLUSTERS
-    case KD_CLUSTER: softmax_in_cluster(&call->work, &line); break;
-#endif
-    default: softmax_in_two_passes(&call->work, &line);
-    }
+    if (kd_holds_line(form.schedule))
+        softmax_in_registers(&call->work, &line);
+    else
+        softmax_in_two_passes(&call->work, &line);
 }
 
 #define DEFINE(name, schedule, values, registers, summary) \

@@ -116,6 +116,6 @@ KD_INLINE void kd_settle(float value) {
 
 KD_INLINE void kd_release_next(void) {}
 
-KD_INLINE void kd_wait_for_previous(void) {}
+KD_INLINE void kd_await_previous(void) {}
 
 #endif

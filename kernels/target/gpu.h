@@ -16,9 +16,9 @@
  *   kd_exp2(x), kd_log2(x), kd_rcp(x)        the hardware's approximations, which flush subnormals
  *   kd_keep_together(words, count)           has 2 or 4 words in neighbouring registers at this point
  *   kd_settle(value)                         has the value computed by this point
- *   KD_STARTS_EARLY, kd_wait_for_previous()  see kd_grid.starts_early
+ *   KD_STARTS_EARLY, kd_await_previous()     see kd_grid.starts_early
  *   kd_fetch_early(address)                  into the L2, which is safe before that wait
- *   kd_release_next()                        lets the next kernel start before that wait
+ *   kd_release_next()                        lets the next kernel start, up to its own wait
  */
 #ifndef KD_TARGET_GPU_H
 #define KD_TARGET_GPU_H
@@ -31,6 +31,9 @@
 #define KD_SHARED static KD_LOCAL __attribute__((loader_uninitialized, aligned(16)))
 #define KD_UNROLL _Pragma("unroll")
 #define KD_ROLLED _Pragma("nounroll")
+#define KD_EACH(i, count) \
+    KD_UNROLL             \
+    for (int(i) = 0; (i) < (count); (i)++)
 
 #define KD_LOG2_E 1.4426950408889634
 #define KD_LN_2 0.6931471805599453
@@ -51,6 +54,12 @@ typedef float kd_f32x4 __attribute__((ext_vector_type(4)));
 /* Opens a kernel, whose body sees `const type *args`. `threads` is its workgroup size, and `groups` how many
  * must fit a compute unit. */
 #define KD_KERNEL(name, threads, groups, type) KD_KERNEL_BETWEEN(name, threads, threads, groups, type)
+
+/* The usual opening, after which the next kernel's launch overlaps this one's work. */
+KD_INLINE void kd_wait_for_previous(void) {
+    kd_await_previous();
+    kd_release_next();
+}
 
 KD_INLINE uint32_t kd_lane(void) {
     return kd_thread() % KD_WAVE;

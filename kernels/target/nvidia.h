@@ -82,31 +82,10 @@ KD_INLINE void kd_release_next(void) {
 #endif
 }
 
-/* Also lets the next kernel start early, so that its launch overlaps this one's work. */
-KD_INLINE void kd_wait_for_previous(void) {
-#if __CUDA_ARCH__ >= 900
-    __asm__ volatile("griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;" ::: "memory");
+KD_INLINE void kd_await_previous(void) {
+#if KD_STARTS_EARLY
+    __asm__ volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
-
-#if KD_HAS_CLUSTERS
-
-/* These two write to a 32-bit address of shared memory, and count their bytes on a barrier beside it. */
-
-KD_INLINE void kd_copy_bulk(uint32_t to, KD_GLOBAL const void *from, uint32_t bytes, uint32_t barrier) {
-    __asm__ volatile(
-        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to),
-        "l"(from), "r"(bytes), "r"(barrier)
-        : "memory");
-}
-
-KD_INLINE void kd_send_pair(uint32_t to, kd_f32x2 pair, uint32_t barrier) {
-    __asm__ volatile(
-        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.f32 [%0], {%1, %2}, [%3];" ::"r"(to),
-        "f"(pair.x), "f"(pair.y), "r"(barrier)
-        : "memory");
-}
-
-#endif
 
 #endif

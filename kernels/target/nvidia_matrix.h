@@ -73,9 +73,19 @@ KD_INLINE void kd_cluster_sync(void) {
     __asm__ volatile("barrier.cluster.arrive;\n\tbarrier.cluster.wait;" ::: "memory");
 }
 
-/* As kd_cluster_sync, but without waiting for this thread's stores. */
+/* Its two halves, which do not wait for this thread's stores. */
+
+KD_INLINE void kd_cluster_arrive(void) {
+    __asm__ volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+}
+
+KD_INLINE void kd_cluster_wait(void) {
+    __asm__ volatile("barrier.cluster.wait;" ::: "memory");
+}
+
 KD_INLINE void kd_cluster_leave(void) {
-    __asm__ volatile("barrier.cluster.arrive.relaxed;\n\tbarrier.cluster.wait;" ::: "memory");
+    kd_cluster_arrive();
+    kd_cluster_wait();
 }
 
 /* The same place in the shared memory of the cluster's workgroup `rank`. */
@@ -93,6 +103,14 @@ KD_INLINE kd_i32x4 kd_peer_load_16(uint32_t address) {
     return (kd_i32x4){x, y, z, w};
 }
 
+/* Counts its bytes on a barrier in the same workgroup as `to`. */
+KD_INLINE void kd_send_pair(uint32_t to, kd_f32x2 pair, uint32_t barrier) {
+    __asm__ volatile(
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.f32 [%0], {%1, %2}, [%3];" ::"r"(to),
+        "f"(pair.x), "f"(pair.y), "r"(barrier)
+        : "memory");
+}
+
 /* Barriers 1 to 15, each for `threads` of the workgroup, of which those that only arrive do not wait. */
 KD_INLINE void kd_named_sync(int barrier, int threads) {
     __asm__ volatile("bar.sync %0, %1;" ::"n"(barrier), "n"(threads) : "memory");
@@ -102,18 +120,19 @@ KD_INLINE void kd_named_arrive(int barrier, int threads) {
     __asm__ volatile("bar.arrive %0, %1;" ::"n"(barrier), "n"(threads) : "memory");
 }
 
-/* kd_wait_for_previous without its kd_release_next, in which one thread speaks for the workgroup. */
-KD_INLINE void kd_await_previous(void) {
-    __asm__ volatile("griddepcontrol.wait;" ::: "memory");
-}
-
 KD_INLINE void kd_mbarrier_init(uint32_t barrier, uint32_t arrivals) {
     __asm__ volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
 }
 
-/* Makes initialised barriers visible to the copy engine and the cluster. */
+/* Makes initialised barriers visible to the cluster. */
+KD_INLINE void kd_mbarrier_publish_to_peers(void) {
+    __asm__ volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+}
+
+/* And to the copy engine. */
 KD_INLINE void kd_mbarrier_publish(void) {
-    __asm__ volatile("fence.mbarrier_init.release.cluster;\n\tfence.proxy.async.shared::cta;" ::: "memory");
+    kd_mbarrier_publish_to_peers();
+    __asm__ volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
 KD_INLINE void kd_mbarrier_expect(uint32_t barrier, uint32_t bytes) {
@@ -139,6 +158,15 @@ KD_INLINE void kd_mbarrier_wait(uint32_t barrier, uint32_t parity) {
         : "memory");
 }
 
+KD_INLINE uint32_t kd_clock(void) {
+    return __nvvm_read_ptx_sreg_clock();
+}
+
+KD_INLINE void kd_rest_until(uint32_t since, uint32_t clocks) {
+    while (kd_clock() - since < clocks)
+        __asm__ volatile("nanosleep.u32 50;");
+}
+
 /* ---- sm_90: the tensor memory accelerator ---- */
 
 /* It must read its maps in place, but clang would copy an argument whose address is taken. */
@@ -161,6 +189,23 @@ KD_INLINE uint64_t kd_cache_policy(bool read_once) {
     return read_once ? first : normal;
 }
 
+/* With `streaming`, a constant, these two also make their data the first to leave the L2. */
+
+KD_INLINE void kd_store_16(KD_GLOBAL char *to, kd_i32x4 words, bool streaming) {
+    if (streaming)
+        __asm__ volatile("st.global.cs.v4.b32 [%0], {%1,%2,%3,%4};" ::"l"(to), "r"(words.x), "r"(words.y),
+                         "r"(words.z), "r"(words.w));
+    else
+        *(KD_GLOBAL kd_i32x4 *)to = words;
+}
+
+KD_INLINE void kd_store_8(KD_GLOBAL char *to, kd_i32x2 words, bool streaming) {
+    if (streaming)
+        __asm__ volatile("st.global.cs.v2.b32 [%0], {%1,%2};" ::"l"(to), "r"(words.x), "r"(words.y));
+    else
+        *(KD_GLOBAL kd_i32x2 *)to = words;
+}
+
 KD_INLINE void kd_box_load(uint32_t to, uint64_t map, int32_t byte, int32_t row, uint32_t barrier,
                            uint64_t policy) {
     __asm__ volatile(
@@ -170,12 +215,13 @@ KD_INLINE void kd_box_load(uint32_t to, uint64_t map, int32_t byte, int32_t row,
         : "memory");
 }
 
-/* Lands in both workgroups of a cluster of two, and counts on the barrier of each. */
-KD_INLINE void kd_box_load_to_pair(uint32_t to, uint64_t map, int32_t byte, int32_t row, uint32_t barrier) {
+/* Lands in the cluster's workgroups `first` and the next, and counts on the barrier of each. */
+KD_INLINE void kd_box_load_to_pair(uint32_t to, uint64_t map, int32_t byte, int32_t row, uint32_t barrier,
+                                   uint32_t first) {
     __asm__ volatile(
         "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
         " [%0], [%1, {%2,%3}], [%4], %5;" ::"r"(to),
-        "l"(map), "r"(byte), "r"(row), "r"(barrier), "h"((uint16_t)3)
+        "l"(map), "r"(byte), "r"(row), "r"(barrier), "h"((uint16_t)(3 << first))
         : "memory");
 }
 
@@ -187,11 +233,6 @@ KD_INLINE void kd_registers_give_up(int keep) {
 
 KD_INLINE void kd_registers_claim(int total) {
     __asm__ volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(total));
-}
-
-/* Tells the compiler that all lanes agree, so that it keeps the value in a uniform register. */
-KD_INLINE uint32_t kd_same_in_warp(uint32_t value) {
-    return __nvvm_shfl_sync_idx_i32(~0u, value, 0, 31);
 }
 
 /* For rows of 128 swizzled bytes, in groups of 8 that lie 1024 bytes apart. */

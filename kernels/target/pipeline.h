@@ -6,7 +6,7 @@
  *   kd_prefetch(at, bytes)       asks the L2 for whole chunks; safe before kd_wait_for_previous()
  *   kd_keep_order()              the compiler moves no instruction across it
  *   kd_dot4_into(a, b, sum)      kd_dot4, with the result in the register of `sum`
- *   kd_same_in_wave(value)       tells the compiler that all lanes agree, which frees a vector register
+ *   kd_same_in_wave(value)       tells the compiler that all lanes agree; every one must call it
  */
 #ifndef KD_TARGET_PIPELINE_H
 #define KD_TARGET_PIPELINE_H
@@ -82,7 +82,7 @@ KD_INLINE int32_t kd_dot4_into(int32_t a, int32_t b, int32_t sum) {
 }
 
 KD_INLINE uint32_t kd_same_in_wave(uint32_t value) {
-    return value;
+    return __nvvm_shfl_sync_idx_i32(~0u, value, 0, KD_WAVE - 1);
 }
 
 #endif

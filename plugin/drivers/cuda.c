@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 enum { ATTRIBUTE_MULTIPROCESSORS = 16, ATTRIBUTE_L2_BYTES = 38, ATTRIBUTE_MAJOR = 75, ATTRIBUTE_MINOR = 76 };
-enum { FUNCTION_MAX_DYNAMIC_SHARED_BYTES = 8 };
+enum { FUNCTION_MAX_DYNAMIC_SHARED_BYTES = 8, FUNCTION_NON_PORTABLE_CLUSTER_SIZE_ALLOWED = 14 };
 enum { LAUNCH_CLUSTER_DIMENSION = 4, LAUNCH_PROGRAMMATIC_STREAM_SERIALIZATION = 6 };
 enum {
     MAP_UINT8 = 0,
@@ -86,6 +86,8 @@ static void detach(kd_gpu *gpu) {
 }
 
 static kd_status prepare(const kd_gpu *gpu, void *function, const kd_entry *entry) {
+    if (entry->large_clusters)
+        KD_TRY(CALL(function_set, function, FUNCTION_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1));
     if (!entry->shared_bytes)
         return KD_OK;
     return CALL(function_set, function, FUNCTION_MAX_DYNAMIC_SHARED_BYTES, (int)entry->shared_bytes);

@@ -41,8 +41,8 @@ static inline const char *kd_decline_with_codes(const kd_request *request, uint6
      .needs = KD_ON_GPU,                                                                            \
      .params = (schedule) == KD_RESIDENT ? kd_resident_params : kd_map_params,                      \
      .param_count = (schedule) == KD_RESIDENT ? 2 : 1,                                              \
-     KD_PACKED_ENTRIES(module, op, label, 0),                                                       \
-     .variant = &(const kd_line_variant){shape_of, schedule, values},                               \
+     KD_PACKED_ENTRIES(module, op, label),                                                          \
+     .variant = &(const kd_line_variant){shape_of, schedule, values, KD_MOST_THREADS(registers)},   \
      .decline = (decliner),                                                                         \
      .run = run},
 

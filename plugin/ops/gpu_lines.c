@@ -6,7 +6,7 @@
 enum { ENTRY_B16, ENTRY_B32, ENTRY_MERGE };
 
 /* The two parameters of each schedule. */
-enum { TEAM = 0, RESIDENT_THREADS = 1, FILL = 1, WIDTH = 0, CLUSTER_THREADS = 0, PART_KIB = 1 };
+enum { TEAM = 0, RESIDENT_THREADS = 1, FILL = 1, WIDTH = 0, CLUSTER_THREADS = 0, PARTS = 1 };
 
 enum {
     MAX_GRID_Y = 65535,
@@ -14,7 +14,11 @@ enum {
     MAX_GRID_X = UINT32_MAX / KD_MAX_THREADS,
     MAX_PARTIALS = 1024, /* of a line: every workgroup that writes it merges them all */
     USUAL_FILL = 1024,   /* threads that a compute unit holds of these kernels */
-    COALESCED_TEAM = 4   /* 16 bytes each make a cache line */
+    PORTABLE_CLUSTER = 8,
+    UNITS_FOR_LARGE_CLUSTERS = 8 * 14 + 1, /* then one of the 8 GPCs has 16, since they come in pairs */
+    BYTES_AHEAD = 3 << 20, /* a microsecond of an H100's memory; twice as much starts to be evicted unread */
+    SHORTEST_LOOK_AHEAD = 32, /* packs */
+    COALESCED_TEAM = 4        /* 16 bytes each make a cache line */
 };
 
 #define CANDIDATES(...)                                                                                      \
@@ -45,9 +49,9 @@ const kd_param_info kd_stream_params[2] = {
 };
 
 const kd_param_info kd_cluster_params[2] = {
-    {"threads", "workgroup size" ROUNDED, 64, KD_MAX_THREADS, 256, CANDIDATES(64, 128, 256, 512)},
-    {"part_kib", "KiB of a row per workgroup, while 8 workgroups suffice", 1, KD_MAX_STAGED_BYTES >> 10, 32,
-     CANDIDATES(8, 22, 32, 64)},
+    {"threads", "smallest workgroup" ROUNDED, 64, KD_MAX_THREADS, 128, CANDIDATES(64, 128, 256)},
+    {"parts", "most workgroups on a row; a small card takes 8 at most", 1, KD_MAX_CLUSTER, KD_MAX_CLUSTER,
+     CANDIDATES(8, 16)},
 };
 
 const kd_param_info kd_tile_params[2] = {
@@ -85,10 +89,10 @@ static sharing unshared(const kd_request *request, kd_line_shape shape) {
     int64_t across = variant->schedule == KD_COLUMNS ? KD_COLUMNS_PACK : 1;
     int64_t element_bytes = request->problem->key[KD_KEY_DTYPE] == KD_F32 ? 4 : 2;
     int64_t along = variant->schedule >= KD_COLUMNS ? 1 : KD_PACK_BYTES / element_bytes;
-    return (sharing){.lines = kd_max(shape.rows * shape.inner / across, 1),
+    return (sharing){.lines = kd_max(kd_div(shape.rows * shape.inner, across), 1),
                      .pack_cols = along,
-                     .packs = kd_max(shape.cols / along, 1),
-                     .depth = variant->values / (along * across),
+                     .packs = kd_max(kd_div(shape.cols, along), 1),
+                     .depth = kd_div(variant->values, along * across),
                      .team = 1,
                      .stride = 1,
                      .threads = KD_SWEEP_THREADS,
@@ -102,16 +106,21 @@ static int64_t team_for_one_chunk(const sharing *share, int64_t fewest) {
 
 static void share_resident(const kd_request *request, kd_line_shape shape, sharing *share) {
     int64_t edges = request->problem->key[KD_KEY_LAYOUT] == KD_LAYOUT_ALIGNED
-                        ? shape.cols % share->pack_cols
+                        ? shape.cols & (share->pack_cols - 1)
                         : kd_min(shape.cols, 2 * share->pack_cols);
     share->team = kd_max(team_for_one_chunk(share, request->params[TEAM]), power_above(edges));
-    share->threads = power_above(request->params[RESIDENT_THREADS]);
+    share->threads =
+        kd_min(power_above(request->params[RESIDENT_THREADS]), variant_of(request)->most_threads);
 }
 
 static void share_cluster(const kd_request *request, sharing *share) {
-    share->team = share->threads = power_above(request->params[CLUSTER_THREADS]);
-    int64_t part_packs = (int64_t)request->params[PART_KIB] * 1024 / KD_PACK_BYTES;
-    share->parts = kd_min(kd_ceil_div(share->packs, part_packs), KD_MAX_CLUSTER);
+    int64_t most =
+        kd_min(request->params[PARTS],
+               compute_units(request) >= UNITS_FOR_LARGE_CLUSTERS ? KD_MAX_CLUSTER : PORTABLE_CLUSTER);
+    int64_t chunks = kd_ceil_div(share->packs, share->depth);
+    int64_t fewest = kd_min(request->params[CLUSTER_THREADS], variant_of(request)->most_threads);
+    share->team = share->threads = power_above(kd_max(fewest, kd_ceil_div(chunks, most)));
+    share->parts = kd_ceil_div(chunks, share->team);
 }
 
 /* Teams grow from `usual` up to a workgroup, and then lines split, until there are enough threads. */
@@ -120,13 +129,13 @@ static void share_sweeps(const kd_request *request, kd_line_shape shape, int64_t
     int64_t wanted = compute_units(request) * (fill ? fill : USUAL_FILL) / share->lines;
     int64_t enough = team_for_one_chunk(share, share->stride > 1 ? 1 : COALESCED_TEAM);
     share->team =
-        kd_min(enough, kd_max(usual, kd_min(power_above(wanted), KD_SWEEP_THREADS / share->stride)));
+        kd_min(enough, kd_max(usual, kd_min(power_above(wanted), kd_div(KD_SWEEP_THREADS, share->stride))));
 
     int64_t chunks = kd_ceil_div(share->packs, share->team * share->depth);
     if (shape.passes == KD_PASSES_MAP)
         share->parts = kd_min(chunks, MAX_GRID_X);
     else if (fill)
-        share->parts = kd_max(kd_min(kd_min(wanted / share->team, chunks), MAX_PARTIALS), 1);
+        share->parts = kd_max(kd_min(kd_min(kd_div(wanted, share->team), chunks), MAX_PARTIALS), 1);
 }
 
 static void share_tiles(const kd_request *request, kd_line_shape shape, sharing *share) {
@@ -146,7 +155,7 @@ static sharing share_out(const kd_request *request, kd_line_shape shape) {
     case KD_STREAM: share_sweeps(request, shape, power_above(request->params[TEAM]), &share); break;
     default: share_tiles(request, shape, &share);
     }
-    share.team = kd_max(share.team, shape.block / share.pack_cols);
+    share.team = kd_max(share.team, kd_div(shape.block, share.pack_cols));
     return share;
 }
 
@@ -159,7 +168,8 @@ static bool meets_in_workspace(const kd_request *request, kd_line_shape shape, c
     return share->parts > 1 && shape.passes != KD_PASSES_MAP && variant_of(request)->schedule != KD_CLUSTER;
 }
 
-const char *kd_lines_decline(const kd_request *request, uint64_t *workspace_bytes) {
+/* Flattened, because passing its small structs through memory would cost each call 25 ns. */
+__attribute__((flatten)) const char *kd_lines_decline(const kd_request *request, uint64_t *workspace_bytes) {
     enum kd_schedule schedule = variant_of(request)->schedule;
     kd_line_shape shape = variant_of(request)->shape_of(request->problem);
     if (schedule != KD_STRIDED && request->problem->key[KD_KEY_LAYOUT] == KD_LAYOUT_STRIDED)
@@ -170,15 +180,14 @@ const char *kd_lines_decline(const kd_request *request, uint64_t *workspace_byte
         return "needs an aligned layout";
     if (schedule == KD_COLUMNS && shape.inner % KD_COLUMNS_PACK)
         return "needs inner to be a multiple of 4";
-    if (schedule == KD_MAP &&
-        shape.rows * shape.cols / variant_of(request)->values / request->params[TEAM] >= MAX_GRID_X)
-        return "would need too many workgroups";
+    if (schedule == KD_MAP) { /* it holds no row and needs no workspace, however the work is shared */
+        int64_t per_workgroup = (int64_t)variant_of(request)->values * request->params[TEAM];
+        return shape.rows * shape.cols < MAX_GRID_X * per_workgroup ? NULL : "would need too many workgroups";
+    }
 
     sharing share = share_out(request, shape);
-    if (share.team > KD_MAX_THREADS)
+    if (kd_holds_line(schedule) && share.team > variant_of(request)->most_threads)
         return "cannot hold so long a row in registers";
-    if (schedule == KD_CLUSTER && packs_per_part(&share) > KD_MAX_STAGED_BYTES / KD_PACK_BYTES)
-        return "cannot hold so long a row in shared memory";
     if (meets_in_workspace(request, shape, &share))
         *workspace_bytes = (uint64_t)(shape.rows * shape.inner * share.parts) * sizeof(kd_partial);
     return NULL;
@@ -206,10 +215,8 @@ static kd_status launch(const kd_job *job, int entry, const sharing *share, uint
 
     kd_grid grid = {
         .x = share->parts, .y = call->groups_y, .z = layers, .threads = threads, .starts_early = true};
-    if (variant_of(&job->request)->schedule == KD_CLUSTER) {
+    if (variant_of(&job->request)->schedule == KD_CLUSTER)
         grid.cluster = share->parts;
-        grid.shared_bytes = part_packs * KD_PACK_BYTES;
-    }
     return kd_launch(job, entry, grid, call);
 }
 
@@ -239,6 +246,8 @@ kd_status kd_lines_run(const kd_job *job, const kd_space *space, kd_plan *call) 
         .partials = job->workspace, .lines = shape.rows * shape.inner, .partial_count = share.parts};
     call->has_edges =
         request->problem->key[KD_KEY_LAYOUT] != KD_LAYOUT_ALIGNED || shape.cols % share.pack_cols;
+    if (space->rows.rank == 1 && share.packs >= SHORTEST_LOOK_AHEAD)
+        call->lines_ahead = kd_ceil_div(BYTES_AHEAD, share.packs * KD_PACK_BYTES);
     int entry = space->operand[0].dtype == KD_F32 ? ENTRY_B32 : ENTRY_B16;
     if (!meets_in_workspace(request, shape, &share))
         return launch(job, entry, &share, KD_GATHER | KD_WRITE, call);

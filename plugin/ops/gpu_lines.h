@@ -22,7 +22,7 @@ typedef struct kd_line_shape {
 typedef struct kd_line_variant {
     kd_line_shape (*shape_of)(const kd_problem *problem);
     enum kd_schedule schedule;
-    int values;
+    int values, most_threads;
 } kd_line_variant;
 
 /* For the ops whose keys are the sizes of their kd_space. */
@@ -40,29 +40,29 @@ extern const kd_param_info kd_map_params[1], kd_resident_params[2], kd_stream_pa
     kd_tile_params[2];
 
 /* Entries: for 16-bit and for 32-bit elements of operand 0, and the one that merges a reduction's parts. */
-#define KD_PACKED_ENTRIES(module, op, name, shared_bytes)     \
-    .entries = {{module, #op "_" #name "_b16", shared_bytes}, \
-                {module, #op "_" #name "_b32", shared_bytes}, \
-                {module, #op "_strided"}}
+#define KD_PACKED_ENTRIES(module, op, name) \
+    .entries = {{module, #op "_" #name "_b16"}, {module, #op "_" #name "_b32"}, {module, #op "_strided"}}
 #define KD_TILE_ENTRIES(module, op, name) \
     .entries = {{module, #op "_" #name}, {module, #op "_" #name}, {module, #op "_strided"}}
 
 /* What each schedule adds to a kd_kernel. */
 #define KD_ROW_FOR_KD_MAP(module, op, name)                                       \
     .constraints = "a dense layout", .needs = KD_ON_GPU, .params = kd_map_params, \
-    KD_PACKED_ENTRIES(module, op, name, 0)
+    KD_PACKED_ENTRIES(module, op, name)
 #define KD_ROW_FOR_KD_RESIDENT(module, op, name)                                         \
     .constraints = "a dense layout, inner = 1, and a row that fits", .needs = KD_ON_GPU, \
-    .params = kd_resident_params, KD_PACKED_ENTRIES(module, op, name, 0)
+    .params = kd_resident_params, KD_PACKED_ENTRIES(module, op, name)
 #define KD_ROW_FOR_KD_STREAM(module, op, name)                                                     \
     .constraints = "a dense layout and inner = 1", .needs = KD_ON_GPU, .params = kd_stream_params, \
-    KD_PACKED_ENTRIES(module, op, name, 0)
-#define KD_ROW_FOR_KD_CLUSTER(module, op, name)                                                    \
-    .constraints = "a dense layout, inner = 1, and a row of up to 1792 KiB", .needs = KD_ON_WGMMA, \
-    .params = kd_cluster_params, KD_PACKED_ENTRIES(module, op, name, KD_MAX_STAGED_BYTES)
+    KD_PACKED_ENTRIES(module, op, name)
+#define KD_ROW_FOR_KD_CLUSTER(module, op, name)                                            \
+    .constraints = "a dense layout, inner = 1, and a row that fits", .needs = KD_ON_WGMMA, \
+    .params = kd_cluster_params,                                                           \
+    .entries = {{module, #op "_" #name "_b16", .large_clusters = true},                    \
+                {module, #op "_" #name "_b32", .large_clusters = true}}
 #define KD_ROW_FOR_KD_COLUMNS(module, op, name)                                        \
     .constraints = "an aligned layout, and inner a multiple of 4", .needs = KD_ON_GPU, \
-    .params = kd_tile_params, KD_PACKED_ENTRIES(module, op, name, 0)
+    .params = kd_tile_params, KD_PACKED_ENTRIES(module, op, name)
 #define KD_ROW_FOR_KD_STRIDED(module, op, name) \
     .constraints = "none", .needs = KD_ON_GPU, .params = kd_tile_params, KD_TILE_ENTRIES(module, op, name)
 
@@ -73,7 +73,7 @@ extern const kd_param_info kd_map_params[1], kd_resident_params[2], kd_stream_pa
      .summary = (text),                                                                                     \
      KD_ROW_FOR_##schedule(module, op, label),                                                              \
      .param_count = (knobs),                                                                                \
-     .variant = &(const kd_line_variant){shape_of, schedule, values},                                       \
+     .variant = &(const kd_line_variant){shape_of, schedule, values, KD_MOST_THREADS(registers)},           \
      .decline = kd_lines_decline,                                                                           \
      .run = (launcher)},
 

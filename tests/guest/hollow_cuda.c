@@ -10,13 +10,13 @@
 
 enum { INVALID_VALUE = 1, INVALID_CONTEXT = 201, NO_BINARY = 209, NOT_FOUND = 500, NOT_SUPPORTED = 801 };
 enum { MULTIPROCESSORS = 16, MAJOR = 75, MINOR = 76 };
-enum { MAX_DYNAMIC_SHARED_BYTES = 8, CLUSTER_DIMENSION = 4 };
+enum { MAX_DYNAMIC_SHARED_BYTES = 8, NON_PORTABLE_CLUSTER_SIZE_ALLOWED = 14, CLUSTER_DIMENSION = 4 };
 enum { DEFAULT_SHARED_BYTES = 48 << 10, MOST_FUNCTIONS = 4096 };
 
 typedef struct function {
     const char *module;
     char name[128];
-    unsigned most_threads, most_shared_bytes;
+    unsigned most_threads, most_shared_bytes, largest_cluster;
 } function;
 
 typedef struct launch_config {
@@ -96,11 +96,16 @@ static int find_function(function **result, const char *module, const char *name
         snprintf(kernel->name, sizeof kernel->name, "%s", name);
     }
     kernel->most_shared_bytes = DEFAULT_SHARED_BYTES;
+    kernel->largest_cluster = 8;
     *result = kernel;
     return kernel->most_threads ? 0 : NOT_FOUND;
 }
 
 static int set_attribute(function *kernel, int which, unsigned value) {
+    if (which == NON_PORTABLE_CLUSTER_SIZE_ALLOWED && hollow_cuda.card.major >= 9) {
+        kernel->largest_cluster = value ? 16 : 8;
+        return 0;
+    }
     if (which != MAX_DYNAMIC_SHARED_BYTES || value > hollow_cuda.card.shared_bytes)
         return INVALID_VALUE;
     kernel->most_shared_bytes = value;
@@ -119,7 +124,7 @@ static int launch(const launch_config *config, const function *kernel) {
         unsigned value = config->attributes[i].value[0];
         valid &= hollow_cuda.card.major >= 9;
         if (config->attributes[i].id == CLUSTER_DIMENSION)
-            valid &= is_within(value, 8) && config->grid[0] % value == 0;
+            valid &= is_within(value, kernel->largest_cluster) && config->grid[0] % value == 0;
     }
     hollow_cuda.launches += valid;
     return valid ? 0 : INVALID_VALUE;

@@ -5,6 +5,7 @@
 #include "ops/keys.h"
 
 enum { PARAM_SPLIT_K, PARAM_TILE_M };
+enum { FEWEST_BAND_ROWS = 2048 };
 
 #define HEIGHT(m, groups) m,
 static const int32_t heights[] = {0, KD_WGMMA_PREFILL_TILES(HEIGHT)};
@@ -19,12 +20,8 @@ const kd_param_info kd_wgmma_params[] = {
 };
 
 typedef struct plan {
-    int entry, m, groups, splits;
+    int entry, m, groups, splits, sharers;
 } plan;
-
-static plan plan_of(const kd_wgmma_family *family, int entry, int splits) {
-    return (plan){entry, family->tiles[entry].m, family->tiles[entry].groups, splits};
-}
 
 /* The entry of the smallest tile that holds `rows`, or else of the largest. */
 static int entry_for(const kd_wgmma_family *family, int64_t rows) {
@@ -34,41 +31,55 @@ static int entry_for(const kd_wgmma_family *family, int64_t rows) {
     return entry;
 }
 
-static uint32_t count_tiles(const kd_gemm_work *work, plan p) {
-    uint32_t n = p.groups * KD_WGMMA_ROWS;
+static uint32_t count_units(const kd_gemm_work *work, plan p) {
+    uint32_t n = p.sharers * p.groups * KD_WGMMA_ROWS;
     return (((uint32_t)work->m + p.m - 1) / p.m) * (((uint32_t)work->n + n - 1) / n);
 }
 
-/* How many clusters of a split run at once. A cluster stays within one GPC, so larger ones leave gaps. */
-static uint32_t room_for(uint32_t compute_units, int splits) {
-    return splits > 1 ? compute_units * (splits > 2 ? 29 : 32) / 32 / splits : compute_units;
+/* How many clusters run at once. A cluster stays within one GPC, so larger ones leave gaps. */
+static uint32_t room_for(uint32_t compute_units, plan p) {
+    uint32_t size = p.splits * p.sharers;
+    return compute_units * (size > 2 ? 29 : 32) / 32 / size;
+}
+
+/* Large tiles share their rows of a in pairs, unless that makes a split's clusters too large for one wave. */
+static plan plan_of(const kd_wgmma_family *family, const kd_gemm_work *work, uint32_t compute_units,
+                    int entry, int splits) {
+    plan p = {entry, family->tiles[entry].m, family->tiles[entry].groups, splits, .sharers = 2};
+    uint32_t room = room_for(compute_units, p);
+    if (p.groups == 1 || work->blocked || work->n <= p.groups * KD_WGMMA_ROWS || splits > 2 || !room ||
+        (splits > 1 && count_units(work, p) > room))
+        p.sharers = 1;
+    return p;
 }
 
 /* The constants from here to `choose` are clocks, fitted on an H100. */
 
 /* A step is bound by its loads or by its products; with block scales, by scaling them. */
 static int step_cost(const kd_gemm_work *work, plan p) {
-    int loads = 165 * p.groups + 29 * p.m / 10,
-        products = work->blocked ? (300 + 8 * p.m) * p.groups : 435 * p.m / 100;
-    return (int)kd_max(loads, products) * (p.splits > 1 ? 11 : 10) / 10;
+    int loads = p.sharers > 1 ? 260 + 29 * p.m / 10 : 170 * p.groups + 41 * p.m / 10,
+        products = work->blocked ? (300 + 8 * p.m) * p.groups : 415 * p.m / 100;
+    return (int)kd_max(loads, products);
 }
 
-/* Waves of tiles or the time to read b, and then the last tile's stores. A split only pays within one
- * wave. */
+/* Waves of units and the time to read b, which overlap in part, and then the last tile's stores. A split only
+ * pays within one wave. */
 static uint64_t cost_of(const kd_gemm_work *work, uint32_t compute_units, uint32_t steps, plan p) {
-    uint32_t tiles = count_tiles(work, p), room = room_for(compute_units, p.splits);
-    if (!room || (p.splits > 1 && tiles > room))
+    uint32_t units = count_units(work, p), room = room_for(compute_units, p);
+    if (!room || (p.splits > 1 && units > room))
         return UINT64_MAX;
-    int64_t waves = (tiles + room - 1) / room,
-            tile = (p.splits > 1 ? (steps + p.splits - 1) / p.splits : steps) * step_cost(work, p);
-    int handing_over = p.m > 208 ? 6000 : 3000; /* the tallest tiles pay for their tray with a stage */
-    int64_t reading = work->n * work->k / (p.m < work->m ? 1500 : 1700);
-    int summing = p.splits > 1 ? 600 + 250 * p.splits + 24 * p.m : 0;
-    return kd_max(waves * tile + (waves - 1) * handing_over, reading) + 24 * p.m + summing;
+    int64_t waves = (units + room - 1) / room,
+            tile = (int64_t)(p.splits > 1 ? (steps + p.splits - 1) / p.splits : steps) * step_cost(work, p);
+    int handing_over = p.m > 208 ? 1000 : 0; /* the tallest tiles pay for their tray with a stage */
+    int64_t working = waves * tile + (waves - 1) * handing_over;
+    int64_t reading = work->n * work->k / (p.m < work->m ? 1300 : 1700);
+    int writing = 12 * p.m * p.groups, summing = p.splits > 1 ? 3600 + 250 * p.splits + writing : 0;
+    return kd_max(working, reading) + kd_min(working, reading) / 2 + writing + summing;
 }
 
 static plan choose(const kd_request *request, const kd_gemm_work *work, int steps) {
     const kd_wgmma_family *family = request->kernel->variant;
+    uint32_t compute_units = request->problem->key[KD_KEY_COMPUTE_UNITS];
     bool picks_tile = request->kernel->param_count > PARAM_TILE_M;
     int tile_m = picks_tile ? request->params[PARAM_TILE_M] : 0,
         split_k = kd_min(request->params[PARAM_SPLIT_K], steps);
@@ -77,13 +88,13 @@ static plan choose(const kd_request *request, const kd_gemm_work *work, int step
         fewest = split_k = kd_max(split_k, fewest);
     int tallest = entry_for(family, tile_m ? tile_m : work->m),
         shortest = picks_tile && !tile_m ? 0 : tallest;
-    plan best = plan_of(family, tallest, fewest);
+    plan best = plan_of(family, work, compute_units, tallest, fewest);
     uint64_t least = UINT64_MAX;
     for (int entry = tallest; entry >= shortest; entry--) {
         for (int splits = fewest; splits <= (split_k ? split_k : kd_min(steps, KD_WGMMA_MOST_SPLITS));
              splits++) {
-            plan candidate = plan_of(family, entry, splits);
-            uint64_t cost = cost_of(work, request->problem->key[KD_KEY_COMPUTE_UNITS], steps, candidate);
+            plan candidate = plan_of(family, work, compute_units, entry, splits);
+            uint64_t cost = cost_of(work, compute_units, steps, candidate);
             if (cost == UINT64_MAX)
                 break;
             if (cost < least) {
@@ -100,7 +111,7 @@ static void deal_out(kd_wgmma_args *args, plan p, bool blocked, int64_t compute_
     int n = p.groups * KD_WGMMA_ROWS;
     bool persists = p.groups > 1 && p.splits == 1 && !blocked;
     args->splits = p.splits;
-    args->sharers = persists && work->n > n && compute_units > 1 ? 2 : 1;
+    args->sharers = p.sharers;
     /* Rows outside the matrix slow a copy down. A second sharer's must start on a group of 8. */
     int64_t rows = kd_min(p.m, work->m);
     args->a_box_rows = args->sharers > 1 ? kd_ceil_div(rows, 16) * 8 : rows;
@@ -109,10 +120,9 @@ static void deal_out(kd_wgmma_args *args, plan p, bool blocked, int64_t compute_
     args->clusters = args->units_m * args->units_n;
     if (persists)
         args->clusters = kd_min(args->clusters, compute_units / args->sharers);
-    /* A band's rows of a should stay in the L2 while b streams past; with 8 tiles a wave is about square. */
-    int64_t widest = kd_max(8, (16 << 20) / ((int64_t)p.m * work->k));
-    args->band = kd_ceil_div(args->units_m, kd_ceil_div(args->units_m, widest));
-    args->b_read_once = args->units_m <= 2; /* its few readers run side by side */
+    /* A band's rows of a stay in the L2 while b streams past, to be read by the band's tiles side by side. */
+    args->band = kd_ceil_div(args->units_m, kd_max(work->m / FEWEST_BAND_ROWS, 1));
+    args->row_clocks = args->steps * 15 / 4; /* just under the 4 a step that a row's products take */
 }
 
 /* As many stages as fit; small tiles leave room for a second workgroup, or a third. Returns the bytes. */
