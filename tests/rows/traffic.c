@@ -96,7 +96,7 @@ static void assert_read_once(int index, problem of) {
 }
 
 START_TEST(softmax_reads_a_row_of_up_to_32768_once) {
-    static const int64_t lengths[] = {1, 2, 7, 128, 777, 4096, 4097, 16384, 16392, 32767, 32768};
+    static const int64_t lengths[] = {1, 2, 7, 128, 777, 4096, 4097, 5120, 16384, 16392, 32767, 32768};
     open_case(_i);
     for (int i = 0; i < COUNT(lengths); i++) {
         assert_read_once(_i, (problem){SOFTMAX, 3, lengths[i], 1});

@@ -63,7 +63,7 @@ static void fill_to(kd_case *c, double reach) {
     kd_gemm_sum_weights(c);
 }
 
-static void fill(kd_case *c) {
+void kd_gemm_fill(kd_case *c) {
     for (int slot = A; slot <= B; slot++)
         kd_fill_uniform(c, slot, kd_lowest(c->tensor[slot]->dtype), kd_largest(c->tensor[slot]->dtype));
     fill_to(c, c->tensor[C]->dtype == KD_I8 ? 50 : 2);
@@ -210,7 +210,7 @@ const kd_op_spec kd_spec_gemm_i8 = {
     .options = {{"act", act_names}},
     .draw = draw,
     .declare = declare,
-    .fill = fill,
+    .fill = kd_gemm_fill,
     .call = call,
     .expect = kd_gemm_expect,
     .families = kd_gemm_families,

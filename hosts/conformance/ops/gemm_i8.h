@@ -24,6 +24,9 @@ static inline int64_t kd_columns(kd_shape shape) {
     return shape.size[shape.rank - 1];
 }
 
+/* Random codes, and terms that bring the results to a useful size. */
+void kd_gemm_fill(kd_case *c);
+
 extern const kd_family kd_gemm_families[];
 
 #endif

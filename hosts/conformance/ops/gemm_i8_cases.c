@@ -41,6 +41,27 @@ static void decode_models(kd_case *c, int variant) {
     decode_step(c, widths[variant][up], widths[variant][!up]);
 }
 
+/* More tiles than a large card has compute units, so that a kernel writes one while it multiplies the next.
+ */
+static void many_tiles(kd_case *c, int variant) {
+    enum { M = 531, N = 8580, K = 272 };
+    static const int32_t types[] = {KD_F32, KD_F16, KD_BF16};
+    c->sampled = true;
+    matrices(c, KD_I8, types[variant % 3], M, N, K);
+    kd_input(c, A_SCALE, KD_F32, KD_SHAPE(M, 1));
+    kd_input(c, B_SCALE, KD_F32, KD_SHAPE(N, 1));
+    kd_input(c, BIAS, KD_F32, KD_SHAPE(1, N))->hidden_axes = KD_AXIS(0);
+    if (variant % 2)
+        kd_input(c, RESIDUAL, types[variant / 2], KD_SHAPE(M, N));
+    if (variant >= 4) {
+        kd_input(c, A_ZERO, KD_I32, KD_SHAPE(M, 1));
+        kd_input(c, B_SUM, KD_I32, KD_SHAPE(N, 1))->hidden_axes = KD_AXIS(1);
+    }
+    c->option[ACT] = variant % (KD_ACT_GELU_TANH + 1);
+    c->alpha = variant == 3 ? -0.5f : 1;
+    kd_gemm_fill(c);
+}
+
 static void known_sums(kd_case *c, int variant) {
     static const struct {
         int32_t dtype, k;
@@ -165,5 +186,6 @@ const kd_family kd_gemm_families[] = {
     {"rounded_codes", 2, rounded_codes},
     {"longest_sums", 5, longest_sums, .heavy = true},
     {"decode_models", 8, decode_models, .heavy = true, .huge = true},
+    {"many_tiles", 6, many_tiles, .heavy = true, .huge = true},
     {0},
 };
