@@ -1,3 +1,4 @@
+/* elementwise: a function of a and an optional b. */
 #include "common/layer_codes.h"
 #include "elementwise/formula.h"
 #include "elementwise/variants.h"

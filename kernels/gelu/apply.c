@@ -1,5 +1,4 @@
 /* gelu and gelu_backward: a function of x, times an optional factor. */
-#include "common/chunk.h"
 #include "common/prefetch.h"
 #include "gelu/formula.h"
 #include "gelu/variants.h"

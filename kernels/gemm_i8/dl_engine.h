@@ -33,8 +33,7 @@ KD_INLINE kd_i32x4 kd_read_b(kd_tile tile, KD_LOCAL const char *shared, uint32_t
 }
 
 KD_INLINE kd_i32x4 kd_dot_quad(kd_tile tile, int32_t a, kd_i32x4 b, kd_i32x4 sums) {
-    KD_UNROLL
-    for (int i = 0; i < 4; i++) /* a block's sums start from a constant 0, which needs no register */
+    KD_EACH (i, 4) /* a block's sums start from a constant 0, which needs no register */
         sums[i] = tile.blocked ? kd_dot4(a, b[i], sums[i]) : kd_dot4_into(a, b[i], sums[i]);
     return sums;
 }
@@ -47,23 +46,19 @@ KD_INLINE void kd_multiply(kd_tile tile, KD_LOCAL const char *shared, uint32_t b
     int per_word = tile.rows / 4, turns = count * KD_GEMM_BLOCK / 4 * per_word,
         ahead = tile.quads == 1 ? 2 : 1;
     kd_i32x4 a[RING], b[RING][KD_MAX_QUADS];
-    KD_UNROLL
-    for (int read = 0; read < turns + ahead; read++) {
+    KD_EACH (read, turns + ahead) {
         int turn = read - ahead, k = first * KD_GEMM_BLOCK + read / per_word * 4;
         if (read < turns) {
             a[read % RING] = kd_read_a(tile, shared, buffer, read % per_word, k);
-            KD_UNROLL
-            for (int j = 0; j < tile.quads; j++)
+            KD_EACH (j, tile.quads)
                 if (read % per_word == 0)
                     b[read / per_word % RING][j] = kd_read_b(tile, shared, buffer, j, k);
         }
         if (turn < 0)
             continue;
         kd_keep_order();
-        KD_UNROLL
-        for (int j = 0; j < tile.quads; j++) {
-            KD_UNROLL
-            for (int i = 0; i < 4; i++) {
+        KD_EACH (j, tile.quads) {
+            KD_EACH (i, 4) {
                 kd_i32x4 *quad = &sums[turn % per_word * 4 + i][j];
                 *quad = kd_dot_quad(tile, a[turn % RING][i], b[turn / per_word % RING][j], *quad);
             }

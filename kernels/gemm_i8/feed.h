@@ -69,13 +69,11 @@ KD_INLINE kd_feed kd_feed_open(kd_tile tile, const kd_gemm_work *work, enum kd_g
                     .scales = kd_terms_of(work, is_a ? KD_GEMM_A_SCALE : KD_GEMM_B_SCALE),
                     .held = held};
     uint32_t last = kd_min_u32(origin + feed.rows, is_a ? work->m : work->n) - 1;
-    KD_UNROLL
-    for (int pass = 0; pass < feed.passes; pass++) {
+    KD_EACH (pass, feed.passes) {
         uint32_t row = kd_min_u32(origin + kd_feed_row(tile) + pass * kd_rows_per_pass(tile), last);
         feed.held->at[pass] = row * (uint32_t)(matrix.row >> feed.packed) + kd_feed_byte(feed);
     }
-    KD_UNROLL
-    for (int pass = 0; pass < feed.scale_passes; pass++)
+    KD_EACH (pass, feed.scale_passes)
         feed.held->scale_at[pass] =
             feed.scales.data + kd_scale_block(tile) * feed.scales.block_bytes +
             kd_min_u32(origin + kd_scale_row(tile, pass), last) * feed.scales.row_bytes;
@@ -84,17 +82,14 @@ KD_INLINE kd_feed kd_feed_open(kd_tile tile, const kd_gemm_work *work, enum kd_g
 
 /* By whole steps, either way. */
 KD_INLINE void kd_move_along_k(kd_feed feed, int32_t distance) {
-    KD_UNROLL
-    for (int pass = 0; pass < feed.passes; pass++)
+    KD_EACH (pass, feed.passes)
         feed.held->at[pass] += feed.packed ? distance >> 1 : distance;
-    KD_UNROLL
-    for (int pass = 0; pass < feed.scale_passes; pass++)
+    KD_EACH (pass, feed.scale_passes)
         feed.held->scale_at[pass] += distance / KD_GEMM_BLOCK * feed.scales.block_bytes;
 }
 
 KD_INLINE void kd_fetch_chunks(kd_feed feed) {
-    KD_UNROLL
-    for (int pass = 0; pass < feed.passes; pass++)
+    KD_EACH (pass, feed.passes)
         feed.held->chunks[pass] = kd_load_chunk(feed.data + feed.held->at[pass]);
 }
 
@@ -112,8 +107,7 @@ KD_INLINE void kd_fetch_bytes(kd_feed feed, int length) {
     KD_ROLLED
     for (int i = (length - 1) >> feed.packed; i >= 0; i--) {
         uint32_t mask = feed.packed && 2 * i + 1 == length ? 0x0f : 0xff;
-        KD_UNROLL
-        for (int pass = 0; pass < feed.passes; pass++)
+        KD_EACH (pass, feed.passes)
             feed.held->chunks[pass] =
                 kd_push_byte(feed.held->chunks[pass], feed.data[feed.held->at[pass] + i] & mask);
     }
@@ -121,11 +115,9 @@ KD_INLINE void kd_fetch_bytes(kd_feed feed, int length) {
 
 /* For a step of which only `length` elements lie inside K. The others count as zero and are not read. */
 KD_INLINE void kd_fetch_partly(kd_feed feed, int length) {
-    KD_UNROLL
-    for (int pass = 0; pass < feed.passes; pass++)
+    KD_EACH (pass, feed.passes)
         feed.held->chunks[pass] = 0;
-    KD_UNROLL
-    for (int pass = 0; pass < feed.scale_passes; pass++)
+    KD_EACH (pass, feed.scale_passes)
         feed.held->scale_bits[pass].slot[0] = feed.held->scale_bits[pass].slot[KD_NARROW_SLOT] = 0;
     int own = length - (int)(kd_feed_byte(feed) << feed.packed);
     if (own >= KD_GEMM_CHUNK << feed.packed)
@@ -138,8 +130,7 @@ KD_INLINE void kd_fetch_partly(kd_feed feed, int length) {
 
 KD_INLINE void kd_widen_chunks(kd_feed feed) {
     bool second = kd_thread() % 2;
-    KD_UNROLL
-    for (int pass = 0; pass < feed.passes; pass++) {
+    KD_EACH (pass, feed.passes) {
         kd_i32x4 own = second ? feed.held->chunks[pass].zwzw : feed.held->chunks[pass];
         kd_i32x4 even = kd_even_nibbles(own), odd = kd_odd_nibbles(own);
         feed.held->chunks[pass] =
@@ -156,23 +147,20 @@ KD_INLINE void kd_stash_chunk(kd_tile tile, KD_LOCAL char *at, kd_i32x4 chunk) {
         *(KD_LOCAL kd_i32x2 *)at = chunk.lo;
         *(KD_LOCAL kd_i32x2 *)(at + plane) = chunk.hi;
     } else {
-        KD_UNROLL
-        for (int i = 0; i < 4; i++)
+        KD_EACH (i, 4)
             *(KD_LOCAL int32_t *)(at + i * plane) = chunk[i];
     }
 }
 
 KD_INLINE void kd_stash(kd_feed feed, KD_LOCAL char *shared, uint32_t buffer) {
     kd_tile tile = feed.tile;
-    KD_UNROLL
-    for (int pass = 0; pass < feed.passes; pass++) {
+    KD_EACH (pass, feed.passes) {
         int further = feed.first_row + pass * kd_rows_per_pass(tile);
         kd_stash_chunk(tile,
                        shared + kd_tile_place(tile, buffer, kd_feed_row(tile), further, kd_feed_k(tile)),
                        feed.held->chunks[pass]);
     }
-    KD_UNROLL
-    for (int pass = 0; pass < feed.scale_passes; pass++) {
+    KD_EACH (pass, feed.scale_passes) {
         uint32_t row = kd_scale_row(tile, pass);
         float scale = kd_float_term(feed.scales, &feed.held->scale_bits[pass]);
         if (feed.passes % 2 == 0 || row < (uint32_t)feed.rows)

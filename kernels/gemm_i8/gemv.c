@@ -31,18 +31,15 @@ KD_INLINE void prefetch(gemv shape, const sources *from, uint32_t length) {
     if (lane < ROWS && length)
         kd_prefetch(row_of_b(shape, from, lane), kd_min_u32(length, step_length(shape)) >> shape.packed);
     if (shape.blocked && from->b_scales.data && lane_k(shape) < length) {
-        KD_UNROLL
-        for (int i = 0; i < scaled_rows(shape); i++)
+        KD_EACH (i, scaled_rows(shape))
             kd_fetch_early(from->b_scale_at[i]);
     }
 }
 
 KD_INLINE void exchange_a(gemv shape, const sources *from, const loaded in[], KD_LOCAL kd_i32x4 *shared) {
     kd_barrier();
-    KD_UNROLL
-    for (int part = 0; part < shape.unroll; part++) {
-        KD_UNROLL
-        for (int i = 0; i < own_rows(shape); i++)
+    KD_EACH (part, shape.unroll) {
+        KD_EACH (i, own_rows(shape))
             share_piece(shape, shared, piece_index(shape, part, from->first_m + i),
                         own_piece(shape, from, &in[part], i));
     }
@@ -50,13 +47,11 @@ KD_INLINE void exchange_a(gemv shape, const sources *from, const loaded in[], KD
 }
 
 KD_INLINE void prepare_zero_point(gemv shape, const sources *from, loaded *in, int32_t b_sums[]) {
-    KD_UNROLL
-    for (int i = 0; i < own_rows(shape); i++)
+    KD_EACH (i, own_rows(shape))
         in->a[i][0] ^= from->flip;
     if (!from->sums_b)
         return;
-    KD_UNROLL
-    for (int row = 0; row < ROWS; row++)
+    KD_EACH (row, ROWS)
         b_sums[row] = kd_dot16(in->b[row], KD_BYTE_ONES, b_sums[row]);
 }
 
@@ -64,22 +59,19 @@ KD_INLINE void prepare_zero_point(gemv shape, const sources *from, loaded *in, i
 KD_INLINE void take_step(gemv shape, const sources *from, uint32_t first_k, uint32_t length,
                          KD_LOCAL kd_i32x4 *shared, int32_t sums[], int32_t b_sums[]) {
     loaded in[MAX_UNROLL] = {0};
-    KD_UNROLL
-    for (int part = 0; part < shape.unroll; part++) {
+    KD_EACH (part, shape.unroll) {
         uint32_t k = first_k + part * shape.lanes * chunk_length(shape);
         if (k + lane_k(shape) < length)
             load(shape, from, k, &in[part]);
     }
     if (from->has_zero_point) {
-        KD_UNROLL
-        for (int part = 0; part < shape.unroll; part++)
+        KD_EACH (part, shape.unroll)
             prepare_zero_point(shape, from, &in[part], b_sums);
     }
     if (shape.teams > 1)
         exchange_a(shape, from, in, shared);
     a_piece next = shape.teams > 1 ? shared_piece(shape, shared, piece_index(shape, 0, 0)) : (a_piece){0};
-    KD_UNROLL
-    for (int i = 0; i < shape.unroll * shape.m; i++) {
+    KD_EACH (i, shape.unroll * shape.m) {
         int part = i / shape.m, m = i % shape.m;
         a_piece a = shape.teams > 1 ? next : own_piece(shape, from, &in[part], m);
         if (shape.teams > 1 && i + 1 < shape.unroll * shape.m)
@@ -96,8 +88,7 @@ KD_INLINE void leave_sums(bool floating, int32_t sums[], int count, int folded, 
     KD_UNROLL
     for (int bit = folded; bit < PARTNER_BITS; bit++) {
         int pairs = count >> (bit + 1);
-        KD_UNROLL
-        for (int i = 0; i < MAX_SUMS / 2; i++)
+        KD_EACH (i, MAX_SUMS / 2)
             if (i < pairs)
                 sums[i] = fold(floating, sums[2 * i], sums[2 * i + 1], bit);
         if (!pairs)

@@ -80,11 +80,9 @@ KD_INLINE KD_GLOBAL const char *lane_scale(gemv shape, kd_terms scales, uint32_t
 }
 
 KD_INLINE void locate_scales(gemv shape, sources *from) {
-    KD_UNROLL
-    for (int i = 0; i < own_rows(shape); i++)
+    KD_EACH (i, own_rows(shape))
         from->a_scale_at[i] = lane_scale(shape, from->a_scales, kd_min_u32(from->first_m + i, from->last_m));
-    KD_UNROLL
-    for (int i = 0; i < scaled_rows(shape); i++) {
+    KD_EACH (i, scaled_rows(shape)) {
         uint32_t row = trades_halves(shape) ? 2 * i + kd_thread() % 2 : (uint32_t)i;
         from->b_scale_at[i] =
             lane_scale(shape, from->b_scales, kd_min_u32(from->first_n + row, from->last_n));
@@ -94,19 +92,16 @@ KD_INLINE void locate_scales(gemv shape, sources *from) {
 KD_INLINE void load_scales(kd_terms scales, KD_GLOBAL const char *const first[], int count, uint32_t first_k,
                            kd_term_bits bits[]) {
     KD_GLOBAL const char *at[ROWS];
-    KD_UNROLL
-    for (int i = 0; i < count; i++)
+    KD_EACH (i, count)
         at[i] = first[i] + first_k / KD_GEMM_BLOCK * scales.block_bytes;
     kd_load_terms(scales, at, count, bits);
 }
 
 KD_INLINE void load(gemv shape, const sources *from, uint32_t first_k, loaded *to) {
     uint32_t k = first_k + lane_k(shape);
-    KD_UNROLL
-    for (int row = 0; row < ROWS; row++)
+    KD_EACH (row, ROWS)
         to->b[row] = kd_load_once(row_of_b(shape, from, row) + (k >> shape.packed));
-    KD_UNROLL
-    for (int i = 0; i < own_rows(shape); i++) {
+    KD_EACH (i, own_rows(shape)) {
         KD_GLOBAL const char *row =
             from->a.view.data + kd_min_u32(from->first_m + i, from->last_m) * (uint32_t)from->a.row;
         to->a[i][0] = kd_load_chunk(row + k);
@@ -162,16 +157,14 @@ KD_INLINE a_piece shared_piece(gemv shape, KD_LOCAL const kd_i32x4 *shared, uint
 /* Adds one row of a's products to its sums: one for each row of b, or for each that the lane scales. */
 KD_INLINE void multiply(gemv shape, const sources *from, const loaded *in, a_piece a, int32_t sums[]) {
     int32_t dots[ROWS];
-    KD_UNROLL
-    for (int row = 0; row < ROWS; row++) {
+    KD_EACH (row, ROWS) {
         if (shape.packed)
             dots[row] = kd_dot16(a.values[1], kd_odd_nibbles(in->b[row]),
                                  kd_dot16(a.values[0], kd_even_nibbles(in->b[row]), 0));
         else
             dots[row] = kd_dot16(a.values[0], in->b[row], shape.blocked ? 0 : sums[row]);
     }
-    KD_UNROLL
-    for (int i = 0; i < scaled_rows(shape); i++) {
+    KD_EACH (i, scaled_rows(shape)) {
         int32_t dot = trades_halves(shape) ? fold(false, dots[2 * i], dots[2 * i + 1], 0) : dots[i];
         float b_scale = kd_float_term(from->b_scales, &in->b_scales[i]);
         sums[i] = shape.blocked

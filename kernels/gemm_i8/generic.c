@@ -38,15 +38,13 @@ KD_INLINE gather open_gather(const kd_gemm_work *work, enum kd_gemm_operand whic
 
 KD_INLINE void fetch(gather *from, uint32_t k, uint32_t length) {
     int inside = (int)(length - k - from->k);
-    KD_UNROLL
-    for (int i = 0; i < RUN; i++)
+    KD_EACH (i, RUN)
         from->bytes[i] = i < inside ? (uint8_t)from->at[(k + i) * from->stride >> from->packed] : 0;
 }
 
 KD_INLINE void stash(gather *from, int32_t flip, KD_LOCAL char *shared) {
     if (from->packed) {
-        KD_UNROLL
-        for (int i = 0; i < RUN; i++) { /* rows start on a byte, and runs on an even k */
+        KD_EACH (i, RUN) { /* rows start on a byte, and runs on an even k */
             bool high = i & from->stride & 1;
             from->bytes[i] = (uint8_t)((int8_t)(from->bytes[i] << (high ? 0 : 4)) >> 4);
         }
@@ -87,22 +85,19 @@ KD_INLINE kd_i32x4 given_b_sums(const kd_gemm_work *work, uint32_t n) {
 }
 
 KD_INLINE void apply_zero_point(KD_LOCAL const int32_t *zeros, kd_i32x4 b_sums, kd_sums sums) {
-    KD_UNROLL
-    for (int i = 0; i < ROWS; i++)
+    KD_EACH (i, ROWS)
         sums[i][0] -= zeros[kd_share_row(TILE, i)] * b_sums;
 }
 
 KD_INLINE void scale_block(KD_LOCAL const float *scales, uint32_t block, kd_sums sums, kd_f32x4 recent[],
                            kd_f32x4 totals[]) {
     kd_f32x4 b_scales = *(KD_LOCAL const kd_f32x4 *)&scales[SIDE + kd_share_column(TILE, 0)];
-    KD_UNROLL
-    for (int i = 0; i < ROWS; i++) {
+    KD_EACH (i, ROWS) {
         recent[i] = kd_scale_quad(sums[i][0], scales[kd_share_row(TILE, i)], b_scales, recent[i]);
         sums[i][0] = 0;
     }
     if (block % CASCADE == CASCADE - 1) {
-        KD_UNROLL
-        for (int i = 0; i < ROWS; i++) {
+        KD_EACH (i, ROWS) {
             totals[i] += recent[i];
             recent[i] = 0;
         }
@@ -146,8 +141,7 @@ KD_KERNEL(gemm_i8_generic, KD_GENERIC_THREADS, 2, kd_gemm_grid_args) {
         apply_zero_point(zeros, given_b_sums(work, origin.n + kd_share_column(TILE, 0)), sums);
     kd_tile tile = TILE;
     tile.blocked = blocked;
-    KD_UNROLL
-    for (int i = 0; i < ROWS; i++)
+    KD_EACH (i, ROWS)
         sums[i][0] = blocked ? (kd_i32x4)(totals[i] + recent[i]) : sums[i][0];
     kd_finish_share(args, tile, origin, sums);
 }

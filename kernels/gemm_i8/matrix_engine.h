@@ -57,11 +57,9 @@ typedef struct kd_fragments {
 
 KD_INLINE void kd_read_block(kd_tile tile, KD_LOCAL const char *shared, uint32_t buffer, int block,
                              kd_fragments *to) {
-    KD_UNROLL
-    for (int i = 0; i < tile.rows; i++)
+    KD_EACH (i, tile.rows)
         to->a[i] = kd_read_fragment(tile, shared, buffer, kd_share_row(tile, 0), i * KD_MATRIX_SIDE, block);
-    KD_UNROLL
-    for (int j = 0; j < tile.quads / KD_MATRIX_QUADS; j++)
+    KD_EACH (j, tile.quads / KD_MATRIX_QUADS)
         to->b[j] = kd_read_fragment(tile, shared, buffer, kd_wave_column(tile) + kd_fragment_x_row(),
                                     tile.m + j * KD_MATRIX_SIDE, block);
 }
@@ -72,16 +70,13 @@ KD_INLINE void kd_multiply(kd_tile tile, KD_LOCAL const char *shared, uint32_t b
                            kd_sums sums) {
     kd_fragments ring[2];
     kd_read_block(tile, shared, buffer, first, &ring[0]);
-    KD_UNROLL
-    for (int block = 0; block < count; block++) {
+    KD_EACH (block, count) {
         if (block + 1 < count)
             kd_read_block(tile, shared, buffer, first + block + 1, &ring[(block + 1) % 2]);
         if (!tile.blocked)
             kd_keep_order();
-        KD_UNROLL
-        for (int j = 0; j < tile.quads / KD_MATRIX_QUADS; j++) {
-            KD_UNROLL
-            for (int i = 0; i < tile.rows; i++)
+        KD_EACH (j, tile.quads / KD_MATRIX_QUADS) {
+            KD_EACH (i, tile.rows)
                 kd_add_product(ring[block % 2].a[i], ring[block % 2].b[j], &sums[i][j * KD_MATRIX_QUADS]);
         }
         if (!tile.blocked)

@@ -61,15 +61,13 @@ KD_INLINE void aim(variant v, const kd_gemm_work *work, side s, enum kd_gemm_ope
                    enum kd_gemm_operand scales) {
     kd_matrix matrix = kd_operand(work, which);
     uint32_t last = (which == KD_GEMM_A ? work->m : work->n) - 1;
-    KD_UNROLL
-    for (int i = 0; i < MOST_PIECES; i++) {
+    KD_EACH (i, MOST_PIECES) {
         uint32_t row = kd_min_u32(s.origin + (i * KD_MMA_THREADS + kd_thread()) / pieces_per_row(v, s), last);
         s.from->pieces[i] =
             matrix.view.data + row * (matrix.row / s.per_byte) + kd_thread() % pieces_per_row(v, s) * 16;
     }
     s.from->scales = kd_terms_of(work, scales);
-    KD_UNROLL
-    for (int i = 0; i < MOST_SCALES; i++) {
+    KD_EACH (i, MOST_SCALES) {
         uint32_t row =
             kd_min_u32(s.origin + (i * KD_MMA_THREADS + kd_thread()) / (v.k / KD_GEMM_BLOCK), last);
         s.from->scale_rows[i] = s.from->scales.data + row * s.from->scales.row_bytes;
@@ -99,8 +97,7 @@ KD_INLINE void load_scales(variant v, const kd_gemm_work *work, side s, uint32_t
     int64_t offset =
         kd_min_u32(block_of_thread(v, step), work->k / KD_GEMM_BLOCK - 1) * s.from->scales.block_bytes;
     KD_GLOBAL const char *at[MOST_SCALES];
-    KD_UNROLL
-    for (int i = 0; i < MOST_SCALES; i++)
+    KD_EACH (i, MOST_SCALES)
         at[i] = s.from->scale_rows[i] + offset;
     kd_load_terms(s.from->scales, at, scales_per_thread(v, s), s.from->scale_bits);
 }
@@ -109,8 +106,7 @@ KD_INLINE void load_scales(variant v, const kd_gemm_work *work, side s, uint32_t
 KD_INLINE void store_scales(variant v, const kd_gemm_work *work, side s, uint32_t step) {
     uint32_t blocks = v.k / KD_GEMM_BLOCK;
     bool exists = block_of_thread(v, step) < (uint32_t)work->k / KD_GEMM_BLOCK;
-    KD_UNROLL
-    for (int i = 0; i < scales_per_thread(v, s); i++) {
+    KD_EACH (i, scales_per_thread(v, s)) {
         uint32_t row = (i * KD_MMA_THREADS + kd_thread()) / blocks;
         if (row < (uint32_t)s.height)
             scales_at(v, step)[kd_thread() % blocks * scale_pitch(v) + s.first_row + row] =
@@ -161,18 +157,15 @@ KD_INLINE void multiply_step(variant v, place warp, uint32_t step, tile_sums *su
         KD_LOCAL const float *scales = scales_at(v, step) + block * scale_pitch(v);
         kd_i32x2 a[MOST_TILES];
         kd_f32x2 a_scales[MOST_TILES];
-        KD_UNROLL
-        for (int m = 0; m < v.m / v.warps_m / 8; m++) {
+        KD_EACH (m, v.m / v.warps_m / 8) {
             a[m] = a_fragment(v, stage + (v.n + warp.m + 8 * m) * pitch(v), block);
             a_scales[m] = *(KD_LOCAL const kd_f32x2 *)&scales[v.n + warp.m + 8 * m + kd_lane() % 4 * 2];
         }
-        KD_UNROLL
-        for (int n = 0; n < v.n / v.warps_n / 16; n++) {
+        KD_EACH (n, v.n / v.warps_n / 16) {
             kd_i32x4 b = b_fragment(v, stage + (warp.n + 16 * n) * pitch(v), block);
             uint32_t row = warp.n + 16 * n + kd_lane() / 4;
             kd_f32x2 b_scales = {scales[row], scales[row + 8]};
-            KD_UNROLL
-            for (int m = 0; m < v.m / v.warps_m / 8; m++)
+            KD_EACH (m, v.m / v.warps_m / 8)
                 sums->of[n][m] = v.form == KD_MMA_ROW_SCALES
                                      ? kd_mma(b, a[m], sums->of[n][m])
                                      : add_block(v, b, a[m], b_scales, a_scales[m], sums->of[n][m]);
@@ -183,8 +176,7 @@ KD_INLINE void multiply_step(variant v, place warp, uint32_t step, tile_sums *su
 KD_INLINE void multiply_tile(variant v, const kd_gemm_work *work, side a, side b, place warp,
                              tile_sums *sums) {
     bool blocked = v.form != KD_MMA_ROW_SCALES;
-    KD_UNROLL
-    for (int step = 0; step < v.stages - 1; step++) {
+    KD_EACH (step, v.stages - 1) {
         fetch(v, work, b, step, false);
         fetch(v, work, a, step, false);
         kd_async_commit();
@@ -221,8 +213,7 @@ KD_INLINE void write_tile(variant v, const kd_gemm_grid_args *args, uint32_t top
     KD_LOCAL int32_t *rows = (KD_LOCAL int32_t *)kd_tile_memory;
     KD_LOCAL int32_t *corner =
         rows + (warp.k * v.m + warp.m + kd_lane() % 4 * 2) * width + warp.n + kd_lane() / 4;
-    KD_UNROLL
-    for (int i = 0; i < v.n / v.warps_n / 16 * MOST_TILES * 4; i++) {
+    KD_EACH (i, v.n / v.warps_n / 16 * MOST_TILES * 4) {
         int n = i / 4 / MOST_TILES, m = i / 4 % MOST_TILES;
         if (m < v.m / v.warps_m / 8)
             corner[(8 * m + i % 2) * width + 16 * n + i / 2 % 2 * 8] = sums->of[n][m][i % 4];
@@ -230,8 +221,7 @@ KD_INLINE void write_tile(variant v, const kd_gemm_grid_args *args, uint32_t top
     kd_output out = kd_output_of(args, blocked);
     kd_column column = kd_column_at(work, blocked, left + offset);
     kd_i32x4 b_sums = 0;
-    KD_UNROLL
-    for (int i = 0; i < 4; i++)
+    KD_EACH (i, 4)
         if (!blocked && work->operand[KD_GEMM_B_SUM].view.data)
             b_sums[i] = kd_given_b_sum(work, column.n + i);
     kd_barrier();
@@ -241,8 +231,7 @@ KD_INLINE void write_tile(variant v, const kd_gemm_grid_args *args, uint32_t top
     for (uint32_t row = kd_thread() / (v.n / 4); row < height; row += KD_MMA_THREADS / (v.n / 4)) {
         kd_i32x4 integers = blocked ? 0 : -kd_zero_point(work, top + row, 0) * b_sums;
         kd_f32x4 floats = 0;
-        KD_UNROLL
-        for (int k = 0; k < v.warps_k; k++) {
+        KD_EACH (k, v.warps_k) {
             kd_i32x4 part = *(KD_LOCAL const kd_i32x4 *)&rows[(k * v.m + row) * width + offset];
             integers += part;
             floats += (kd_f32x4)part;

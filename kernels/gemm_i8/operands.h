@@ -93,17 +93,14 @@ typedef struct kd_term_bits {
 /* Loads `count` terms from their places in `at`. */
 KD_INLINE void kd_load_terms(kd_terms terms, KD_GLOBAL const char *const at[], int count,
                              kd_term_bits bits[]) {
-    KD_UNROLL
-    for (int i = 0; i < count; i++)
+    KD_EACH (i, count)
         bits[i].slot[0] = bits[i].slot[KD_NARROW_SLOT] = terms.absent;
     if (terms.bytes == 4) {
-        KD_UNROLL
-        for (int i = 0; i < count; i++)
+        KD_EACH (i, count)
             bits[i].slot[0] = *(KD_GLOBAL const uint32_t *)at[i];
     }
     if (terms.dtype == KD_F16 || terms.dtype == KD_BF16) {
-        KD_UNROLL
-        for (int i = 0; i < count; i++)
+        KD_EACH (i, count)
             bits[i].slot[KD_NARROW_SLOT] = *(KD_GLOBAL const uint16_t *)at[i];
     }
 }

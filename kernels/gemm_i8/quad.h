@@ -35,16 +35,14 @@ KD_INLINE kd_output kd_output_of(const kd_gemm_grid_args *args, bool blocked) {
 
 KD_INLINE kd_f32x4 kd_widen_halves(int32_t dtype, kd_halves halves) {
     kd_f32x4 values;
-    KD_UNROLL
-    for (int i = 0; i < 4; i++)
+    KD_EACH (i, 4)
         values[i] = dtype == KD_F16 ? kd_from_f16(halves[i]) : kd_from_bf16(halves[i]);
     return values;
 }
 
 KD_INLINE void kd_load_column_terms(kd_terms terms, uint32_t n, uint32_t last, kd_term_bits bits[4]) {
     KD_GLOBAL const char *at[4];
-    KD_UNROLL
-    for (int i = 0; i < 4; i++)
+    KD_EACH (i, 4)
         at[i] = terms.data + kd_min_u32(n + i, last) * terms.row_bytes;
     kd_load_terms(terms, at, 4, bits);
 }
@@ -56,8 +54,7 @@ KD_INLINE kd_column kd_column_at(const kd_gemm_work *work, bool blocked, uint32_
         kd_load_column_terms(scales, n, work->n - 1, scale_bits);
     kd_load_column_terms(biases, n, work->n - 1, bias_bits);
     kd_column column = {.n = n};
-    KD_UNROLL
-    for (int i = 0; i < 4; i++) {
+    KD_EACH (i, 4) {
         column.b_scale[i] = kd_float_term(scales, &scale_bits[i]);
         column.bias[i] = kd_float_term(biases, &bias_bits[i]);
     }
@@ -95,8 +92,7 @@ KD_INLINE void kd_store_quad(kd_view view, int64_t at, kd_f32x4 values) {
 
 KD_INLINE kd_f32x4 kd_scale_quad(kd_i32x4 sums, float a_scale, kd_f32x4 b_scale, kd_f32x4 addend) {
     kd_f32x4 values;
-    KD_UNROLL
-    for (int i = 0; i < 4; i++)
+    KD_EACH (i, 4)
         values[i] = kd_gemm_scaled(sums[i], a_scale, b_scale[i], addend[i]);
     return values;
 }

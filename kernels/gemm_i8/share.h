@@ -9,8 +9,7 @@
 KD_INLINE void kd_load_row_terms(kd_tile tile, kd_terms terms, uint32_t origin, uint32_t last,
                                  kd_term_bits bits[]) {
     KD_GLOBAL const char *at[KD_MAX_ROWS];
-    KD_UNROLL
-    for (int i = 0; i < tile.rows; i++)
+    KD_EACH (i, tile.rows)
         at[i] = terms.data + kd_min_u32(origin + kd_share_row(tile, i), last) * terms.row_bytes;
     kd_load_terms(terms, at, tile.rows, bits);
 }
@@ -42,16 +41,14 @@ KD_INLINE void kd_finish_share(const kd_gemm_grid_args *args, kd_tile tile, kd_t
     float a_scales[KD_MAX_ROWS];
     if (!tile.blocked)
         kd_load_row_terms(tile, terms, origin.m, out.m - 1, bits);
-    KD_UNROLL
-    for (int i = 0; i < tile.rows; i++)
+    KD_EACH (i, tile.rows)
         a_scales[i] = kd_float_term(terms, &bits[i]);
 
     KD_ROLLED
     for (int quad = 0; quad < tile.quads; quad++) {
         kd_column column = kd_column_at(&args->work, tile.blocked, origin.n + kd_share_column(tile, quad));
         kd_finish_column(tile, out, origin.m, column, sums, a_scales);
-        KD_UNROLL
-        for (int i = 0; i < tile.rows; i++) {
+        KD_EACH (i, tile.rows) {
             KD_UNROLL
             for (int j = 1; j < tile.quads; j++)
                 sums[i][j - 1] = sums[i][j];
@@ -63,10 +60,8 @@ KD_INLINE void kd_leave_share(const kd_gemm_grid_args *args, kd_tile tile, kd_ti
                               kd_sums sums) {
     KD_GLOBAL int32_t *partials = kd_partial_sums(args, origin.split);
     uint32_t rows = args->work.m, pitch = args->partials.pitch;
-    KD_UNROLL
-    for (int i = 0; i < tile.rows; i++) {
-        KD_UNROLL
-        for (int j = 0; j < tile.quads; j++) {
+    KD_EACH (i, tile.rows) {
+        KD_EACH (j, tile.quads) {
             uint32_t m = origin.m + kd_share_row(tile, i), n = origin.n + kd_share_column(tile, j);
             if (m < rows && n < pitch)
                 *(KD_GLOBAL kd_i32x4 *)(partials + (m * pitch + n)) = sums[i][j];
@@ -75,10 +70,8 @@ KD_INLINE void kd_leave_share(const kd_gemm_grid_args *args, kd_tile tile, kd_ti
 }
 
 KD_INLINE void kd_clear_sums(kd_tile tile, kd_sums sums) {
-    KD_UNROLL
-    for (int i = 0; i < tile.rows; i++) {
-        KD_UNROLL
-        for (int j = 0; j < tile.quads; j++)
+    KD_EACH (i, tile.rows) {
+        KD_EACH (j, tile.quads)
             sums[i][j] = 0;
     }
 }

@@ -45,17 +45,14 @@ KD_INLINE void kd_fetch_next(kd_walk *walk, kd_feed a, kd_feed b) {
 /* `totals` holds the bits of floats. */
 KD_INLINE void kd_multiply_blocks(kd_tile tile, KD_LOCAL const char *shared, uint32_t buffer,
                                   kd_sums totals) {
-    KD_UNROLL
-    for (int block = 0; block < tile.depth / KD_GEMM_BLOCK; block++) {
+    KD_EACH (block, tile.depth / KD_GEMM_BLOCK) {
         kd_sums sums;
         kd_clear_sums(tile, sums);
         kd_multiply(tile, shared, buffer, block, 1, sums);
         KD_LOCAL const char *scales = shared + kd_scale_place(tile, buffer, 0, block);
-        KD_UNROLL
-        for (int j = 0; j < tile.quads; j++) {
+        KD_EACH (j, tile.quads) {
             kd_f32x4 b_scale = *(KD_LOCAL const kd_f32x4 *)(scales + 4 * (tile.m + kd_share_column(tile, j)));
-            KD_UNROLL
-            for (int i = 0; i < tile.rows; i++) {
+            KD_EACH (i, tile.rows) {
                 float a_scale = *(KD_LOCAL const float *)(scales + 4 * kd_share_row(tile, i));
                 totals[i][j] = (kd_i32x4)kd_scale_quad(sums[i][j], a_scale, b_scale, (kd_f32x4)totals[i][j]);
             }
@@ -65,10 +62,8 @@ KD_INLINE void kd_multiply_blocks(kd_tile tile, KD_LOCAL const char *shared, uin
 }
 
 KD_INLINE void kd_undo_widening(kd_tile tile, kd_sums sums) {
-    KD_UNROLL
-    for (int i = 0; i < tile.rows; i++) {
-        KD_UNROLL
-        for (int j = 0; j < tile.quads; j++)
+    KD_EACH (i, tile.rows) {
+        KD_EACH (j, tile.quads)
             sums[i][j] >>= KD_I4_SHIFT;
     }
 }

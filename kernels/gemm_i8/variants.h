@@ -30,8 +30,8 @@
     X(wmma_64x64_b32,    64,  64, 128, 2,  8, 1, 2, true)     \
     X(wmma_128x128_b32, 128, 128,  64, 4, 16, 1, 1, true)
 
-/* The entries of dl_gemv: X(m, weights, lanes, teams, unroll, groups), rising in m. The a of 16 rows for i4 would take over half
- * of the LDS; those calls are bound by arithmetic, and take two launches.
+/* The entries of dl_gemv: X(m, weights, lanes, teams, unroll, groups), rising in m. The a of 16 rows for i4
+ * would take over half of the LDS; those calls are bound by arithmetic, and take two launches.
  *
  * `lanes` threads run along K, each with `unroll` loads of KD_GEMV_ROWS rows of b in flight. A workgroup has
  * `teams` of those, which share what they read of a. */

@@ -49,8 +49,7 @@ KD_INLINE void multiply(variant v, const kd_wgmma_args *args, share mine, uint32
         for (int32_t step = 0; step < mine.steps; step++, previous = at.stage, advance(args, &at)) {
             kd_mbarrier_wait(full_barrier(args, at.stage), at.parity);
             kd_wgmma_begin();
-            KD_UNROLL
-            for (int block = 0; block < KD_WGMMA_BLOCKS; block++)
+            KD_EACH (block, KD_WGMMA_BLOCKS)
                 multiply_block(v, group, at.stage, block, sums, true);
             kd_wgmma_commit();
             kd_wgmma_wait(1);
@@ -67,8 +66,7 @@ KD_INLINE void multiply(variant v, const kd_wgmma_args *args, share mine, uint32
             return;
         }
         hand_over(v, args, 0, sums);
-        KD_UNROLL
-        for (int i = 0; i < part_height(v, 1) / 2; i++)
+        KD_EACH (i, part_height(v, 1) / 2)
             waiting[i] = kd_copy_of(sums[part_height(v, 0) / 2 + i]);
     }
 }

@@ -34,8 +34,7 @@ KD_INLINE void load_scales(kd_terms terms, uint32_t top, int height, uint32_t ro
     uint32_t first = top + helper_thread() / KD_WAVE;
     int32_t left = kd_min_u32(rows, top + height) - first;
     KD_GLOBAL const char *at = terms.data + block * terms.block_bytes + first * terms.row_bytes;
-    KD_UNROLL
-    for (int i = 0; i < rows_per_helper(height); i++)
+    KD_EACH (i, rows_per_helper(height))
         bits[i].slot[0] = terms.absent;
     if (terms.bytes == 4)
         load_column(at, HELPER_WARPS * terms.row_bytes, 4, rows_per_helper(height), left, bits);
@@ -46,8 +45,7 @@ KD_INLINE void load_scales(kd_terms terms, uint32_t top, int height, uint32_t ro
 /* A block past K gets scale 0, or an infinite last scale would turn its zeros into NaN. */
 KD_INLINE void store_scales(kd_terms terms, KD_LOCAL scale_row *to, int height, bool exists,
                             const kd_term_bits *bits) {
-    KD_UNROLL
-    for (int i = 0; i < rows_per_helper(height); i++) {
+    KD_EACH (i, rows_per_helper(height)) {
         uint32_t row = helper_thread() / KD_WAVE + i * HELPER_WARPS;
         if (row < (uint32_t)height)
             to[row][kd_lane()] = exists ? kd_float_term(terms, &bits[i]) : 0;
@@ -81,8 +79,7 @@ KD_INLINE void add_blocks(variant v, KD_LOCAL const scale_row *window, uint32_t 
                              *a_rows = window + v.n + kd_lane() % 4 * 2;
     kd_f32x2 b[2] = {*(KD_LOCAL const kd_f32x2 *)&b_rows[0][block],
                      *(KD_LOCAL const kd_f32x2 *)&b_rows[8][block]};
-    KD_UNROLL
-    for (int i = 0; i < v.m / 2; i++) {
+    KD_EACH (i, v.m / 2) {
         kd_f32x2 a = *(KD_LOCAL const kd_f32x2 *)&a_rows[i / 4 * 8 + i % 2][block];
         sums[i] = __builtin_fmaf((float)products[0][i] * a.x, b[i / 2 % 2].x, sums[i]);
         sums[i] = __builtin_fmaf((float)products[1][i] * a.y, b[i / 2 % 2].y, sums[i]);
@@ -103,15 +100,13 @@ KD_INLINE void multiply(variant v, const kd_wgmma_args *args, share mine, tile o
         KD_UNROLL
         for (int first = 0; first < KD_WGMMA_BLOCKS; first += at_once) {
             kd_wgmma_begin();
-            KD_UNROLL
-            for (int i = 0; i < at_once; i++)
+            KD_EACH (i, at_once)
                 multiply_block(v, group, at.stage, first + i, products[i], false);
             kd_wgmma_commit();
             kd_wgmma_wait(0);
             if (first + at_once == KD_WGMMA_BLOCKS)
                 release(args, mine, at.stage);
-            KD_UNROLL
-            for (int i = 0; i < at_once; i++)
+            KD_EACH (i, at_once)
                 kd_wgmma_settle(products[i], v.m / 2);
             KD_UNROLL
             for (int i = 0; i < at_once; i += 2)

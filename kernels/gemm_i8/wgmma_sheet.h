@@ -24,8 +24,7 @@ KD_INLINE term_loads load_terms(const kd_gemm_work *work, enum kd_gemm_operand w
     term_loads loads = {kd_terms_of(work, which)};
     KD_GLOBAL const char *at[KD_WGMMA_TALLEST / HELPERS + 1];
     int count = (length + HELPERS - 1) / HELPERS;
-    KD_UNROLL
-    for (int i = 0; i < count; i++)
+    KD_EACH (i, count)
         at[i] =
             loads.of.data + kd_min_u32(first + i * HELPERS + helper_thread(), end - 1) * loads.of.row_bytes;
     kd_load_terms(loads.of, at, count, loads.bits);
@@ -59,8 +58,7 @@ KD_INLINE void fetch_terms(variant v, const kd_wgmma_args *args, tile origin) {
 KD_INLINE void lay_out(variant v, KD_LOCAL char *sheet, int height, const int32_t *sums) {
     int pitch = KD_WGMMA_PITCH(v.groups);
     KD_LOCAL char *corner = sheet + kd_lane() % 4 * 2 * pitch + (kd_wave() * 16 + kd_lane() / 4) * 4;
-    KD_UNROLL
-    for (int i = 0; i < height / 2; i++)
+    KD_EACH (i, height / 2)
         *(KD_LOCAL int32_t *)(corner + (i / 4 * 8 + i % 2) * pitch + i / 2 % 2 * 32) = sums[i];
 }
 
@@ -83,19 +81,16 @@ KD_INLINE void gather_splits(variant v, const kd_wgmma_args *args, KD_LOCAL cons
         KD_ROLLED
         for (uint32_t peer = 0; peer < splits; peer += PEERS) {
             kd_i32x4 parts[ROWS * PEERS] = {0};
-            KD_UNROLL
-            for (int i = 0; i < ROWS * PEERS; i++)
+            KD_EACH (i, ROWS * PEERS)
                 if (at + i / PEERS * step < end && peer + i % PEERS < splits)
                     parts[i] = kd_peer_load_16(
                         kd_peer_address(kd_address_of(quads) + (at + i / PEERS * step) * pitch,
                                         (peer + i % PEERS) * args->sharers + sharer));
-            KD_UNROLL
-            for (int i = 0; i < ROWS * PEERS; i++)
+            KD_EACH (i, ROWS * PEERS)
                 sums[i / PEERS] = v.blocked ? (kd_i32x4)((kd_f32x4)sums[i / PEERS] + (kd_f32x4)parts[i])
                                             : sums[i / PEERS] + parts[i];
         }
-        KD_UNROLL
-        for (int i = 0; i < ROWS; i++)
+        KD_EACH (i, ROWS)
             if (at + i * step < end)
                 *(KD_LOCAL kd_i32x4 *)(quads + (at + i * step) * pitch) = sums[i];
     }

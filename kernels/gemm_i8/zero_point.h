@@ -7,15 +7,13 @@
 #include "gemm_i8/share.h"
 
 KD_INLINE void kd_flip_signs(kd_feed a, int32_t flip) {
-    KD_UNROLL
-    for (int pass = 0; pass < a.passes; pass++)
+    KD_EACH (pass, a.passes)
         a.held->chunks[pass] ^= flip;
 }
 
 /* The sums cost least while the chunks pass by. */
 KD_INLINE void kd_sum_rows(kd_feed b, int32_t chunk_sums[]) {
-    KD_UNROLL
-    for (int pass = 0; pass < b.passes; pass++)
+    KD_EACH (pass, b.passes)
         chunk_sums[pass] = kd_dot16(b.held->chunks[pass], KD_BYTE_ONES, chunk_sums[pass]);
 }
 
@@ -29,8 +27,7 @@ KD_INLINE void kd_share_b_sums(const kd_gemm_work *work, kd_feed b, kd_tile_orig
             b_sums[kd_thread()] = weight * kd_given_b_sum(work, origin.n + kd_thread());
         return;
     }
-    KD_UNROLL
-    for (int pass = 0; pass < b.passes; pass++) {
+    KD_EACH (pass, b.passes) {
         int32_t sum = chunk_sums[pass];
         KD_UNROLL
         for (int distance = 1; distance < kd_tile_chunks(tile); distance *= 2)
@@ -48,11 +45,9 @@ KD_INLINE void kd_apply_zero_point(const kd_gemm_work *work, kd_feed b, kd_tile_
     kd_barrier();
     kd_share_b_sums(work, b, origin, chunk_sums, shared);
     kd_barrier();
-    KD_UNROLL
-    for (int i = 0; i < tile.rows; i++) {
+    KD_EACH (i, tile.rows) {
         int32_t zero = kd_flipped_zero_point(work, (int32_t)zeros[i].slot[0]);
-        KD_UNROLL
-        for (int j = 0; j < tile.quads; j++)
+        KD_EACH (j, tile.quads)
             sums[i][j] -= zero * *(KD_LOCAL const kd_i32x4 *)&shared[kd_share_column(tile, j)];
     }
 }

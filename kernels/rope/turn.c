@@ -1,3 +1,4 @@
+/* rope, a pair to a thread. */
 #include "common/chunk.h"
 #include "rope/formula.h"
 #include "rope/variants.h"

@@ -254,8 +254,7 @@ KD_INLINE void kd_wgmma_wait(int groups_left) {
 
 /* Keeps the compiler from moving uses of the sums across the waits and fences around their products. */
 KD_INLINE void kd_wgmma_settle(int32_t *sums, int count) {
-    KD_UNROLL
-    for (int i = 0; i < count; i++)
+    KD_EACH (i, count)
         __asm__ volatile("" : "+r"(sums[i])::"memory");
 }
 

@@ -24,12 +24,12 @@ const kd_param_info kd_split_k_param = {.name = "split_k",
                                         .candidate_count = sizeof split_candidates / sizeof *split_candidates,
                                         .candidates = split_candidates};
 
-int64_t kd_split_length(const kd_gemm_tiling *tiling, int64_t k) {
+static int64_t split_length(const kd_gemm_tiling *tiling, int64_t k) {
     return kd_ceil_div(kd_max(k, 1), (int64_t)tiling->split_k * tiling->depth) * tiling->depth;
 }
 
 static int64_t split_count(const kd_gemm_tiling *tiling, int64_t k) {
-    return tiling->split_k == 1 ? 1 : kd_ceil_div(kd_max(k, 1), kd_split_length(tiling, k));
+    return tiling->split_k == 1 ? 1 : kd_ceil_div(kd_max(k, 1), split_length(tiling, k));
 }
 
 static uint64_t saturating_product(uint64_t a, uint64_t b) {
@@ -73,7 +73,7 @@ kd_gemm_grid_args kd_gemm_grid_args_of(const kd_job *job, const kd_gemm_tiling *
         .partials = {splits > 1 ? job->workspace : NULL, splits, kd_ceil_div(work->n, QUAD) * QUAD},
         .tiles_m = kd_ceil_div(work->m, tiling->m),
         .tiles_n = kd_ceil_div(work->n, tiling->n),
-        .split_length = kd_split_length(tiling, work->k),
+        .split_length = split_length(tiling, work->k),
         .stores_quads = work->blend.beta == 0 && work->operand[KD_GEMM_C].view.dtype != KD_I8 &&
                         has_aligned_quads(work, KD_GEMM_C) && has_aligned_quads(work, KD_GEMM_RESIDUAL),
         .work = *work};
@@ -89,7 +89,7 @@ static kd_grid grid_of(const kd_gemm_grid_args *args, int64_t groups, int thread
         .x = groups, .y = dims[0].size, .z = dims[1].size, .threads = threads, .starts_early = true};
 }
 
-kd_status kd_join_splits(const kd_job *job, int join_entry, const kd_gemm_grid_args *args) {
+static kd_status join_splits(const kd_job *job, int join_entry, const kd_gemm_grid_args *args) {
     int64_t quads = args->work.m * args->partials.pitch / QUAD;
     return kd_launch(job, join_entry, grid_of(args, kd_ceil_div(quads, KD_JOIN_THREADS), KD_JOIN_THREADS),
                      args);
@@ -99,7 +99,7 @@ static kd_status launch_grid(const kd_job *job, const kd_gemm_tiling *tiling, co
     kd_gemm_grid_args args = kd_gemm_grid_args_of(job, tiling, work);
     int64_t groups = (int64_t)args.tiles_m * args.tiles_n * args.partials.splits;
     KD_TRY(kd_launch(job, tiling->entry, grid_of(&args, groups, tiling->threads), &args));
-    return args.partials.sums ? kd_join_splits(job, tiling->join_entry, &args) : KD_OK;
+    return args.partials.sums ? join_splits(job, tiling->join_entry, &args) : KD_OK;
 }
 
 /* Too large a call is cut along one of these: m, n, or batch dimension `axis`. */

@@ -22,9 +22,6 @@ typedef struct kd_gemm_tiling {
     bool one_tile_high; /* the kernel knows no tiles along m */
 } kd_gemm_tiling;
 
-/* The part of K that each split takes. */
-int64_t kd_split_length(const kd_gemm_tiling *tiling, int64_t k);
-
 /* The workspace for the partial sums, which is none unless K does get split. */
 uint64_t kd_split_k_bytes(const kd_gemm_tiling *tiling, const kd_problem *problem);
 
@@ -32,10 +29,9 @@ uint64_t kd_split_k_bytes(const kd_gemm_tiling *tiling, const kd_problem *proble
  * split. */
 kd_status kd_launch_tiles(const kd_job *job, const kd_gemm_tiling *tiling, const kd_gemm_work *work);
 
-/* The arguments for one grid, and the join on its own, for kernels that are launched in another way. The work
- * must have at most two batch dimensions, each below 65536. */
+/* The arguments for one grid, for kernels that are launched in another way. The work must have at most two
+ * batch dimensions, each below 65536. */
 kd_gemm_grid_args kd_gemm_grid_args_of(const kd_job *job, const kd_gemm_tiling *tiling,
                                        const kd_gemm_work *work);
-kd_status kd_join_splits(const kd_job *job, int join_entry, const kd_gemm_grid_args *args);
 
 #endif
