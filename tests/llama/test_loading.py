@@ -11,7 +11,8 @@ HEADERS = ["CMakeLists.txt", "src/ggml-backend-impl.h", "src/ggml-impl.h"]
 
 
 def list_devices(env):
-    result = run("llama-server", "--list-devices", env=env)
+    """llama-server logs on a thread, and may exit before that has written."""
+    result = run("llama-bench", "--list-devices", env=env)
     assert result.returncode == 0, result.stdout
     return result.stdout
 
