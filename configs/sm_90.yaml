@@ -86,6 +86,9 @@ ops:
     - when: {cols: {min: 16}}
       use: stream
       params: {team: 32}
+    - when: {dtype: f32}
+      use: columns
+      params: {width: 8, fill: 512}
     - use: columns
       params: {width: 16, fill: 512}
     - use: strided

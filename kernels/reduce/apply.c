@@ -106,10 +106,14 @@ KD_INLINE void write_result(task of, const kd_line *line, kd_running all) {
             all.tally == KD_NOWHERE ? -1 : all.tally;
 }
 
+KD_INLINE kd_partial partial_of(kd_running own) {
+    return (kd_partial){own.level, own.sum.total, own.tally};
+}
+
 KD_INLINE void conclude(task of, kd_line *line, kd_running own) {
     kd_running all = across_team(of, &line->team, own);
     if (!(line->plan->phases & KD_WRITE))
-        kd_leave_partial(line, (kd_partial){all.level, all.sum.total, all.tally});
+        kd_leave_partial(line, partial_of(all));
     else if (kd_line_leads(line))
         write_result(of, line, all);
 }
@@ -146,12 +150,36 @@ KD_INLINE void gather(task of, const kd_line *line, kd_running *own) {
         });
 }
 
+/* Splits the team into one for each line of the pack, and leaves the thread's state in own[0]. Memory idles
+ * while lines conclude, and this way they do it side by side. */
+KD_INLINE void split_team(task of, kd_line *line, kd_running *own) {
+    KD_SHARED kd_partial given[KD_COLUMNS_PACK - 1][KD_SWEEP_THREADS];
+    uint32_t mask = line->team.mask & line->team.mask / KD_COLUMNS_PACK;
+    int shift = __builtin_ctz(line->team.mask ^ mask), kept = (int)(kd_thread() >> shift) % KD_COLUMNS_PACK;
+    KD_EACH (i, KD_COLUMNS_PACK) {
+        if (i == kept)
+            own[0] = own[i];
+        else
+            given[(i ^ kept) - 1][kd_thread()] = partial_of(own[i]);
+    }
+    kd_barrier();
+    KD_EACH (i, KD_COLUMNS_PACK - 1)
+        merge(of.family, own, given[i][kd_thread() ^ (i + 1) << shift]);
+    line->team.mask = mask;
+    line->index += kept;
+}
+
 KD_INLINE void reduce_lines(task of, kd_line *line) {
     kd_running own[KD_COLUMNS_PACK];
     gather(of, line, own);
+    int turns = lines_of(line->form);
+    if (turns > 1 && kd_team_size(&line->team) >= KD_COLUMNS_PACK) {
+        split_team(of, line, own);
+        turns = 1;
+    }
     /* Moving the states down keeps this loop rolled without indexing registers. */
     KD_ROLLED
-    for (int turn = 0; turn < lines_of(line->form); turn++, line->index++) {
+    for (int turn = 0; turn < turns; turn++, line->index++) {
         conclude(of, line, own[0]);
         KD_EACH (i, lines_of(line->form) - 1)
             own[i] = own[i + 1];
