@@ -58,6 +58,11 @@ def test_closing_writes_the_trace_and_ends_all_use(tmp_path):
             use()
 
 
+def test_a_named_kernel_gets_its_parameters():
+    with pytest.raises(kerndial.Error, match="colour"):
+        kerndial.softmax(ROWS, kernel="generic", params="colour=1")
+
+
 def test_a_closed_default_context_is_replaced():
     kerndial.default_context().close()
     assert kerndial.softmax(ROWS)[0, 0] == 1 / 1024

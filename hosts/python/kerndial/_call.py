@@ -27,6 +27,7 @@ class CallOptions(TypedDict, total=False):
     kernel: str | None
     """Bypasses the rules."""
     params: str | None
+    """Those of `kernel`, as in "team=64 fill=0"."""
 
 
 class Call:
