@@ -106,14 +106,10 @@ KD_INLINE void write_result(task of, const kd_line *line, kd_running all) {
             all.tally == KD_NOWHERE ? -1 : all.tally;
 }
 
-KD_INLINE kd_partial partial_of(kd_running own) {
-    return (kd_partial){own.level, own.sum.total, own.tally};
-}
-
 KD_INLINE void conclude(task of, kd_line *line, kd_running own) {
     kd_running all = across_team(of, &line->team, own);
     if (!(line->plan->phases & KD_WRITE))
-        kd_leave_partial(line, partial_of(all));
+        kd_leave_partial(line, (kd_partial){all.level, all.sum.total, all.tally});
     else if (kd_line_leads(line))
         write_result(of, line, all);
 }
@@ -153,18 +149,27 @@ KD_INLINE void gather(task of, const kd_line *line, kd_running *own) {
 /* Splits the team into one for each line of the pack, and leaves the thread's state in own[0]. Memory idles
  * while lines conclude, and this way they do it side by side. */
 KD_INLINE void split_team(task of, kd_line *line, kd_running *own) {
-    KD_SHARED kd_partial given[KD_COLUMNS_PACK - 1][KD_SWEEP_THREADS];
+    KD_SHARED struct { /* a plane for each field, since whole states would share banks */
+        float level[KD_SWEEP_THREADS], total[KD_SWEEP_THREADS];
+        int64_t tally[KD_SWEEP_THREADS];
+    } given[KD_COLUMNS_PACK - 1];
     uint32_t mask = line->team.mask & line->team.mask / KD_COLUMNS_PACK;
     int shift = __builtin_ctz(line->team.mask ^ mask), kept = (int)(kd_thread() >> shift) % KD_COLUMNS_PACK;
     KD_EACH (i, KD_COLUMNS_PACK) {
-        if (i == kept)
+        if (i == kept) {
             own[0] = own[i];
-        else
-            given[(i ^ kept) - 1][kd_thread()] = partial_of(own[i]);
+        } else {
+            int slot = (i ^ kept) - 1;
+            given[slot].level[kd_thread()] = own[i].level;
+            given[slot].total[kd_thread()] = own[i].sum.total;
+            given[slot].tally[kd_thread()] = own[i].tally;
+        }
     }
     kd_barrier();
-    KD_EACH (i, KD_COLUMNS_PACK - 1)
-        merge(of.family, own, given[i][kd_thread() ^ (i + 1) << shift]);
+    KD_EACH (i, KD_COLUMNS_PACK - 1) {
+        uint32_t from = kd_thread() ^ (i + 1) << shift;
+        merge(of.family, own, (kd_partial){given[i].level[from], given[i].total[from], given[i].tally[from]});
+    }
     line->team.mask = mask;
     line->index += kept;
 }
