@@ -11,11 +11,11 @@
  * writes only the workspace. */
 KD_INLINE void kd_use_the_wait(const kd_line *line) {
     const kd_plan *plan = line->plan;
-    kd_form form = line->form;
     if (!(plan->phases & KD_GATHER)) {
         kd_release_next();
     } else if (KD_STARTS_EARLY && kd_group_of_lines(plan) < plan->first_groups &&
                kd_group_x() < plan->first_parts) {
+        kd_form form = line->form;
         kd_chunk chunk = kd_only_chunk(line);
         kd_place place =
             kd_place_of(&chunk, 0, form.lead_bytes ? form.lead_bytes : line->space->operand[0].element_bytes);
