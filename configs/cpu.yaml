@@ -8,9 +8,17 @@ ops:
   gemm_i8:
     # With few rows the time goes into reading the weights, so use them as they lie. With more, repacking pays.
     - when: {m: {max: 16}, scales: row, weights: i8}
+      use: avx512_vnni_gemv
+    - when: {m: {max: 4}}
+      use: avx512_vnni_gemv
+    - use: avx512_vnni_tiled
+    - when: {m: {max: 16}, scales: row, weights: i8}
       use: avx512_gemv
     - when: {m: {max: 4}}
       use: avx512_gemv
+    - when: {scales: 32, weights: i4} # nibbles cannot saturate, so they need no folding
+      use: avx512_tiled
+    - use: avx512_folded
     - use: avx512_tiled
     # AVX2's gemv passes over a for every four rows of b, so it takes more rows where a stays in cache.
     - when: {m: {max: 16}, k: {max: 5120}, scales: row, weights: i8}
@@ -21,7 +29,7 @@ ops:
       use: avx2_gemv
     - when: {m: {max: 4}}
       use: avx2_gemv
-    - when: {scales: 32, weights: i4} # nibbles cannot saturate, so they need no folding
+    - when: {scales: 32, weights: i4}
       use: avx2_tiled
     - use: avx2_folded
     - use: avx2_tiled

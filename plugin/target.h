@@ -13,8 +13,9 @@ enum kd_feature {
     KD_ON_MMA = 1 << 3,
     KD_ON_WGMMA = 1 << 4,
     KD_ON_CPU = 1 << 5,
-    KD_ON_AVX2 = 1 << 6,  /* with FMA and F16C */
-    KD_ON_AVX512 = 1 << 7 /* F, BW, DQ, VL and VNNI */
+    KD_ON_AVX2 = 1 << 6,   /* with FMA and F16C */
+    KD_ON_AVX512 = 1 << 7, /* F, BW, DQ and VL */
+    KD_ON_VNNI = 1 << 8    /* that of AVX-512 */
 };
 
 typedef struct kd_target {

@@ -9,7 +9,10 @@
 #include <stdbool.h>
 #include <string.h>
 
-#if defined(KD_CPU_AVX512)
+#if defined(KD_CPU_AVX512_VNNI)
+#define KD_ISA(name) name##_avx512_vnni
+#define KD_LANES 16
+#elif defined(KD_CPU_AVX512)
 #define KD_ISA(name) name##_avx512
 #define KD_LANES 16
 #elif defined(KD_CPU_AVX2)
@@ -57,7 +60,7 @@ KD_VECTOR_ACCESS(halves)
 #define kd_floats_of(x) ((x) - (kd_floats){0})
 #define kd_words_of(x) ((uint32_t)(x) + (kd_words){0})
 
-#if defined(KD_CPU_AVX512)
+#if KD_LANES == 16
 #include "target/cpu_avx512.h"
 #elif defined(KD_CPU_AVX2)
 #include "target/cpu_avx2.h"

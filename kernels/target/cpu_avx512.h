@@ -1,4 +1,4 @@
-/* The vector layer on AVX-512 with VNNI. cpu_generic.h says what each function means. */
+/* The vector layer on AVX-512, with or without VNNI. cpu_generic.h says what each function means. */
 #ifndef KD_TARGET_CPU_AVX512_H
 #define KD_TARGET_CPU_AVX512_H
 
@@ -73,16 +73,19 @@ KD_INLINE void kd_stream_fence(void) {
     _mm_sfence();
 }
 
-KD_INLINE kd_words kd_dot_pairs(kd_words sum, kd_words a, kd_words b) {
-    return (kd_words)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
-}
-
 KD_INLINE kd_words kd_multiply_bytes(kd_words unsigned_bytes, kd_words signed_bytes) {
     return (kd_words)_mm512_maddubs_epi16((__m512i)unsigned_bytes, (__m512i)signed_bytes);
 }
 
 #define KD_FAST_NIBBLES 1
+
+#ifdef KD_CPU_AVX512_VNNI
+
 #define KD_FAST_BYTES 1
+
+KD_INLINE kd_words kd_dot_pairs(kd_words sum, kd_words a, kd_words b) {
+    return (kd_words)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
+}
 
 KD_INLINE kd_words kd_dot_bytes(kd_words partial, kd_words unsigned_bytes, kd_words signed_bytes) {
     return (kd_words)_mm512_dpbusd_epi32((__m512i)partial, (__m512i)unsigned_bytes, (__m512i)signed_bytes);
@@ -91,6 +94,32 @@ KD_INLINE kd_words kd_dot_bytes(kd_words partial, kd_words unsigned_bytes, kd_wo
 KD_INLINE kd_words kd_partial_total(kd_words partial) {
     return partial;
 }
+
+#else /* the steps of cpu_avx2.h, which gives their reasons */
+
+#define KD_FAST_BYTES 0
+
+KD_INLINE kd_words kd_in_order(kd_words sum) {
+#ifndef KD_CPU_EMULATION
+    __asm__("" : "+v"(sum));
+#endif
+    return sum;
+}
+
+KD_INLINE kd_words kd_dot_pairs(kd_words sum, kd_words a, kd_words b) {
+    return kd_in_order(sum + (kd_words)_mm512_madd_epi16((__m512i)a, (__m512i)b));
+}
+
+KD_INLINE kd_words kd_dot_bytes(kd_words partial, kd_words unsigned_bytes, kd_words signed_bytes) {
+    const kd_ushorts pairs = (kd_ushorts)kd_multiply_bytes(unsigned_bytes, signed_bytes);
+    return kd_in_order((kd_words)((kd_ushorts)partial + pairs));
+}
+
+KD_INLINE kd_words kd_partial_total(kd_words partial) {
+    return (kd_words)_mm512_madd_epi16((__m512i)partial, _mm512_set1_epi16(1));
+}
+
+#endif
 
 KD_INLINE kd_words kd_run_totals(kd_words *vectors, int count) {
     const kd_words even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};

@@ -16,7 +16,7 @@ static const struct instruction_set {
     uint32_t features;
 } instruction_sets[] = {{"generic", KD_ON_CPU},
                         {"avx2", KD_ON_CPU | KD_ON_AVX2},
-                        {"avx512", KD_ON_CPU | KD_ON_AVX2 | KD_ON_AVX512}};
+                        {"avx512", KD_ON_CPU | KD_ON_AVX2 | KD_ON_AVX512 | KD_ON_VNNI}};
 
 static kd_status usable_features(uint32_t *features) {
     *features = kd_cpu_features();

@@ -18,9 +18,8 @@ uint32_t kd_cpu_features(void) {
         return features;
     features |= KD_ON_AVX2;
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
-        __builtin_cpu_supports("avx512vnni"))
-        features |= KD_ON_AVX512;
+        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
+        features |= KD_ON_AVX512 | (__builtin_cpu_supports("avx512vnni") ? KD_ON_VNNI : 0);
 #endif
     return features;
 }

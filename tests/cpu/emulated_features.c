@@ -6,6 +6,6 @@ uint32_t __real_kd_cpu_features(void);
 
 uint32_t __wrap_kd_cpu_features(void) {
     uint32_t features = __real_kd_cpu_features();
-    return features & KD_ON_AVX2 ? features | KD_ON_AVX512 : features;
+    return features & KD_ON_AVX2 ? features | KD_ON_AVX512 | KD_ON_VNNI : features;
 }
 // NOLINTEND(bugprone-reserved-identifier)

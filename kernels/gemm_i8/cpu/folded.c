@@ -1,4 +1,4 @@
-/* The GEMM for many rows on AVX2, which multiplies bytes exactly with three instructions for 32 products.
+/* The GEMM for many rows without VNNI, which multiplies a vector of bytes exactly with three instructions.
  *
  * vpmaddubsw adds the products of two unsigned and two signed bytes, and saturates. It cannot if the unsigned
  * ones are at most 128, so it gets a's magnitudes, and the signs go elsewhere. With s the sign of a0,
@@ -10,12 +10,13 @@
  * has four variants of each word of b, and a's signs choose one by its address. */
 #include "gemm_i8/cpu/weights.h"
 
-#ifdef KD_CPU_AVX2
+#if defined(KD_CPU_AVX2) || defined(KD_CPU_AVX512)
 
 enum {
-    VECTORS = 8, /* a tile is one row, because each row of a reads other variants */
-    WIDTH = VECTORS * KD_LANES,
+    WIDTH = 64, /* a tile is one row, because each row of a reads other variants */
+    VECTORS = WIDTH / KD_LANES,
     VARIANTS = 4,
+    VECTOR_BLOCKS = KD_VECTOR_BYTES / KD_GEMM_BLOCK,
     FETCHES = WIDTH / KD_PIECE_BLOCKS, /* in each block, to have the next piece when this one ends */
     PACKED_ROWS = KD_TILED_ROWS + 1
 };
@@ -24,14 +25,14 @@ enum {
 typedef struct folded {
     uint32_t magnitudes[KD_BLOCK_WORDS];
     uint32_t signs[KD_BLOCK_WORDS]; /* an int16 for each pair */
-    int8_t variant[KD_BLOCK_WORDS]; /* as an offset in bytes */
+    int8_t variant[KD_BLOCK_WORDS]; /* as an offset in units of VECTOR_BLOCKS bytes */
     uint32_t excess;                /* the a1 to subtract. Without block scales the state has their total */
     float scale;
 } folded;
 
 typedef struct state {
     kd_words panel[KD_BLOCK_WORDS][VECTORS][VARIANTS]; /* a block of WIDTH rows of b, with a lane for each */
-    kd_words next_block[VECTORS][KD_LANES];            /* as it lay in b */
+    kd_words next_block[VECTORS][KD_BLOCK_WORDS];      /* transposed already if a vector holds both */
     kd_floats b_scale[KD_PIECE_BLOCKS][VECTORS];
     kd_weight_stage stage;
     /* Scaled blocks are added up piece by piece, which keeps rounding errors small. */
@@ -43,15 +44,27 @@ typedef struct state {
 
 _Static_assert(sizeof(state) <= KD_GEMM_SCRATCH_BYTES, "the state must fit in scratch");
 
-/* Returns the excess, spread over the lanes. */
-KD_INLINE kd_words fold_block(kd_words bytes, folded *to) {
+/* The blocks go `pitch` apart. Returns the excess, spread over the lanes. */
+KD_INLINE kd_words fold_blocks(kd_words bytes, folded *to, int pitch) {
     const kd_shorts first = (kd_shorts)((kd_ushorts)bytes << 8), second = (kd_shorts)bytes;
     const kd_shorts mixed = (first ^ second) >> 15;
-    const uint32_t offsets = KD_VECTOR_BYTES | 2 * KD_VECTOR_BYTES << 16;
-    kd_store_words(to->magnitudes, kd_byte_magnitudes(bytes));
-    kd_store_words(to->signs, (kd_words)(first >> 15 | 1));
-    kd_store_codes(to->variant, (kd_ints)kd_partial_total((kd_words)mixed & offsets));
+    const uint32_t offsets = KD_GEMM_BLOCK | 2 * KD_GEMM_BLOCK << 16;
+    const kd_words magnitudes = kd_byte_magnitudes(bytes), signs = (kd_words)(first >> 15 | 1);
+    int8_t variants[KD_LANES];
+    kd_store_codes(variants, (kd_ints)kd_partial_total((kd_words)mixed & offsets));
+    KD_UNROLLED_FOR (i, VECTOR_BLOCKS) {
+        memcpy(to[i * pitch].magnitudes, (const char *)&magnitudes + i * KD_GEMM_BLOCK, KD_GEMM_BLOCK);
+        memcpy(to[i * pitch].signs, (const char *)&signs + i * KD_GEMM_BLOCK, KD_GEMM_BLOCK);
+        memcpy(to[i * pitch].variant, variants + i * KD_BLOCK_WORDS, KD_BLOCK_WORDS);
+    }
     return kd_partial_total((kd_words)(second >> 8 & mixed));
+}
+
+KD_INLINE uint32_t total_of_block(kd_words lanes, int block) {
+    kd_ints owners;
+    KD_UNROLLED_FOR (lane, KD_LANES)
+        owners[lane] = lane / KD_BLOCK_WORDS;
+    return kd_total_of_words(lanes & (kd_words)(owners == block));
 }
 
 static void fold_piece(const kd_gemm_patch *patch, int rows, int k, folded *piece, uint32_t *excess) {
@@ -61,12 +74,14 @@ static void fold_piece(const kd_gemm_patch *patch, int rows, int k, folded *piec
         kd_packed_row row;
         kd_pack_values(patch, KD_BYTES, m, k, &row);
         kd_words total = {0};
-        for (int block = 0; block < blocks; block++) {
+        for (int block = 0; block < blocks; block += VECTOR_BLOCKS) {
             folded *to = piece + block * rows + m;
-            kd_words lanes = fold_block(kd_load_words(row.values + block * KD_GEMM_BLOCK), to);
+            kd_words lanes = fold_blocks(kd_load_words(row.values + block * KD_GEMM_BLOCK), to, rows);
             if (blocked) {
-                to->excess = kd_total_of_words(lanes);
-                to->scale = row.scale[block];
+                KD_UNROLLED_FOR (i, VECTOR_BLOCKS) {
+                    to[i * rows].excess = total_of_block(lanes, i);
+                    to[i * rows].scale = row.scale[block + i];
+                }
             } else {
                 total += lanes;
             }
@@ -75,9 +90,7 @@ static void fold_piece(const kd_gemm_patch *patch, int rows, int k, folded *piec
     }
 }
 
-KD_INLINE void make_variants(kd_weight_rows from, int j, state *s) {
-    kd_words columns[KD_LANES];
-    kd_load_columns(from.data, from.pitch, columns);
+KD_INLINE void make_variants(const kd_words *columns, int j, state *s) {
     KD_UNROLLED_FOR (word, KD_BLOCK_WORDS) {
         kd_words *variant = s->panel[word][j];
         variant[0] = columns[word];
@@ -89,24 +102,32 @@ KD_INLINE void make_variants(kd_weight_rows from, int j, state *s) {
 
 /* Rows of b often share a set of the first-level cache, so a line of two blocks is read only once. */
 KD_INLINE void make_panel(const kd_gemm_patch *patch, int n, int k, state *s) {
+    kd_words columns[KD_LANES];
     if (k % KD_CACHE_LINE) {
-        for (int j = 0; j < VECTORS; j++)
-            make_variants((kd_weight_rows){(const char *)s->next_block[j], KD_GEMM_BLOCK}, j, s);
+        for (int j = 0; j < VECTORS; j++) {
+            if (VECTOR_BLOCKS == 1)
+                kd_load_columns((const char *)s->next_block[j], KD_GEMM_BLOCK, columns);
+            make_variants(VECTOR_BLOCKS == 1 ? columns : s->next_block[j], j, s);
+        }
         return;
     }
     const int depth = kd_least(patch->work->k - k, KD_CACHE_LINE);
     for (int j = 0; j < VECTORS; j++) {
         kd_weight_rows from = kd_weights_at(patch, n + j * KD_LANES, k, depth, s->stage);
-        KD_UNROLLED_FOR (i, KD_LANES)
-            s->next_block[j][i] = kd_load_words(from.data + i * from.pitch + KD_GEMM_BLOCK);
-        make_variants(from, j, s);
+        if (VECTOR_BLOCKS == 1)
+            KD_UNROLLED_FOR (i, KD_BLOCK_WORDS)
+                s->next_block[j][i] = kd_load_words(from.data + i * from.pitch + KD_GEMM_BLOCK);
+        kd_load_columns(from.data, from.pitch, columns);
+        KD_UNROLLED_FOR (i, KD_LANES - KD_BLOCK_WORDS)
+            s->next_block[j][i] = columns[KD_BLOCK_WORDS + i];
+        make_variants(columns, j, s);
     }
 }
 
 KD_INLINE void multiply_block(kd_words sum[VECTORS], const folded *a, const state *s) {
     KD_UNROLLED_FOR (word, KD_BLOCK_WORDS) {
         const kd_words magnitudes = kd_words_of(a->magnitudes[word]), signs = kd_words_of(a->signs[word]);
-        const char *chosen = (const char *)s->panel + a->variant[word];
+        const char *chosen = (const char *)s->panel + a->variant[word] * VECTOR_BLOCKS;
         KD_UNROLLED_FOR (j, VECTORS) {
             kd_words b = kd_load_words(chosen + (word * VECTORS + j) * sizeof s->panel[0][0]);
             sum[j] = kd_dot_pairs(sum[j], kd_multiply_bytes(magnitudes, b), signs);

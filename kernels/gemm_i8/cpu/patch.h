@@ -27,7 +27,9 @@ typedef struct kd_gemm_kernel {
     void (*multiply)(const kd_gemm_patch *patch, void *scratch);
 } kd_gemm_kernel;
 
-extern const kd_gemm_kernel kd_gemm_tiled_generic, kd_gemm_tiled_avx2, kd_gemm_tiled_avx512;
-extern const kd_gemm_kernel kd_gemm_decode_avx2, kd_gemm_decode_avx512, kd_gemm_folded_avx2;
+extern const kd_gemm_kernel kd_gemm_tiled_generic;
+extern const kd_gemm_kernel kd_gemm_tiled_avx2, kd_gemm_decode_avx2, kd_gemm_folded_avx2;
+extern const kd_gemm_kernel kd_gemm_tiled_avx512, kd_gemm_decode_avx512, kd_gemm_folded_avx512;
+extern const kd_gemm_kernel kd_gemm_tiled_avx512_vnni, kd_gemm_decode_avx512_vnni;
 
 #endif

@@ -124,18 +124,17 @@ static const char *decline_decode(const kd_request *request, uint64_t *workspace
      .decline = decline_decode,                                                                          \
      .run = run_decode}
 
-static const kd_kernel kernels[] = {
-    TILED("generic", generic),
-    TILED("avx2_tiled", avx2),
-    DECODE(avx2),
-    {.name = "avx2_folded",
-     .summary = "AVX2, for many rows: multiplies bytes, with the signs of a folded into the weights",
-     .constraints = "block scales only with i8 a and no a_zero",
-     .needs = KD_ISA_NEEDS_avx2,
-     .variant = KD_ISA_CODE_avx2(kd_gemm_folded),
-     .decline = decline_folded,
-     .run = run_tiled},
-    TILED("avx512_tiled", avx512),
-    DECODE(avx512),
-};
+#define FOLDED(isa)                                                                                        \
+    {.name = #isa "_folded",                                                                               \
+     .summary = KD_ISA_TITLE_##isa ", for many rows: multiplies bytes, with the signs of a folded into b", \
+     .constraints = "block scales only with i8 a and no a_zero",                                           \
+     .needs = KD_ISA_NEEDS_##isa,                                                                          \
+     .variant = KD_ISA_CODE_##isa(kd_gemm_folded),                                                         \
+     .decline = decline_folded,                                                                            \
+     .run = run_tiled}
+
+#define WITH_GEMV(isa) TILED(#isa "_tiled", isa), DECODE(isa)
+
+static const kd_kernel kernels[] = {TILED("generic", generic), WITH_GEMV(avx2), FOLDED(avx2),
+                                    WITH_GEMV(avx512),         FOLDED(avx512),  WITH_GEMV(avx512_vnni)};
 KD_KERNEL_LIST(kd_gemm_i8_cpu_kernels, kernels);
