@@ -16,6 +16,7 @@ enum {
     WIDTH = 64, /* a tile is one row, because each row of a reads other variants */
     VECTORS = WIDTH / KD_LANES,
     VARIANTS = 4,
+    VARIANT_BIAS = KD_LANES == 16 ? 128 : 0, /* lets the last one's offset fit a signed byte */
     VECTOR_BLOCKS = KD_VECTOR_BYTES / KD_GEMM_BLOCK,
     FETCHES = WIDTH / KD_PIECE_BLOCKS, /* in each block, to have the next piece when this one ends */
     PACKED_ROWS = KD_TILED_ROWS + 1
@@ -25,7 +26,7 @@ enum {
 typedef struct folded {
     uint32_t magnitudes[KD_BLOCK_WORDS];
     uint32_t signs[KD_BLOCK_WORDS]; /* an int16 for each pair */
-    int8_t variant[KD_BLOCK_WORDS]; /* as an offset in units of VECTOR_BLOCKS bytes */
+    int8_t variant[KD_BLOCK_WORDS]; /* as an offset in bytes, less VARIANT_BIAS */
     uint32_t excess;                /* the a1 to subtract. Without block scales the state has their total */
     float scale;
 } folded;
@@ -48,10 +49,10 @@ _Static_assert(sizeof(state) <= KD_GEMM_SCRATCH_BYTES, "the state must fit in sc
 KD_INLINE kd_words fold_blocks(kd_words bytes, folded *to, int pitch) {
     const kd_shorts first = (kd_shorts)((kd_ushorts)bytes << 8), second = (kd_shorts)bytes;
     const kd_shorts mixed = (first ^ second) >> 15;
-    const uint32_t offsets = KD_GEMM_BLOCK | 2 * KD_GEMM_BLOCK << 16;
+    const uint32_t offsets = KD_VECTOR_BYTES | 2 * KD_VECTOR_BYTES << 16;
     const kd_words magnitudes = kd_byte_magnitudes(bytes), signs = (kd_words)(first >> 15 | 1);
     int8_t variants[KD_LANES];
-    kd_store_codes(variants, (kd_ints)kd_partial_total((kd_words)mixed & offsets));
+    kd_store_codes(variants, (kd_ints)kd_partial_total((kd_words)mixed & offsets) - VARIANT_BIAS);
     KD_UNROLLED_FOR (i, VECTOR_BLOCKS) {
         memcpy(to[i * pitch].magnitudes, (const char *)&magnitudes + i * KD_GEMM_BLOCK, KD_GEMM_BLOCK);
         memcpy(to[i * pitch].signs, (const char *)&signs + i * KD_GEMM_BLOCK, KD_GEMM_BLOCK);
@@ -127,7 +128,8 @@ KD_INLINE void make_panel(const kd_gemm_patch *patch, int n, int k, state *s) {
 KD_INLINE void multiply_block(kd_words sum[VECTORS], const folded *a, const state *s) {
     KD_UNROLLED_FOR (word, KD_BLOCK_WORDS) {
         const kd_words magnitudes = kd_words_of(a->magnitudes[word]), signs = kd_words_of(a->signs[word]);
-        const char *chosen = (const char *)s->panel + a->variant[word] * VECTOR_BLOCKS;
+        const char *chosen = (const char *)s->panel + VARIANT_BIAS + a->variant[word];
+        __asm__("" : "+r"(chosen)); /* Intel splits a product whose address has two registers */
         KD_UNROLLED_FOR (j, VECTORS) {
             kd_words b = kd_load_words(chosen + (word * VECTORS + j) * sizeof s->panel[0][0]);
             sum[j] = kd_dot_pairs(sum[j], kd_multiply_bytes(magnitudes, b), signs);
