@@ -63,19 +63,22 @@ static void score(const kd_tile *tile, const kd_softmax_work *work, state *s) {
     }
 }
 
-static kd_panel next_row(const kd_tile *tile) {
+/* What to prefetch of an operand: the tile's stretch of the row so many rows on. */
+KD_INLINE kd_panel row_ahead(const kd_tile *tile, int operand, int rows) {
     const kd_space *space = tile->space;
-    kd_panel next = kd_panel_in_place(tile, (kd_chunk){tile->first}, KD_SOFTMAX_X);
-    next.ahead = space->rows.dim[0].stride[KD_SOFTMAX_X] * next.view.element_bytes;
+    kd_panel row = kd_panel_in_place(tile, (kd_chunk){tile->first}, operand);
+    row.ahead = rows * space->rows.dim[0].stride[operand] * row.view.element_bytes;
     if (!kd_is_one_row(tile) || space->cols.rank > 1)
-        next.pitch = next.ahead = 0;
-    return next;
+        row.pitch = row.ahead = 0;
+    return row;
 }
 
-/* This pass touches no tensor, so it fetches the next row meanwhile. */
+/* This pass touches no tensor, so it fetches the next row meanwhile, and the lines that this one will fill.
+ */
 static void exponentiate(const kd_tile *tile, bool log_form, state *s) {
     const int steps = (int)steps_of(tile), width = tile->width;
-    const kd_panel next = next_row(tile);
+    const kd_panel next = row_ahead(tile, KD_SOFTMAX_X, 1), y = row_ahead(tile, KD_SOFTMAX_Y, 0);
+    const bool fetches_y = !tile->stream && kd_spans_rows(tile);
     kd_clear_sums(tile, s->sums);
     for (int first = 0; first < steps; first += FLOAT_SUM_STEPS) {
         int end = first + FLOAT_SUM_STEPS < steps ? first + FLOAT_SUM_STEPS : steps;
@@ -83,6 +86,8 @@ static void exponentiate(const kd_tile *tile, bool log_form, state *s) {
             kd_floats sum[KD_GROUP] = {0};
             for (int step = first; step < end; step++) {
                 kd_prefetch_group(next.view.data, next.ahead + step * next.pitch);
+                if (fetches_y)
+                    kd_prefetch_group(y.view.data, step * y.pitch);
                 KD_EACH_VECTOR (i) {
                     float *kept = s->kept + step * width + lane + i * KD_LANES;
                     kd_floats shifted = kd_load_floats(kept) - kd_load_floats(s->shift + lane + i * KD_LANES);
