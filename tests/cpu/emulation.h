@@ -40,6 +40,8 @@ typedef union emulated {
 #define _mm512_extractf32x8_ps FLOAT_HALF
 #undef _mm512_shuffle_f32x4
 #define _mm512_shuffle_f32x4 simde_mm512_shuffle_f32x4
+#undef _mm512_madd_epi16
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
 
 /* The real instruction faults on any other address. */
 #undef _mm512_stream_ps
