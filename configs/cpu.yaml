@@ -6,12 +6,16 @@ schema: 1
 arch: cpu
 ops:
   gemm_i8:
-    # With few rows the time goes into reading the weights, so use them as they lie. With more, repacking pays.
-    - when: {m: {max: 16}, scales: row, weights: i8}
+    # With VNNI, i8 weights without block scales are used as they lie, unless b is the much smaller operand.
+    - when: {m: {max: 8}, scales: row, weights: i8}
       use: avx512_vnni_gemv
     - when: {m: {max: 4}}
       use: avx512_vnni_gemv
+    - when: {m: {min: 256}, n: {max: 128}}
+      use: avx512_vnni_tiled
+    - use: avx512_vnni_broadcast
     - use: avx512_vnni_tiled
+    # Without it: with few rows the time goes into reading the weights; with more, repacking them pays.
     - when: {m: {max: 16}, scales: row, weights: i8}
       use: avx512_gemv
     - when: {m: {max: 4}}

@@ -177,7 +177,7 @@ static void compare(bench *b, shape problem, const char *name) {
     }
 
     double ratio = theirs.best / ours.best, rate = (double)info.bytes / ours.best;
-    printf("| %-45s | %-12s | %8.3f | %8.3f | %6.2f | %4.0f%% | %4.0f%% |\n", name, choice.kernel,
+    printf("| %-45s | %-21s | %8.3f | %8.3f | %6.2f | %4.0f%% | %4.0f%% |\n", name, choice.kernel,
            ours.best * 1e3, theirs.best * 1e3, ratio, 100 * rate / b->bandwidth, 100 * wrong);
     fflush(stdout);
     enum line line = line_of(problem);

@@ -10,6 +10,8 @@ enum {
     KD_TILED_ROWS = 264,
     KD_TILED_ROW_STEP = 6, /* every tile divides these two steps */
     KD_TILED_COL_STEP = 64,
+    KD_BROADCAST_ROWS = 128,
+    KD_BROADCAST_STEP = 16, /* of rows and of columns */
     KD_DECODE_ROWS = 16,
     KD_DECODE_COL_STEP = 16, /* a cache line of c */
     KD_DECODE_PIECES = 768,  /* over all rows of a patch, and one more row */
@@ -30,6 +32,7 @@ typedef struct kd_gemm_kernel {
 extern const kd_gemm_kernel kd_gemm_tiled_generic;
 extern const kd_gemm_kernel kd_gemm_tiled_avx2, kd_gemm_decode_avx2, kd_gemm_folded_avx2;
 extern const kd_gemm_kernel kd_gemm_tiled_avx512, kd_gemm_decode_avx512, kd_gemm_folded_avx512;
-extern const kd_gemm_kernel kd_gemm_tiled_avx512_vnni, kd_gemm_decode_avx512_vnni;
+extern const kd_gemm_kernel kd_gemm_tiled_avx512_vnni, kd_gemm_decode_avx512_vnni,
+    kd_gemm_broadcast_avx512_vnni;
 
 #endif

@@ -77,6 +77,10 @@ static kd_status run_tiled(const kd_job *job, const void *work) {
     return run_patches(job, work, KD_TILED_ROWS, KD_TILED_ROW_STEP, KD_TILED_COL_STEP);
 }
 
+static kd_status run_broadcast(const kd_job *job, const void *work) {
+    return run_patches(job, work, KD_BROADCAST_ROWS, KD_BROADCAST_STEP, KD_BROADCAST_STEP);
+}
+
 static kd_status run_decode(const kd_job *job, const void *any_work) {
     const kd_gemm_work *work = any_work;
     int64_t fitting = KD_DECODE_PIECES / kd_ceil_div(work->k, KD_PIECE) - 1;
@@ -92,6 +96,16 @@ static const char *decline_folded(const kd_request *request, uint64_t *workspace
     const int64_t *key = request->problem->key;
     if (key[KD_KEY_SCALES] == KD_SCALES_32 && is_shifted(key))
         return "takes block scales only with i8 a and no a_zero";
+    return NULL;
+}
+
+static const char *decline_broadcast(const kd_request *request, uint64_t *workspace_bytes) {
+    (void)workspace_bytes;
+    const int64_t *key = request->problem->key;
+    if (key[KD_KEY_LAYOUT] == KD_LAYOUT_STRIDED)
+        return "needs a and b dense along K";
+    if (key[KD_KEY_SCALES] == KD_SCALES_32 || key[KD_KEY_WEIGHTS] == KD_I4)
+        return "needs i8 weights without block scales";
     return NULL;
 }
 
@@ -133,8 +147,18 @@ static const char *decline_decode(const kd_request *request, uint64_t *workspace
      .decline = decline_folded,                                                                            \
      .run = run_tiled}
 
+#define BROADCAST(isa)                                                                                    \
+    {.name = #isa "_broadcast",                                                                           \
+     .summary = KD_ISA_TITLE_##isa ", for 16 rows at a time: broadcasts the weights from where they lie", \
+     .constraints = "a and b dense along K; i8 weights without block scales",                             \
+     .needs = KD_ISA_NEEDS_##isa,                                                                         \
+     .variant = KD_ISA_CODE_##isa(kd_gemm_broadcast),                                                     \
+     .decline = decline_broadcast,                                                                        \
+     .run = run_broadcast}
+
 #define WITH_GEMV(isa) TILED(#isa "_tiled", isa), DECODE(isa)
 
 static const kd_kernel kernels[] = {TILED("generic", generic), WITH_GEMV(avx2), FOLDED(avx2),
-                                    WITH_GEMV(avx512),         FOLDED(avx512),  WITH_GEMV(avx512_vnni)};
+                                    WITH_GEMV(avx512),         FOLDED(avx512),  WITH_GEMV(avx512_vnni),
+                                    BROADCAST(avx512_vnni)};
 KD_KERNEL_LIST(kd_gemm_i8_cpu_kernels, kernels);
