@@ -73,6 +73,13 @@ KD_INLINE kd_floats kd_select(kd_ints test, kd_floats yes, kd_floats no) {
     return (kd_floats)((test & (kd_ints)yes) | (~test & (kd_ints)no));
 }
 
+KD_INLINE kd_ints kd_lane_numbers(void) {
+    kd_ints lanes;
+    KD_UNROLLED_FOR (lane, KD_LANES)
+        lanes[lane] = lane;
+    return lanes;
+}
+
 KD_INLINE kd_floats kd_floats_from_words(kd_words value) {
     return __builtin_convertvector((kd_ints)value, kd_floats);
 }

@@ -19,7 +19,6 @@ enum {
     MIN_SEGMENT_COLS = 1024, /* keeps a segment's partials small beside its data */
     SPLIT_TASKS = 64,
     SPLIT_PARTIALS = 1 << 16,
-    STREAM_COLS = 2048,
     STREAM_BYTES = 16 << 20
 };
 
@@ -59,23 +58,28 @@ static int64_t place_tile(const plan *p, int64_t index, kd_tile *tile) {
     return row * space->inner.size + across * p->tile.outputs;
 }
 
+/* For short rows, placing each tile afresh would be a good part of the work. */
+static void run_rows(const plan *p, kd_tile *tile, int64_t rows, void *scratch) {
+    if (p->kernel->run_rows && p->kernel->run_rows(tile, rows, &p->work, scratch))
+        return;
+    for (int64_t row = 0; row < rows; row++) {
+        if (p->measures)
+            p->kernel->measure(tile, &p->work, partials_in(scratch), scratch);
+        p->kernel->finish(tile, &p->work, partials_in(scratch), scratch);
+        for (int i = 0; i < KD_SPACE_OPERANDS; i++)
+            tile->origin.of[i] += p->work.space.rows.dim[0].stride[i];
+    }
+}
+
 static void run_whole_tiles(const void *args, int64_t task, void *scratch) {
     const plan *p = args;
-    const kd_dim *next = &p->work.space.rows.dim[0];
-    int64_t end = kd_min((task + 1) * p->tiles_per_task, p->tiles);
-    kd_tile tile;
-    /* For short rows, placing each tile afresh would be a good part of the work. */
-    for (int64_t index = task * p->tiles_per_task, followers = 0; index < end; index++, followers--) {
-        if (followers > 0) {
-            for (int i = 0; i < KD_SPACE_OPERANDS; i++)
-                tile.origin.of[i] += next->stride[i];
-        } else {
-            place_tile(p, index, &tile);
-            followers = p->tiles_per_row == 1 ? next->size - index % next->size : 0;
-        }
-        if (p->measures)
-            p->kernel->measure(&tile, &p->work, partials_in(scratch), scratch);
-        p->kernel->finish(&tile, &p->work, partials_in(scratch), scratch);
+    const int64_t fastest = p->work.space.rows.dim[0].size;
+    const int64_t end = kd_min((task + 1) * p->tiles_per_task, p->tiles);
+    for (int64_t index = task * p->tiles_per_task, rows; index < end; index += rows) {
+        kd_tile tile;
+        place_tile(p, index, &tile);
+        rows = p->tiles_per_row == 1 ? kd_min(fastest - index % fastest, end - index) : 1;
+        run_rows(p, &tile, rows, scratch);
     }
     if (p->tile.stream)
         p->kernel->fence();
@@ -169,9 +173,9 @@ static void cut_into_segments(plan *p, int64_t wanted_tasks) {
     p->segments = kd_ceil_div(cols, p->segment_cols);
 }
 
-/* Streaming stores spare reading the output first, but stall where they alternate with other work. */
+/* Streaming stores spare reading the output first. */
 static bool should_stream(const kd_space *space) {
-    return space->inner.size == 1 && space->cols.count >= STREAM_COLS &&
+    return space->inner.size == 1 &&
            space->rows.count * space->cols.count >= STREAM_BYTES / space->operand[1].element_bytes;
 }
 

@@ -3,6 +3,8 @@
 const char *const kd_cpu_problems[] = {
     "softmax rows=2 cols=200001 layout=dense",
     "softmax rows=301 cols=777 dtype=f16 mask=f16 algo=log layout=dense",
+    "softmax rows=33001 cols=128",
+    "softmax rows=5 cols=65536 dtype=bf16 mask=f32",
     "softmax rows=1 cols=70001 inner=3 layout=dense",
     "softmax rows=2 cols=40 inner=2100 dtype=bf16",
     "softmax rows=9001 cols=5 layout=dense",
@@ -20,6 +22,8 @@ const char *const kd_cpu_problems[] = {
     "gemm_i8 m=19 n=9 k=65536 out=i32",
     "gemm_i8 m=2 n=1100 k=96 scales=32 layout=dense",
     "gemm_i8 m=264 n=65 k=1030 dtype=u8 out=i32",
+    "gemm_i8 m=107 n=19 k=5003 a_zero=row layout=dense",
+    "gemm_i8 m=61 n=515 k=200 dtype=u8 a_zero=row",
     "gemm_i8 m=23 n=530 k=1056 scales=32",
     "gemm_i8 m=9 n=300 k=1568 scales=32 weights=i4 out=f16",
     "gemm_i8 m=7 n=130 k=608 batch=3 scales=32 a_zero=32",

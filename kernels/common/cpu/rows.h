@@ -40,12 +40,15 @@ typedef struct kd_partial {
 
 /* `partials` has one entry per output. Results are the same whichever thread takes which tile. */
 typedef struct kd_row_kernel {
-    int group; /* floats */
+    int group;           /* floats */
+    void (*fence)(void); /* publishes streamed results to other threads */
     void (*measure)(const kd_tile *tile, const void *work, kd_partial *partials, void *scratch);
     void (*merge)(const void *work, kd_partial *earlier, const kd_partial *later, int count);
     /* Writes the tile's results. If the tile spans its rows, scratch is as `measure` left it. */
     void (*finish)(const kd_tile *tile, const void *work, const kd_partial *partials, void *scratch);
-    void (*fence)(void); /* publishes streamed results to other threads */
+    /* Optional: does all of the tile, and of those that follow it along the rows' fastest dimension, `rows`
+     * in all. It may decline, by the shape alone. */
+    bool (*run_rows)(const kd_tile *tile, int64_t rows, const void *work, void *scratch);
 } kd_row_kernel;
 
 /* The scratch that a row kernel may use; the host keeps partials in the rest. */

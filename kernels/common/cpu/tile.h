@@ -9,13 +9,15 @@
 enum {
     KD_GROUP = 4, /* vectors in flight, to hide their latency */
     KD_GROUP_FLOATS = KD_GROUP * KD_LANES,
-    KD_PREFETCH_BYTES = 4096
+    KD_PREFETCH_BYTES = 4096,
+    KD_STREAM_COLS = 2048
 };
 
 #define KD_EACH_VECTOR(i) KD_UNROLLED_FOR (i, KD_GROUP)
 
-#define KD_ROW_KERNEL(name, measure, merge, finish) \
-    const kd_row_kernel KD_ISA(name) = {KD_GROUP_FLOATS, measure, merge, finish, kd_stream_fence}
+/* Takes kd_row_kernel's functions from `measure` on. */
+#define KD_ROW_KERNEL(name, ...) \
+    const kd_row_kernel KD_ISA(name) = {KD_GROUP_FLOATS, kd_stream_fence, __VA_ARGS__}
 
 typedef float kd_stage[KD_TILE_MAX_CHUNK];
 
@@ -105,13 +107,18 @@ KD_INLINE kd_panel kd_read(const kd_tile *tile, kd_chunk chunk, int operand, flo
     return kd_panel_of_floats(tile, stage);
 }
 
+/* Streaming stores stall where short runs of them alternate with other work. */
+KD_INLINE bool kd_streams_chunks(const kd_tile *tile) {
+    return tile->stream && tile->space->cols.count >= KD_STREAM_COLS;
+}
+
 /* Where to put a chunk's results. kd_end_write must follow. */
 KD_INLINE kd_panel kd_begin_write(const kd_tile *tile, kd_chunk chunk, int operand, kd_blend blend,
                                   float *stage) {
     if (blend.alpha != 1 || blend.beta != 0 || !kd_is_dense(tile, chunk, operand))
         return kd_panel_of_floats(tile, stage);
     kd_panel panel = kd_panel_in_place(tile, chunk, operand);
-    panel.stream = tile->stream && ((uintptr_t)panel.view.data | panel.pitch) % KD_CACHE_LINE == 0;
+    panel.stream = kd_streams_chunks(tile) && ((uintptr_t)panel.view.data | panel.pitch) % KD_CACHE_LINE == 0;
     return panel;
 }
 

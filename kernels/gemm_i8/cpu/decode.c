@@ -157,14 +157,11 @@ KD_INLINE float total_of(kd_floats lanes) {
 /* The tile's scales start at `scales` in the state's, and anything may follow them. */
 KD_INLINE void multiply_blocks(const tile *t, int m, int scales, bool blocked, enum kd_form form, state *s) {
     const int blocks = (t->k + KD_GEMM_BLOCK - 1) / KD_GEMM_BLOCK;
-    kd_ints lanes;
-    KD_UNROLLED_FOR (lane, KD_LANES)
-        lanes[lane] = lane;
     kd_words sum[WIDTH] = {0};
     for (unsigned first = 0; (int)first < blocks; first += KD_LANES) {
         const int piece = first / KD_PIECE_BLOCKS, block = first % KD_PIECE_BLOCKS;
         const kd_packed_row *a = s->a + piece * t->rows + m;
-        const kd_ints present = lanes < blocks - (int)first;
+        const kd_ints present = kd_lane_numbers() < blocks - (int)first;
         const bool last = (piece + 1) * KD_PIECE_BLOCKS >= blocks;
         KD_UNROLLED_FOR (j, WIDTH) {
             const char *b = last ? t->b[j].last : t->b[j].data + (piece * KD_PIECE >> (form == KD_NIBBLES));

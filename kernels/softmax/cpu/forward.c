@@ -1,9 +1,6 @@
-/* softmax. A tile that fits in scratch is read once and exponentiated once; a longer one, piece by piece,
- * twice. A partial is the sum of exp(z - shift), and the shift. */
-#include "common/cpu/lanes.h"
-#include "softmax/args.h"
-
-enum { FLOAT_SUM_STEPS = 16 }; /* added as floats, before they join the double sums */
+/* softmax, where pipeline.c does not apply. A tile that fits in scratch is read once and exponentiated once;
+ * a longer one, piece by piece, twice. A partial is the sum of exp(z - shift), and the shift. */
+#include "softmax/cpu/forward.h"
 
 typedef struct state {
     kd_lane_floats shift, factor;
@@ -78,10 +75,10 @@ KD_INLINE kd_panel row_ahead(const kd_tile *tile, int operand, int rows) {
 static void exponentiate(const kd_tile *tile, bool log_form, state *s) {
     const int steps = (int)steps_of(tile), width = tile->width;
     const kd_panel next = row_ahead(tile, KD_SOFTMAX_X, 1), y = row_ahead(tile, KD_SOFTMAX_Y, 0);
-    const bool fetches_y = !tile->stream && kd_spans_rows(tile);
+    const bool fetches_y = !kd_streams_chunks(tile) && kd_spans_rows(tile);
     kd_clear_sums(tile, s->sums);
-    for (int first = 0; first < steps; first += FLOAT_SUM_STEPS) {
-        int end = first + FLOAT_SUM_STEPS < steps ? first + FLOAT_SUM_STEPS : steps;
+    for (int first = 0; first < steps; first += KD_FLOAT_SUM_STEPS) {
+        int end = first + KD_FLOAT_SUM_STEPS < steps ? first + KD_FLOAT_SUM_STEPS : steps;
         for (int lane = 0; lane < width; lane += KD_GROUP_FLOATS) {
             kd_floats sum[KD_GROUP] = {0};
             for (int step = first; step < end; step++) {
@@ -135,19 +132,11 @@ static void measure(const kd_tile *tile, const void *work, kd_partial *partials,
     }
 }
 
-/* What multiplies the kept values, or in the log form is added to them. An infinite sum makes NaN of +inf
- * alone, and a sum of 0 makes NaN of all. */
-static float factor_of(const kd_softmax_work *work, double sum) {
-    if (sum == 0 && work->masked_rows == KD_MASKED_ROWS_ZERO)
-        return 0;
-    return work->algo == KD_SOFTMAX_LOG ? -logf((float)sum) : 1 / (float)sum;
-}
-
 static void store(const kd_tile *tile, const kd_softmax_work *work, const kd_partial *partials, state *s) {
     const bool log_form = work->algo == KD_SOFTMAX_LOG;
     const int width = tile->width;
     for (int output = 0; output < tile->outputs; output++)
-        s->factor[output] = factor_of(work, partials[output].value);
+        s->factor[output] = kd_softmax_factor(work, partials[output].value);
     kd_spread_lanes(tile, s->factor);
 
     const float *kept = s->kept;
@@ -186,4 +175,4 @@ static void finish(const kd_tile *tile, const void *any_work, const kd_partial *
     }
 }
 
-KD_ROW_KERNEL(kd_softmax_rows, measure, merge, finish);
+KD_ROW_KERNEL(kd_softmax_rows, measure, merge, finish, kd_softmax_pipeline);
