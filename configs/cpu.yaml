@@ -7,13 +7,13 @@ arch: cpu
 ops:
   gemm_i8:
     # With VNNI, i8 weights without block scales are used as they lie, unless b is the much smaller operand.
-    - when: {m: {max: 8}, scales: row, weights: i8}
-      use: avx512_vnni_gemv
-    - when: {m: {max: 4}}
+    - when: {m: 1}
       use: avx512_vnni_gemv
     - when: {m: {min: 256}, n: {max: 128}}
       use: avx512_vnni_tiled
     - use: avx512_vnni_broadcast
+    - when: {m: {max: 4}}
+      use: avx512_vnni_gemv
     - use: avx512_vnni_tiled
     # Without it: with few rows the time goes into reading the weights; with more, repacking them pays.
     - when: {m: {max: 16}, scales: row, weights: i8}

@@ -36,7 +36,7 @@ typedef struct shape {
 
 KD_INLINE shape shape_of(const kd_gemm_patch *patch) {
     const int whole = patch->rows / KD_LANES, rest = patch->rows % KD_LANES;
-    return whole && rest <= MOST_LOOSE_ROWS ? (shape){whole, rest + 1} : (shape){whole + 1, 1};
+    return rest <= MOST_LOOSE_ROWS ? (shape){whole, rest + 1} : (shape){whole + 1, 1};
 }
 
 /* Of the next panel. They are about equal, since a low one multiplies less for each load. */
@@ -90,6 +90,11 @@ typedef struct strip {
     int n, spacing;
 } strip;
 
+KD_INLINE void fetch_next_strip(const strip *b, int64_t line) {
+    KD_UNROLLED_FOR (j, WIDTH)
+        kd_prefetch(b->row[j], b->pitch + line);
+}
+
 KD_INLINE void multiply_step(kd_words (*sum)[WIDTH], const kd_words *a, const strip *b, int64_t at,
                              int height) {
     KD_UNROLLED_FOR (j, WIDTH) {
@@ -105,8 +110,7 @@ KD_INLINE void multiply_panel(const strip *b, const kd_words *a, int height, kd_
     const int chains = height == 1 ? 2 : 1; /* so that no sum is waited for */
     kd_words sum[HEIGHT][WIDTH] = {0};
     for (int64_t line = 0; line < b->bytes; line += KD_CACHE_LINE) {
-        KD_UNROLLED_FOR (j, WIDTH)
-            kd_prefetch(b->row[j], b->pitch + line);
+        fetch_next_strip(b, line);
         KD_ROLLED
         for (int64_t at = line; at < line + KD_CACHE_LINE; at += 8, a += 2 * height) {
             multiply_step(sum, a, b, at, height);
@@ -118,13 +122,15 @@ KD_INLINE void multiply_panel(const strip *b, const kd_words *a, int height, kd_
             columns[(b->n + j * b->spacing) * pitch + i / chains] += sum[i][j];
 }
 
-/* `a` has `pitch` vectors for each line. */
-KD_INLINE void multiply_loose(const strip *b, const kd_words *a, int pitch, int height, kd_sums_row *sums) {
+KD_INLINE void multiply_loose(const strip *b, const kd_words *a, shape rows, int height, kd_sums_row *sums) {
     kd_words sum[HEIGHT][WIDTH] = {0};
-    for (int64_t line = 0; line < b->bytes; line += KD_CACHE_LINE, a += pitch)
+    for (int64_t line = 0; line < b->bytes; line += KD_CACHE_LINE, a += rows.loose) {
+        if (!rows.vectors)
+            fetch_next_strip(b, line);
         KD_UNROLLED_FOR (j, WIDTH)
             KD_UNROLLED_FOR (i, height)
                 sum[i][j] = kd_dot_bytes(sum[i][j], a[i], kd_load_words(b->row[j] + line));
+    }
     KD_UNROLLED_FOR (i, height)
         KD_UNROLLED_FOR (j, WIDTH)
             sums[i][b->n + j * b->spacing] += kd_total_of_words(sum[i][j]);
@@ -143,7 +149,7 @@ static void multiply_strip(const strip *b, shape rows, int line, int lines, stat
         const kd_words *a = s->a + rows.vectors * lines * LINE_WORDS + line * rows.loose + first;
         KD_UNROLLED_FOR (i, HEIGHT)
             if (kd_least(rows.loose - first, HEIGHT) == i + 1)
-                multiply_loose(b, a, rows.loose, i + 1, s->loose_sums + first);
+                multiply_loose(b, a, rows, i + 1, s->loose_sums + first);
     }
 }
 

@@ -147,13 +147,13 @@ static const char *decline_decode(const kd_request *request, uint64_t *workspace
      .decline = decline_folded,                                                                            \
      .run = run_tiled}
 
-#define BROADCAST(isa)                                                                                    \
-    {.name = #isa "_broadcast",                                                                           \
-     .summary = KD_ISA_TITLE_##isa ", for 16 rows at a time: broadcasts the weights from where they lie", \
-     .constraints = "a and b dense along K; i8 weights without block scales",                             \
-     .needs = KD_ISA_NEEDS_##isa,                                                                         \
-     .variant = KD_ISA_CODE_##isa(kd_gemm_broadcast),                                                     \
-     .decline = decline_broadcast,                                                                        \
+#define BROADCAST(isa)                                                                                   \
+    {.name = #isa "_broadcast",                                                                          \
+     .summary = KD_ISA_TITLE_##isa ", for two rows or more: broadcasts the weights from where they lie", \
+     .constraints = "a and b dense along K; i8 weights without block scales",                            \
+     .needs = KD_ISA_NEEDS_##isa,                                                                        \
+     .variant = KD_ISA_CODE_##isa(kd_gemm_broadcast),                                                    \
+     .decline = decline_broadcast,                                                                       \
      .run = run_broadcast}
 
 #define WITH_GEMV(isa) TILED(#isa "_tiled", isa), DECODE(isa)
