@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 enum {
-    ROUNDS = 3,
+    ROUNDS = 12,
     ROTATION_CACHES = 3,        /* the copies of the tensors fill this many last-level caches */
     SETTLE_MICROSECONDS = 15000 /* until the other library's threads have stopped spinning */
 };
@@ -91,7 +91,7 @@ static double measure_bandwidth(const bench *b) {
     memset(memory, 1, (size_t)PART * PARTS);
     const uint64_t *words = (const uint64_t *)memory;
     double best = INFINITY;
-    for (int round = 0; round < 4 * ROUNDS; round++) {
+    for (int round = 0; round < ROUNDS; round++) {
         double start = now(b);
         uint64_t sum = 0;
         if (round % 2) {
