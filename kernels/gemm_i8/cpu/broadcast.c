@@ -2,6 +2,8 @@
  * from where they lie, so the weights are never repacked. It needs i8 weights that are dense along K. */
 #include "gemm_i8/cpu/operands.h"
 
+#include <stddef.h>
+
 #if KD_FAST_BYTES
 
 enum {
@@ -49,8 +51,7 @@ KD_INLINE int lines_in(kd_span span) {
     return (span.end - span.first + KD_CACHE_LINE - 1) / KD_CACHE_LINE;
 }
 
-/* Packs `count` rows from `m` on: a vector for each word of K, or if they are loose, for each line and row.
- */
+/* Packs `count` rows from `m` on: a vector per word of K, or for loose rows, per line and row. */
 static void pack_rows(const kd_gemm_patch *patch, kd_span span, int m, int count, bool loose, kd_words *to,
                       int pitch, state *s) {
     for (int k = span.first; k < span.end; k += KD_PIECE) {
@@ -64,7 +65,8 @@ static void pack_rows(const kd_gemm_patch *patch, kd_span span, int m, int count
                 continue;
             }
             kd_words words[KD_LANES];
-            kd_load_columns(s->stage->values + at, sizeof *s->stage, words);
+            kd_load_columns((const char *)s->stage + offsetof(kd_packed_row, values) + at, sizeof *s->stage,
+                            words);
             KD_UNROLLED_FOR (i, LINE_WORDS)
                 to[i * pitch] = words[i] ^ LIFT * 0x01010101u;
             to += LINE_WORDS * pitch;
