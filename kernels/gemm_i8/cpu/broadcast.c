@@ -51,25 +51,37 @@ KD_INLINE int lines_in(kd_span span) {
     return (span.end - span.first + KD_CACHE_LINE - 1) / KD_CACHE_LINE;
 }
 
-/* Packs `count` rows from `m` on: a vector per word of K, or for loose rows, per line and row. */
-static void pack_rows(const kd_gemm_patch *patch, kd_span span, int m, int count, bool loose, kd_words *to,
-                      int pitch, state *s) {
+KD_INLINE kd_words lifted(kd_words bytes) {
+    return bytes ^ LIFT * 0x01010101u;
+}
+
+static void stage_rows(const kd_gemm_patch *patch, int m, int count, int k, state *s) {
+    for (int i = 0; i < count; i++)
+        kd_pack_values(patch, KD_BYTES, m + i, k, &s->stage[i]);
+}
+
+/* The rows from `m` on, as a vector for each word of K. Those go `pitch` apart. */
+static void pack_vector(const kd_gemm_patch *patch, kd_span span, int m, kd_words *to, int pitch, state *s) {
+    const char *staged = (const char *)s->stage + offsetof(kd_packed_row, values);
     for (int k = span.first; k < span.end; k += KD_PIECE) {
-        for (int i = 0; i < count; i++)
-            kd_pack_values(patch, KD_BYTES, m + i, k, &s->stage[i]);
-        for (int at = 0; at < kd_piece_depth(patch, k); at += KD_CACHE_LINE) {
-            if (loose) {
-                for (int i = 0; i < count; i++)
-                    *to++ = kd_load_words(s->stage[i].values + at) ^ LIFT * 0x01010101u;
-                *to++ = kd_words_of(0x01010101);
-                continue;
-            }
+        stage_rows(patch, m, kd_least(patch->rows - m, KD_LANES), k, s);
+        for (int at = 0; at < kd_piece_depth(patch, k); at += KD_CACHE_LINE, to += LINE_WORDS * pitch) {
             kd_words words[KD_LANES];
-            kd_load_columns((const char *)s->stage + offsetof(kd_packed_row, values) + at, sizeof *s->stage,
-                            words);
+            kd_load_columns(staged + at, sizeof *s->stage, words);
             KD_UNROLLED_FOR (i, LINE_WORDS)
-                to[i * pitch] = words[i] ^ LIFT * 0x01010101u;
-            to += LINE_WORDS * pitch;
+                to[i * pitch] = lifted(words[i]);
+        }
+    }
+}
+
+/* `count` rows from `m` on and the row of ones, line by line. */
+static void pack_loose(const kd_gemm_patch *patch, kd_span span, int m, int count, kd_words *to, state *s) {
+    for (int k = span.first; k < span.end; k += KD_PIECE) {
+        stage_rows(patch, m, count, k, s);
+        for (int at = 0; at < kd_piece_depth(patch, k); at += KD_CACHE_LINE) {
+            for (int i = 0; i < count; i++)
+                *to++ = lifted(kd_load_words(s->stage[i].values + at));
+            *to++ = kd_words_of(0x01010101);
         }
     }
 }
@@ -80,9 +92,9 @@ static void pack_a(const kd_gemm_patch *patch, shape rows, kd_span span, state *
     for (int left = rows.vectors, height; left; left -= height, to += height * lines_in(span) * LINE_WORDS) {
         height = panel_height(left);
         for (int i = 0; i < height; i++, m += KD_LANES)
-            pack_rows(patch, span, m, kd_least(patch->rows - m, KD_LANES), false, to + i, height, s);
+            pack_vector(patch, span, m, to + i, height, s);
     }
-    pack_rows(patch, span, m, rows.loose - 1, true, to, 0, s);
+    pack_loose(patch, span, m, rows.loose - 1, to, s);
 }
 
 /* Whole cache lines of some rows of b. The rows lie far apart, so that each continues a long stream. */

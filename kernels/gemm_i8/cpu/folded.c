@@ -62,9 +62,7 @@ KD_INLINE kd_words fold_blocks(kd_words bytes, folded *to, int pitch) {
 }
 
 KD_INLINE uint32_t total_of_block(kd_words lanes, int block) {
-    kd_ints owners;
-    KD_UNROLLED_FOR (lane, KD_LANES)
-        owners[lane] = lane / KD_BLOCK_WORDS;
+    const kd_ints owners = kd_lane_numbers() / KD_BLOCK_WORDS;
     return kd_total_of_words(lanes & (kd_words)(owners == block));
 }
 
