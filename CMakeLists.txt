@@ -62,6 +62,7 @@ endif()
 
 if(KD_TESTS)
   enable_testing()
+  add_subdirectory(sim)
   add_subdirectory(tests)
   add_subdirectory(bench)
 endif()

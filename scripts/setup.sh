@@ -45,7 +45,7 @@ choose_llvm() {
 
 need_build_tools() {
     choose_llvm
-    need_packages build-essential cmake ninja-build pkg-config libyaml-dev "clang-$LLVM" "lld-$LLVM" \
+    need_packages build-essential cmake ninja-build pkg-config libyaml-dev libjansson-dev "clang-$LLVM" "lld-$LLVM" \
         check "llvm-$LLVM-dev" libamdhip64-dev libsimde-dev locales file python3 python3-venv python3-jsonschema python3-yaml
 }
 

@@ -2,7 +2,6 @@
 
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
-find_path(KD_HIP_INCLUDE hip/hip_runtime_api.h PATHS /opt/rocm/include) # sim/ says what to do without it
 
 add_library(kerndial-test-support STATIC support/suite.c)
 target_include_directories(kerndial-test-support PUBLIC .)

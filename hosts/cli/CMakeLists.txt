@@ -4,7 +4,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.c */*.c)
 add_executable(kerndial-cli ${sources})
 set_target_properties(kerndial-cli PROPERTIES OUTPUT_NAME kerndial)
 # Of the simulator it takes kdsim.h alone, and finds the counters with dlsym.
-target_include_directories(kerndial-cli PRIVATE . "${KD_YAML_INCLUDE}" "${PROJECT_SOURCE_DIR}/tests/sim")
+target_include_directories(kerndial-cli PRIVATE . "${KD_YAML_INCLUDE}" "${PROJECT_SOURCE_DIR}/sim")
 target_link_libraries(kerndial-cli PRIVATE kerndial-abi kerndial-conformance "${KD_YAML_LIBRARY}" m)
 
 file(RELATIVE_PATH installed_plugin "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
