@@ -40,6 +40,8 @@ typedef enum flag {
     FLAG_CASES,
     FLAG_REPLAY,
     FLAG_JSON,
+    FLAG_HELP,
+    FLAG_VERSION,
     FLAG_COUNT
 } flag;
 
@@ -64,7 +66,7 @@ typedef struct command {
     int (*run_in_session)(session *on, const command_line *line);
 } command;
 
-/* Moves the operands to the front of `arguments`. */
+/* arguments[0] is the command's name. The operands are moved to follow it. */
 int parse_command_line(const command *chosen, int count, char **arguments, command_line *line);
 void print_command_help(const command *chosen);
 

@@ -4,10 +4,15 @@
 
 #include "text.h"
 
-/* Reads a file or a pipe of at most `limit` bytes. The caller frees the text, after a failure too. */
-int read_file(const char *path, size_t limit, text *content);
+typedef struct blob {
+    char *bytes; /* with a null after them */
+    size_t size;
+} blob;
 
-/* The same, as UTF-8 without a byte order mark, whether it was saved so or as UTF-16. */
-int read_text_file(const char *path, size_t limit, text *content);
+/* Reads a file or a pipe of at most `limit` bytes. The caller frees the bytes, after a failure too. */
+int read_file(const char *path, size_t limit, blob *content);
+
+/* The same for UTF-8 text, without its byte order mark. */
+int read_text_file(const char *path, size_t limit, blob *content);
 
 #endif

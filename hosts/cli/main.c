@@ -19,26 +19,20 @@ static void print_overview(FILE *to) {
                 "The exit status is 2 for an unknown command, key or value, and 1 for any other failure.\n");
 }
 
-static bool asks_for_help(const char *argument) {
-    return !strcmp(argument, "--help") || !strcmp(argument, "-h");
-}
-
 static int print_version(void) {
     printf("kerndial %s (ABI %d)\n", KD_VERSION, KD_ABI_VERSION);
     return 0;
 }
 
 static int start(const command *chosen, int count, char **arguments) {
-    for (int i = 0; i < count && strcmp(arguments[i], "--") != 0; i++) {
-        if (!strcmp(arguments[i], "--version"))
-            return print_version();
-        if (asks_for_help(arguments[i])) {
-            print_command_help(chosen);
-            return 0;
-        }
-    }
     command_line line;
     TRY(parse_command_line(chosen, count, arguments, &line));
+    if (line.flags[FLAG_VERSION])
+        return print_version();
+    if (line.flags[FLAG_HELP]) {
+        print_command_help(chosen);
+        return 0;
+    }
     TRY(open_plugin());
     int status = chosen->run ? chosen->run(&line) : with_session(&line, chosen->run_in_session);
     close_plugin();
@@ -54,13 +48,13 @@ static int dispatch(int count, char **arguments) {
         return print_version();
     if (count > 1 && !strcmp(arguments[0], "help") && strcmp(arguments[1], "help") != 0)
         return dispatch(2, (char *[]){arguments[1], "--help"});
-    if (asks_for_help(arguments[0]) || !strcmp(arguments[0], "help")) {
+    if (!strcmp(arguments[0], "--help") || !strcmp(arguments[0], "-h") || !strcmp(arguments[0], "help")) {
         print_overview(stdout);
         return 0;
     }
     for (int i = 0; i < COUNT(commands); i++)
         if (!strcmp(arguments[0], commands[i]->name))
-            return start(commands[i], count - 1, arguments + 1);
+            return start(commands[i], count, arguments);
     warn("unknown command '%s'", arguments[0]);
     print_overview(stderr);
     return EXIT_UNKNOWN;

@@ -38,21 +38,15 @@ bool has_word(const char *problem, const char *key, const char *value) {
     return found && strcspn(found, " ") == strlen(value) && !strncmp(found, value, strlen(value));
 }
 
-text with_value(const char *problem, const char *key, const char *value) {
+char *with_value(const char *problem, const char *key, const char *value) {
     const char *old = find_value(problem, key);
-    text changed = {0};
-    if (old)
-        text_add(&changed, "%.*s%s%s", (int)(old - problem), problem, value, strchrnul(old, ' '));
-    else
-        text_add(&changed, "%s %s=%s", problem, key, value);
-    return changed;
+    return old ? formatted("%.*s%s%s", (int)(old - problem), problem, value, strchrnul(old, ' '))
+               : formatted("%s %s=%s", problem, key, value);
 }
 
-text joined_words(const command_line *line) {
-    text joined = {0};
+void join_words(const command_line *line, text *joined) {
     for (int i = 0; i < line->word_count; i++)
-        text_join(&joined, " ", line->words[i]);
-    return joined;
+        text_join(joined, " ", line->words[i]);
 }
 
 static bool sets_parameter(const session *on, const char *op, const char *kernel, const char *word) {
@@ -99,11 +93,10 @@ int take_forced_kernel(const session *on, const char *op, char **words, int *cou
 }
 
 int split_problem(const session *on, const char *typed, text *problem, candidate *forced) {
-    text copy = {0};
-    text_add(&copy, "%s", typed);
-    char **words = (char **)resize(NULL, copy.length / 2 + 1, sizeof *words), *rest = NULL;
+    char *copy = formatted("%s", typed);
+    char **words = (char **)resize(NULL, strlen(copy) / 2 + 1, sizeof *words), *rest = NULL;
     int count = 0;
-    for (char *word = strtok_r(copy.chars, " \t\r\n", &rest); word; word = strtok_r(NULL, " \t\r\n", &rest))
+    for (char *word = strtok_r(copy, " \t\r\n", &rest); word; word = strtok_r(NULL, " \t\r\n", &rest))
         words[count++] = word;
 
     int status = count ? take_forced_kernel(on, words[0], words, &count, forced)
@@ -111,7 +104,7 @@ int split_problem(const session *on, const char *typed, text *problem, candidate
     for (int i = 0; i < count; i++)
         text_join(problem, " ", words[i]);
     free((void *)words);
-    free(copy.chars);
+    free(copy);
     return status;
 }
 

@@ -25,11 +25,11 @@ const char *find_value(const char *problem, const char *key);
 /* Whether the problem has the word "key=value". */
 bool has_word(const char *problem, const char *key, const char *value);
 
-/* The problem with another value for one of its keys. */
-text with_value(const char *problem, const char *key, const char *value);
+/* The problem with another value for one of its keys. The caller frees it. */
+char *with_value(const char *problem, const char *key, const char *value);
 
 /* The command's operands as one line, so that a problem may be one quoted argument or many. */
-text joined_words(const command_line *line);
+void join_words(const command_line *line, text *joined);
 
 /* Moves "kernel=NAME", and the words that set that kernel's parameters, from `words` to `forced`. */
 int take_forced_kernel(const session *on, const char *op, char **words, int *count, candidate *forced);

@@ -7,24 +7,40 @@
 #include <stdlib.h>
 #include <string.h>
 
+static void require_memory(bool enough) {
+    if (!enough)
+        exit(fail("out of memory"));
+}
+
 void *resize(void *items, size_t count, size_t item_size) {
     void *resized = reallocarray(items, count ? count : 1, item_size);
-    if (!resized)
-        exit(fail("out of memory"));
+    require_memory(resized);
     return resized;
 }
 
-void text_add(text *to, const char *format, ...) {
+char *formatted(const char *format, ...) {
+    char *string;
     va_list arguments;
     va_start(arguments, format);
-    size_t added = (size_t)vsnprintf(NULL, 0, format, arguments);
+    require_memory(vasprintf(&string, format, arguments) >= 0);
     va_end(arguments);
+    return string;
+}
 
-    to->chars = resize(to->chars, to->length + added + 1, 1);
+void text_add(text *to, const char *format, ...) {
+    if (!to->stream)
+        to->stream = open_memstream(&to->chars, &to->length);
+    va_list arguments;
     va_start(arguments, format);
-    vsnprintf(to->chars + to->length, added + 1, format, arguments);
+    require_memory(to->stream && vfprintf(to->stream, format, arguments) >= 0 && !fflush(to->stream));
     va_end(arguments);
-    to->length += added;
+}
+
+void text_free(text *from) {
+    if (from->stream)
+        fclose(from->stream);
+    free(from->chars);
+    *from = (text){0};
 }
 
 void text_join(text *list, const char *separator, const char *word) {

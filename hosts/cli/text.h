@@ -1,11 +1,14 @@
-/* Text that grows, and JSON strings. */
+/* Strings and growing text. Whatever allocates here ends the program when memory runs out. */
 #ifndef KD_CLI_TEXT_H
 #define KD_CLI_TEXT_H
 
 #include "cli.h"
 
-/* Start from {0}, and free `chars`. */
+#include <stdio.h>
+
+/* Start from {0} and end with text_free. The stream points into the struct, so never copy one. */
 typedef struct text {
+    FILE *stream;
     char *chars;
     size_t length;
 } text;
@@ -19,7 +22,12 @@ static inline const char *text_of(const text *from) {
     return from->chars ? from->chars : "";
 }
 
-/* realloc for the command's own small lists; it ends the program when memory runs out. */
+/* Leaves the text empty, and fit for use. */
+void text_free(text *from);
+
+/* The caller frees the string. */
+PRINTF_LIKE(1) char *formatted(const char *format, ...);
+
 void *resize(void *items, size_t count, size_t item_size);
 
 /* Accepts decimal digits with an optional minus sign, and nothing else. */

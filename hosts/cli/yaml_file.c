@@ -4,11 +4,11 @@
 
 enum { MAX_MERGE_VISITS = 1000 };
 
-int load_map(const char *path, const text *content, yaml_document_t *document) {
+int load_map(const char *path, const blob *content, yaml_document_t *document) {
     yaml_parser_t parser;
     if (!yaml_parser_initialize(&parser))
         return fail("out of memory");
-    yaml_parser_set_input_string(&parser, (const unsigned char *)text_of(content), content->length);
+    yaml_parser_set_input_string(&parser, (const unsigned char *)content->bytes, content->size);
     int status = 0;
     while (!status) {
         if (!yaml_parser_load(&parser, document)) {

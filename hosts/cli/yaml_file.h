@@ -2,12 +2,12 @@
 #ifndef KD_CLI_YAML_FILE_H
 #define KD_CLI_YAML_FILE_H
 
-#include "text.h"
+#include "files.h"
 
 #include <yaml.h>
 
 /* Loads the first document that is a map. On success the caller calls yaml_document_delete. */
-int load_map(const char *path, const text *content, yaml_document_t *document);
+int load_map(const char *path, const blob *content, yaml_document_t *document);
 
 /* Whether the node is this scalar, in any letter case and with any spaces around it. */
 bool scalar_is(const yaml_node_t *node, const char *word);

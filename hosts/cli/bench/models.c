@@ -64,7 +64,7 @@ static int find_built_in(const char *name, model *found) {
     text names = {0};
     list_models(&names);
     warn("unknown model '%s'; give the path of a config.json, or one of: %s", name, text_of(&names));
-    free(names.chars);
+    text_free(&names);
     return EXIT_UNKNOWN;
 }
 
@@ -106,11 +106,11 @@ static int read_sizes(model_file *file, model *found) {
 
 static int read_model_file(const char *path, model *found) {
     model_file file = {.path = path};
-    text content;
+    blob content;
     int status = read_text_file(path, JSON_LIMIT, &content);
     if (!status)
         status = load_map(path, &content, &file.document);
-    free(content.chars);
+    free(content.bytes);
     TRY(status);
     status = read_sizes(&file, found);
     yaml_document_delete(&file.document);
@@ -162,7 +162,7 @@ int add_model_problems(const session *on, const char *name, const char *tokens, 
     }
     for (char *rest = lines.chars; !status && rest && *rest;)
         status = add_problems(on, strsep(&rest, "\n"), 0, list);
-    free(counts.chars);
-    free(lines.chars);
+    text_free(&counts);
+    text_free(&lines);
     return status;
 }

@@ -67,7 +67,7 @@ static int add_problem(const session *on, const char *typed, uint64_t calls, pro
     int status = split_problem(on, typed, &keys, &forced);
     if (!status)
         status = checked(choose(on, text_of(&keys), &forced, &choice));
-    free(keys.chars);
+    text_free(&keys);
     return status ? status : add_choice(on, &choice, forced.kernel[0], calls, list);
 }
 
@@ -88,7 +88,7 @@ int add_problems(const session *on, const char *typed, uint64_t calls, problem_l
         text one = {0};
         text_add(&one, "%.*s%.*s%s", (int)(equals + 1 - typed), typed, length, value, rest);
         status = add_problems(on, one.chars, calls, list);
-        free(one.chars);
+        text_free(&one);
         value += length + 1;
     }
     return status;
@@ -96,7 +96,8 @@ int add_problems(const session *on, const char *typed, uint64_t calls, problem_l
 
 /* A word without '=' opens a problem. Keys that come before the first belong to the model. */
 static int add_operands(const session *on, const command_line *line, text *model_keys, problem_list *list) {
-    text words = joined_words(line), typed = {0};
+    text words = {0}, typed = {0};
+    join_words(line, &words);
     char *rest = NULL;
     int status = 0;
     for (char *word = words.chars ? strtok_r(words.chars, spaces, &rest) : NULL; word && !status;) {
@@ -104,11 +105,11 @@ static int add_operands(const session *on, const command_line *line, text *model
         word = strtok_r(NULL, spaces, &rest);
         if (typed.length && !(word && strchr(word, '='))) {
             status = add_problems(on, typed.chars, 0, list);
-            typed.length = 0;
+            text_free(&typed);
         }
     }
-    free(words.chars);
-    free(typed.chars);
+    text_free(&words);
+    text_free(&typed);
     return status;
 }
 
@@ -140,11 +141,11 @@ static int add_traced_lines(const session *on, const char *path, char *content, 
 }
 
 static int add_trace(const session *on, const char *path, problem_list *list) {
-    text content;
+    blob content;
     int status = read_text_file(path, TRACE_LIMIT, &content);
     if (!status)
-        status = add_traced_lines(on, path, content.chars, list);
-    free(content.chars);
+        status = add_traced_lines(on, path, content.bytes, list);
+    free(content.bytes);
     return status;
 }
 
@@ -158,7 +159,7 @@ int gather_problems(const session *on, const command_line *line, problem_list *l
         status = add_model_problems(on, model, tokens, text_of(&model_keys), list);
     else if (!status && model_keys.length)
         status = fail_unknown("a problem starts with its op, as in: gemm_i8 %s", model_keys.chars);
-    free(model_keys.chars);
+    text_free(&model_keys);
     TRY(status);
     if (line->flags[FLAG_TRACE])
         TRY(add_trace(on, line->flags[FLAG_TRACE], list));
@@ -181,5 +182,5 @@ void print_problem_help(void) {
            "value.\n"
            "Keys without an op, as scales=32, apply to the GEMMs of --model. The built-in models:\n  %s\n",
            text_of(&models));
-    free(models.chars);
+    text_free(&models);
 }

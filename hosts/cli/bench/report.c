@@ -58,9 +58,9 @@ static bool find_variant(const report *job, const char *op, const char *base, co
     kd_key_info key = {.size = sizeof key};
     for (int index = first; changes && api->key_info(op, index, &key) == KD_OK; index++) {
         for (const char *const *word = key.values; word && *word; word++) {
-            text variant = with_value(base, key.name, *word);
-            bool done = find_variant(job, op, variant.chars, who, index + 1, changes - 1, found);
-            free(variant.chars);
+            char *variant = with_value(base, key.name, *word);
+            bool done = find_variant(job, op, variant, who, index + 1, changes - 1, found);
+            free(variant);
             if (done)
                 return true;
         }
@@ -79,7 +79,7 @@ static int give_a_turn(report *job, const char *op, const char *kernel, int firs
     if (!found.chars)
         printf("Not timed, as it accepts none of these shapes: %s %s.\n\n", op, kernel);
     int status = found.chars ? add_problems(job->on, found.chars, 0, &job->problems) : 0;
-    free(found.chars);
+    text_free(&found);
     return status;
 }
 

@@ -81,10 +81,11 @@ static int explain_typed(const session *on, const char *typed, text *problem, bo
 }
 
 static int explain(session *on, const command_line *line) {
-    text typed = joined_words(line), problem = {0};
+    text typed = {0}, problem = {0};
+    join_words(line, &typed);
     int status = explain_typed(on, text_of(&typed), &problem, line->flags[FLAG_JSON]);
-    free(typed.chars);
-    free(problem.chars);
+    text_free(&typed);
+    text_free(&problem);
     return status;
 }
 

@@ -12,9 +12,9 @@ void set_field(request *asked, const field *member, const void *value, size_t si
 }
 
 /* Frees `valid`. */
-static int refuse_name(const char *what, const char *name, size_t length, text valid) {
-    warn("unknown %s '%.*s'; the choices are %s", what, (int)length, name, text_of(&valid));
-    free(valid.chars);
+static int refuse_name(const char *what, const char *name, size_t length, text *valid) {
+    warn("unknown %s '%.*s'; the choices are %s", what, (int)length, name, text_of(valid));
+    text_free(valid);
     return EXIT_UNKNOWN;
 }
 
@@ -25,7 +25,7 @@ static int find_op(const char *name, const runnable_op **op) {
             return 0;
     for (int i = 0; runnable_ops[i]; i++)
         text_join(&valid, ", ", runnable_ops[i]->name);
-    return refuse_name("op", name, strlen(name), valid);
+    return refuse_name("op", name, strlen(name), &valid);
 }
 
 static int find_word(const char *key, const char *value, const char *const *words, int32_t *index) {
@@ -35,7 +35,7 @@ static int find_word(const char *key, const char *value, const char *const *word
             return 0;
     for (int i = 0; words[i]; i++)
         text_join(&valid, ", ", words[i]);
-    return refuse_name(key, value, strlen(value), valid);
+    return refuse_name(key, value, strlen(value), &valid);
 }
 
 static int parse_number(const char *key, const char *value, float *number) {
@@ -118,7 +118,7 @@ static int refuse_key(const runnable_op *op, const char *word) {
     for (const field *member = op->fields; member->key; member++)
         text_join(&valid, ", ", member->key);
     text_join(&valid, ", ", "out, old, kernel, and the parameters of that kernel");
-    return refuse_name("key", word, strcspn(word, "="), valid);
+    return refuse_name("key", word, strcspn(word, "="), &valid);
 }
 
 static int parse_word(request *asked, const char *word) {
@@ -185,7 +185,7 @@ void print_runnable_ops(void) {
             if (column + (int)usage.length > WIDTH)
                 column = printf("\n%*s", INDENT, "") - 1;
             column += printf("%s%s", usage.chars, bracketed ? "]" : "");
-            free(usage.chars);
+            text_free(&usage);
         }
         putchar('\n');
     }

@@ -1,5 +1,5 @@
 /* kerndial run: carries .npy files to the device, calls one op, and writes its outputs. */
-#include "draft.h"
+#include "atomic_file.h"
 #include "files.h"
 #include "npy.h"
 #include "run/request.h"
@@ -14,9 +14,9 @@ enum { FLOAT_POISON = 0xff, INTEGER_POISON = 0x7f };
 
 typedef struct operand {
     npy_array array; /* its tensor points to the device */
-    text host;       /* the file that was read, or the data to write */
+    blob host;       /* the file that was read, or the data to write */
     bool written;
-    draft file;
+    atomic_file file;
 } operand;
 
 typedef struct replay {
@@ -34,9 +34,9 @@ static int load(const session *on, const char *key, const char *path, operand *t
     npy_array *array = &tensor->array;
     npy_error error;
     TRY(read_file(path, on->device.memory_bytes, &tensor->host));
-    if (!npy_parse(tensor->host.chars, tensor->host.length, array, &error))
+    if (!npy_parse(tensor->host.bytes, tensor->host.size, array, &error))
         return fail("%s=%s: %s", key, path, error.text);
-    char *data = tensor->host.chars + array->data_offset;
+    char *data = tensor->host.bytes + array->data_offset;
     npy_make_little_endian(array, data);
     TRY(allocate(on, array));
     if (!array->data_bytes)
@@ -75,7 +75,7 @@ static int load_old(const replay *job, const char *key, operand *output) {
     describe(&message, &wanted);
     warn("old=%s is %s%s", job->asked.old, message.chars,
          old->dtype == wanted.dtype ? "" : "; out= sets its type");
-    free(message.chars);
+    text_free(&message);
     return EXIT_FAILED;
 }
 
@@ -152,29 +152,29 @@ static int call_op(const replay *job, kd_choice *choice) {
     return checked(api->stream_synchronize(on->context, call.stream));
 }
 
-static int write_draft(const session *on, const char *path, operand *output) {
+static int write_output(const session *on, const char *path, operand *output) {
     size_t bytes = output->array.data_bytes;
-    output->host.chars = resize(output->host.chars, bytes, 1);
+    output->host.bytes = resize(output->host.bytes, bytes, 1);
     if (bytes)
         TRY(checked(
-            api->copy(on->context, output->host.chars, output->array.tensor.data, bytes, on->call.stream)));
+            api->copy(on->context, output->host.bytes, output->array.tensor.data, bytes, on->call.stream)));
     TRY(checked(api->stream_synchronize(on->context, on->call.stream)));
 
     char header[NPY_HEADER_LIMIT];
-    TRY(open_draft(&output->file, path));
+    TRY(atomic_open(&output->file, path));
     fwrite(header, 1, npy_format_header(&output->array, header), output->file.stream);
-    fwrite(output->host.chars, 1, bytes, output->file.stream);
-    return close_draft(&output->file);
+    fwrite(output->host.bytes, 1, bytes, output->file.stream);
+    return atomic_close(&output->file);
 }
 
-static int write_drafts(replay *job) {
+static int write_outputs(replay *job) {
     const field *fields = job->asked.op->fields;
     for (int i = 0; fields[i].key; i++) {
         if (!job->operands[i].written)
             continue;
-        TRY(write_draft(job->on, job->asked.values[i], &job->operands[i]));
-        const draft *file = &job->operands[i].file;
-        for (int earlier = 0; file->path[0] && earlier < i; earlier++)
+        TRY(write_output(job->on, job->asked.values[i], &job->operands[i]));
+        const atomic_file *file = &job->operands[i].file;
+        for (int earlier = 0; file->temporary[0] && earlier < i; earlier++)
             if (!strcmp(job->operands[earlier].file.destination, file->destination))
                 return fail("%s and %s name the same file", fields[earlier].key, fields[i].key);
     }
@@ -187,15 +187,16 @@ static int carry_out(replay *job, const command_line *line) {
     TRY(session_prepare_calls(job->on));
     TRY(make_tensors(job));
     TRY(call_op(job, &choice));
-    TRY(write_drafts(job));
+    TRY(write_outputs(job));
 
     printf("kernel: %s\n", choice.kernel);
     if (choice.params[0])
         printf("params: %s\n", choice.params);
     TRY(flush_output());
+    atomic_file *files[MAX_FIELDS];
     for (int i = 0; i < MAX_FIELDS; i++)
-        TRY(publish_draft(&job->operands[i].file));
-    return 0;
+        files[i] = &job->operands[i].file;
+    return atomic_commit(files, MAX_FIELDS);
 }
 
 static int run(session *on, const command_line *line) {
@@ -205,8 +206,8 @@ static int run(session *on, const command_line *line) {
         api->stream_synchronize(on->context, on->call.stream); /* a copy may still read host memory */
     for (int i = 0; i < MAX_FIELDS; i++) {
         operand *tensor = &job.operands[i];
-        discard_draft(&tensor->file);
-        free(tensor->host.chars);
+        atomic_discard(&tensor->file);
+        free(tensor->host.bytes);
         if (tensor->array.tensor.data)
             api->release(on->context, tensor->array.tensor.data);
     }

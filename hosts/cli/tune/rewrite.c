@@ -9,20 +9,20 @@ enum { CONFIG_LIMIT = 4 << 20 };
 int load_config_source(const session *on, config_source *source) {
     kd_config_info config = {.size = sizeof config};
     TRY(checked(api->config_info(on->context, &config)));
-    source->content = (text){resize(NULL, CONFIG_LIMIT, 1), 0};
-    int status = checked(api->config_text(on->context, source->content.chars, CONFIG_LIMIT));
+    source->content = (blob){resize(NULL, CONFIG_LIMIT, 1), 0};
+    int status = checked(api->config_text(on->context, source->content.bytes, CONFIG_LIMIT));
     if (!status) {
-        source->content.length = strlen(source->content.chars);
+        source->content.size = strlen(source->content.bytes);
         status = load_map(config.path, &source->content, &source->document);
     }
     if (status)
-        free(source->content.chars);
+        free(source->content.bytes);
     return status;
 }
 
 void free_config_source(config_source *source) {
     yaml_document_delete(&source->document);
-    free(source->content.chars);
+    free(source->content.bytes);
 }
 
 typedef struct writer {
@@ -164,12 +164,12 @@ static bool has_tests_of_a_new_rule(const writer *to, const char *op, const yaml
         write_flow(to, when, &old_tests);
     bool found = false;
     for (int i = 0; when && i < to->rules->count && !found; i++) {
-        new_tests.length = 0;
+        text_free(&new_tests);
         write_when(&to->rules->items[i], &new_tests);
         found = !strcmp(to->rules->items[i].op, op) && !strcmp(old_tests.chars, new_tests.chars);
     }
-    free(old_tests.chars);
-    free(new_tests.chars);
+    text_free(&old_tests);
+    text_free(&new_tests);
     return found;
 }
 
@@ -187,7 +187,7 @@ static void write_old_rule(writer *to, const char *op, const yaml_node_t *old) {
         end_line(to, old);
     }
     if (strstr(to->out.chars + start, rule_mark) && has_tests_of_a_new_rule(to, op, old))
-        to->out.chars[to->out.length = start] = '\0';
+        fseek(to->out.stream, (long)start, SEEK_SET);
 }
 
 /* ---- The file ---- */
@@ -250,8 +250,8 @@ static void write_top_entry(writer *to, const yaml_node_t *key, const yaml_node_
     }
 }
 
-text rewrite_config(config_source *source, const rule_list *rules, const char *device_name) {
-    writer to = {.document = &source->document, .rules = rules, .unread = source->content.chars};
+char *rewrite_config(config_source *source, const rule_list *rules, const char *device_name) {
+    writer to = {.document = &source->document, .rules = rules, .unread = source->content.bytes};
     const yaml_node_t *root = yaml_document_get_root_node(to.document);
     text_add(&to.out, "%s" KD_VERSION " on %s. The rules marked \"tuned\" were timed there.\n", banner,
              device_name);
@@ -261,5 +261,6 @@ text rewrite_config(config_source *source, const rule_list *rules, const char *d
         write_ops_without_old_rules(&to, NULL);
     }
     catch_up(&to, SIZE_MAX);
-    return to.out;
+    fclose(to.out.stream);
+    return to.out.chars;
 }

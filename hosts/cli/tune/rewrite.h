@@ -7,7 +7,7 @@
 #include "yaml_file.h"
 
 typedef struct config_source {
-    text content;
+    blob content;
     yaml_document_t document;
 } config_source;
 
@@ -16,6 +16,6 @@ int load_config_source(const session *on, config_source *source);
 void free_config_source(config_source *source);
 
 /* A rule from an earlier tuning that has the very tests of a new one is dropped. */
-text rewrite_config(config_source *source, const rule_list *rules, const char *device_name);
+char *rewrite_config(config_source *source, const rule_list *rules, const char *device_name);
 
 #endif

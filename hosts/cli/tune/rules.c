@@ -19,11 +19,11 @@ static bool would_overreach(const session *on, const verdict *result, const kd_k
     for (const char *const *word = key->values; *word; word++) {
         if (has_word(result->task->full, key->name, *word))
             continue;
-        text variant = with_value(result->task->full, key->name, *word);
+        char *variant = with_value(result->task->full, key->name, *word);
         kd_choice choice;
-        bool taken = choose(on, variant.chars, &result->chosen->who, &choice) == KD_OK &&
-                     choose(on, variant.chars, NULL, &choice) == KD_OK;
-        free(variant.chars);
+        bool taken = choose(on, variant, &result->chosen->who, &choice) == KD_OK &&
+                     choose(on, variant, NULL, &choice) == KD_OK;
+        free(variant);
         candidate at_present = candidate_of(&choice);
         if (taken && (changes_the_work(key->name) || !same_candidate(&at_present, &result->trials[0].who)))
             return true;
@@ -92,9 +92,9 @@ static void write_tests(const session *on, const verdict_list *verdicts, range s
         for (int i = 0; i < sizes.count && !tested; i++)
             tested = needs_test(on, verdicts, sizes.members[i], tuned->keys[key], value);
         if (key == 0 && first != last)
-            text_add(&tuned->tests[key], "{min: %" PRId64 ", max: %" PRId64 "}", first->size, last->size);
+            tuned->tests[key] = formatted("{min: %" PRId64 ", max: %" PRId64 "}", first->size, last->size);
         else if (tested)
-            text_add(&tuned->tests[key], "%s", value);
+            tuned->tests[key] = formatted("%s", value);
     }
 }
 
@@ -120,7 +120,7 @@ static void add_rule(const session *on, const verdict_list *verdicts, range size
 
 static void free_rule(rule *tuned) {
     for (int key = 0; key < MAX_KEYS; key++)
-        free(tuned->tests[key].chars);
+        free(tuned->tests[key]);
 }
 
 /* Rules that differ in the value of one key become one, with a list there. */
@@ -129,14 +129,16 @@ static bool absorb(rule *kept, const rule *other) {
         return false;
     int differences = 0, key = 0;
     for (int i = 0; i < MAX_KEYS; i++) {
-        if (strcmp(text_of(&kept->tests[i]), text_of(&other->tests[i])) != 0) {
+        if (strcmp(kept->tests[i] ? kept->tests[i] : "", other->tests[i] ? other->tests[i] : "") != 0) {
             differences++;
             key = i;
         }
     }
-    if (differences != 1 || key == 0 || !kept->tests[key].length || !other->tests[key].length)
+    if (differences != 1 || key == 0 || !kept->tests[key] || !other->tests[key])
         return false;
-    text_join(&kept->tests[key], ", ", other->tests[key].chars);
+    char *both = formatted("%s, %s", kept->tests[key], other->tests[key]);
+    free(kept->tests[key]);
+    kept->tests[key] = both;
     kept->least_gain = fmin(kept->least_gain, other->least_gain);
     kept->most_gain = fmax(kept->most_gain, other->most_gain);
     return true;
@@ -193,7 +195,7 @@ void free_rules(rule_list *rules) {
 
 void write_when(const rule *tuned, text *to) {
     for (int key = 0; key < MAX_KEYS; key++) {
-        const char *test = text_of(&tuned->tests[key]);
+        const char *test = tuned->tests[key] ? tuned->tests[key] : "";
         bool list = key > 0 && strchr(test, ',');
         if (*test)
             text_add(to, list ? "%s%s: [%s]" : "%s%s: %s", key ? ", " : "{", tuned->keys[key], test);

@@ -9,7 +9,7 @@ enum { MAX_KEYS = 24 };
 typedef struct rule {
     const char *op;
     candidate use;
-    text tests[MAX_KEYS]; /* by the op's keys, as the notation orders them; empty for a key left free */
+    char *tests[MAX_KEYS]; /* by the op's keys, as the notation orders them; NULL for a key left free */
     char keys[MAX_KEYS][32];
     double least_gain, most_gain; /* over the incumbents; 0 if one of them was wrong */
 } rule;

@@ -1,5 +1,5 @@
 /* kerndial tune */
-#include "draft.h"
+#include "atomic_file.h"
 #include "tune/rewrite.h"
 
 #include <inttypes.h>
@@ -11,7 +11,7 @@ typedef struct tuning {
     problem_list problems;
     verdict_list verdicts;
     rule_list rules;
-    draft file;
+    atomic_file file;
 } tuning;
 
 /* ---- The new file is proven before it replaces anything ---- */
@@ -30,9 +30,9 @@ static int check_selection(const session *tuned, const verdict_list *verdicts) {
 }
 
 static int check_draft(const tuning *job) {
-    TRY(checked(api->config_check(job->file.path, NULL, NULL)));
+    TRY(checked(api->config_check(job->file.temporary, NULL, NULL)));
     kd_context_options options = {
-        .size = sizeof options, .device = job->on->device.id, .config = job->file.path};
+        .size = sizeof options, .device = job->on->device.id, .config = job->file.temporary};
     session tuned = {0};
     TRY(checked(api->context_create(&options, &tuned.context)));
     int status = check_selection(&tuned, &job->verdicts);
@@ -41,11 +41,11 @@ static int check_draft(const tuning *job) {
 }
 
 static int write_draft(tuning *job, config_source *source) {
-    TRY(open_draft(&job->file, job->destination));
-    text content = rewrite_config(source, &job->rules, job->on->device.name);
-    fwrite(content.chars, 1, content.length, job->file.stream);
-    free(content.chars);
-    TRY(close_draft(&job->file));
+    TRY(atomic_open(&job->file, job->destination));
+    char *content = rewrite_config(source, &job->rules, job->on->device.name);
+    fputs(content, job->file.stream);
+    free(content);
+    TRY(atomic_close(&job->file));
     return check_draft(job);
 }
 
@@ -110,9 +110,9 @@ static int prepare(tuning *job, const command_line *line) {
         return fail("tune needs -o FILE, the config to write");
 
     /* Now, rather than after minutes of timing. */
-    TRY(open_draft(&job->file, job->destination));
-    bool regular = job->file.path[0];
-    discard_draft(&job->file);
+    TRY(atomic_open(&job->file, job->destination));
+    bool regular = job->file.temporary[0];
+    atomic_discard(&job->file);
     return regular ? session_prepare_calls(job->on) : fail("%s is not a regular file", job->destination);
 }
 
@@ -122,7 +122,7 @@ static int search_and_write(tuning *job, config_source *source, double budget) {
     TRY(write_draft(job, source));
     print_summary(job);
     TRY(flush_output()); /* the last step that can fail and leave the old file */
-    TRY(publish_draft(&job->file));
+    TRY(atomic_commit(&(atomic_file *){&job->file}, 1));
     api->config_check(job->destination, print_warning, NULL);
     return 0;
 }
@@ -141,7 +141,7 @@ static int carry_out(tuning *job, const command_line *line) {
 static int tune_in_session(session *on, const command_line *line) {
     tuning job = {.on = on, .destination = line->flags[FLAG_OUTPUT]};
     int status = carry_out(&job, line);
-    discard_draft(&job.file);
+    atomic_discard(&job.file);
     free_rules(&job.rules);
     free_verdicts(&job.verdicts);
     free(job.problems.items);
