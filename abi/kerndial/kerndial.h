@@ -100,7 +100,10 @@ typedef struct kd_choice {
     char problem[256]; /* as "op key=value ...", with every key */
     uint64_t workspace_bytes;
     int32_t rule; /* counted from 1 within the op; 0 if forced, or for generic after the last rule */
-    int32_t line; /* of that rule in the config file */
+    int32_t line; /* of that rule in its file */
+    /* Empty if that file is the config in force. An op that the config does not name keeps the shipped rules,
+     * and this is then "embedded:<arch>.yaml", which the `config` option also takes. */
+    char inherited_from[48];
 } kd_choice;
 
 enum kd_call_flags { KD_CALL_DRY_RUN = 1 /* validate and choose, but run and trace nothing */ };

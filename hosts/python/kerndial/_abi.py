@@ -137,6 +137,7 @@ Choice = _sized(
     workspace_bytes=c_uint64,
     rule=c_int32,
     line=c_int32,
+    inherited_from=c_char * 48,
 )
 Call = _sized(
     "Call",
