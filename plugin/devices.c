@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_CARDS = 256 };
-
 static const struct {
     const char *prefix;
     const kd_driver *driver;
@@ -37,6 +35,11 @@ static kd_status parse_id(const char *id, const kd_driver **driver, const char *
     return kd_fail(KD_UNKNOWN_NAME, "unknown device '%s'; a device is cpu, hip:N, cuda:N or sim:ARCH", id);
 }
 
+/* The end of a list is an error to whoever asked for a device. */
+static kd_status as_missing(kd_status status) {
+    return status == KD_END ? KD_NO_DEVICE : status;
+}
+
 static kd_status describe_from_list(const char *list, int index, kd_device_info *info) {
     static const char separators[] = ", \t";
     list += strspn(list, separators);
@@ -53,32 +56,26 @@ static kd_status describe_from_list(const char *list, int index, kd_device_info 
     const char *which;
     kd_status status = parse_id(id, &driver, &which);
     if (status == KD_OK)
-        status = driver->describe(which, info);
+        status = as_missing(driver->describe(which, info));
     return status == KD_OK ? KD_OK : kd_fail(status, "KERNDIAL_DEVICES: %s", kd_last_error());
 }
 
-/* Most machines lack one vendor's cards, so that is no news unless the user named its runtime. */
-static int32_t level_of_miss(const kd_driver *driver, kd_status status) {
-    const char *named = driver == &kd_hip_driver ? getenv("KERNDIAL_HIP_LIBRARY") : NULL;
-    return status == KD_NO_DEVICE && !(named && *named) ? KD_LOG_INFO : KD_LOG_WARNING;
-}
-
-/* `options`, if given, has a log that is told why each GPU was passed over. */
-static kd_status describe(int index, kd_device_info *info, const kd_context_options *options) {
+/* Adds to `skipped`, if given, why each GPU or installed runtime was passed over. */
+static kd_status describe(int index, kd_device_info *info, FILE *skipped) {
     const char *list = getenv("KERNDIAL_DEVICES");
     if (list && *list)
         return describe_from_list(list, index, info);
 
     for (int i = 0; i < KD_COUNT(gpu_kinds); i++) {
-        for (int ordinal = 0; gpu_kinds[i].numbered && ordinal < MOST_CARDS; ordinal++) {
+        for (int ordinal = 0; gpu_kinds[i].numbered; ordinal++) {
             char which[16];
             snprintf(which, sizeof which, "%d", ordinal);
             kd_status status = gpu_kinds[i].driver->describe(which, info);
             if (status == KD_OK && index-- == 0)
                 return KD_OK;
-            if (status != KD_OK && options && options->log)
-                options->log(options->log_user, level_of_miss(gpu_kinds[i].driver, status), kd_last_error());
-            if (status == KD_NO_DEVICE)
+            if (skipped && (status == KD_NO_DEVICE || status == KD_UNSUPPORTED))
+                fprintf(skipped, "%s%s", ftell(skipped) ? ". " : "", kd_last_error());
+            if (status == KD_END || status == KD_NO_DEVICE)
                 break;
             if (status != KD_OK && status != KD_UNSUPPORTED)
                 return status; /* falling back to the CPU would hide a broken card */
@@ -91,14 +88,40 @@ kd_status kd_device_describe(int index, kd_device_info *info) {
     return describe(index, info, NULL);
 }
 
+/* Only ending on the CPU is worth a line on a host's standard error. */
+static void tell_choice(const kd_context_options *options, const kd_device_info *chosen,
+                        const char *skipped) {
+    bool on_cpu = chosen->kind == KD_DEVICE_CPU;
+    char *message;
+    if (asprintf(&message, "using %s, as no %sGPU is usable: %s", on_cpu ? "the CPU" : chosen->id,
+                 on_cpu ? "" : "earlier ", skipped) < 0)
+        return;
+    if (options->log)
+        options->log(options->log_user, on_cpu ? KD_LOG_WARNING : KD_LOG_INFO, message);
+    else if (on_cpu)
+        fprintf(stderr, "kerndial: %s\n", message);
+    free(message);
+}
+
+static kd_status choose(const kd_context_options *options, kd_device_info *best) {
+    char *skipped = NULL;
+    size_t length = 0;
+    FILE *text = open_memstream(&skipped, &length);
+    if (!text)
+        return kd_fail(KD_OUT_OF_MEMORY, "out of memory for a message");
+    kd_status status = describe(0, best, text);
+    if (fclose(text) == 0 && status == KD_OK && length)
+        tell_choice(options, best, skipped);
+    free(skipped);
+    return as_missing(status);
+}
+
 kd_status kd_device_open(const kd_context_options *options, kd_device **device) {
     kd_device_info best = {.size = sizeof best};
-    if (!options->device) {
-        kd_status status = describe(0, &best, options);
-        KD_TRY(status == KD_END ? KD_NO_DEVICE : status);
-    }
+    if (!options->device)
+        KD_TRY(choose(options, &best));
     const kd_driver *driver;
     const char *which;
     KD_TRY(parse_id(options->device ? options->device : best.id, &driver, &which));
-    return driver->open(which, options->threads, device);
+    return as_missing(driver->open(which, options->threads, device));
 }

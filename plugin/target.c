@@ -30,3 +30,10 @@ const kd_embedded *kd_embedded_find(const kd_target *target, const char *name) {
             return file;
     return NULL;
 }
+
+bool kd_target_is_built(const kd_target *target) {
+    for (const kd_embedded *file = kd_embedded_files; file->name; file++)
+        if (!strcmp(file->target, target->name) && strcmp(file->name, "config.yaml") != 0)
+            return true;
+    return false;
+}

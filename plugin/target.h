@@ -3,6 +3,7 @@
 #define KD_TARGET_H
 
 #include <kerndial/kerndial.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 /* What a kernel needs and a target offers. */
@@ -31,6 +32,9 @@ extern const int kd_target_count;
 
 /* NULL if unknown. sm_86, sm_87 and sm_89 give sm_80. */
 const kd_target *kd_target_find(const char *name);
+
+/* Whether the build has kernels for a GPU target. */
+bool kd_target_is_built(const kd_target *target);
 
 /* A file that the build embedded: "<module>.co", "<module>.cubin", "<module>.ptx" or "config.yaml". */
 typedef struct kd_embedded {

@@ -1,4 +1,4 @@
-/* NVIDIA cards through libcuda, the driver API of CUDA 12.0 or later. The types restate those of cuda.h. */
+/* NVIDIA cards through libcuda, the driver API of CUDA 12.1 or later. The types restate those of cuda.h. */
 #include "drivers/gpu.h"
 
 #include <stdio.h>
@@ -137,6 +137,8 @@ static kd_status tile_map(kd_device *device, const kd_tile_source *source, void 
 }
 
 static const kd_gpu_vendor vendor = {.name = "CUDA",
+                                     .kind = KD_DEVICE_CUDA,
+                                     .symbols = symbols,
                                      .module_suffixes = {".cubin", ".ptx"},
                                      .error_text = error_text,
                                      .enter = enter,
@@ -154,8 +156,7 @@ static kd_status find(kd_gpu *gpu, const char *which, bool attach) {
     kd_device_info *info = &gpu->device.info;
     gpu->vendor = &vendor;
     snprintf(info->id, sizeof info->id, "cuda:%s", which);
-    KD_TRY(kd_gpu_open_runtime(gpu, (const char *[]){"libcuda.so.1", NULL}, symbols));
-    KD_TRY(kd_gpu_choose(gpu, which));
+    KD_TRY(kd_gpu_find_card(gpu, (const char *[]){"libcuda.so.1", NULL}, which));
     KD_TRY(CALL(device_get, &cuda->handle, info->ordinal));
 
     int cache_bytes, major, minor;
@@ -168,7 +169,7 @@ static kd_status find(kd_gpu *gpu, const char *which, bool attach) {
     info->cache_bytes = cache_bytes;
     char arch[32];
     snprintf(arch, sizeof arch, "sm_%d%d", major, minor);
-    KD_TRY(kd_gpu_set_target(gpu, KD_DEVICE_CUDA, arch));
+    KD_TRY(kd_gpu_set_target(gpu, arch));
     return attach ? CALL(context_retain, &cuda->context, cuda->handle) : KD_OK;
 }
 

@@ -18,7 +18,8 @@ struct kd_device {
 
 struct kd_driver {
     /* Fills in a device without holding anything open. `which` is what follows the colon of its id.
-     * KD_NO_DEVICE: there is no such device or runtime. KD_UNSUPPORTED: there are no kernels for it. */
+     * KD_END: there is no such device, and nothing suggests that there should be. KD_NO_DEVICE: its runtime
+     * or a card is installed, but no device can be seen. KD_UNSUPPORTED: there are no kernels for it. */
     kd_status (*describe)(const char *which, kd_device_info *info);
     kd_status (*open)(const char *which, int threads, kd_device **device);
     void (*close)(kd_device *device);

@@ -72,8 +72,7 @@ static kd_status load_module(kd_gpu *gpu, const char *name, void **handle) {
     if (gpu->module_count == KD_GPU_MODULES)
         return kd_fail(KD_UNSUPPORTED, "the plugin has more than %d modules", KD_GPU_MODULES);
 
-    kd_status status = kd_fail(KD_UNSUPPORTED, "this build has no kernels for %s; see KD_GPU_TARGETS",
-                               gpu->device.target->name);
+    kd_status status = kd_fail(KD_UNSUPPORTED, "the build has no such module");
     const char *const *suffixes = gpu->vendor->module_suffixes;
     for (int i = 0; i < KD_COUNT(gpu->vendor->module_suffixes) && suffixes[i] && status != KD_OK; i++) {
         char file[96];

@@ -26,6 +26,7 @@
     X(event_record, hipEventRecord, cuEventRecord, (void *event, void *stream))                              \
     X(event_synchronize, hipEventSynchronize, cuEventSynchronize, (void *event))                             \
     X(event_elapsed, hipEventElapsedTime, cuEventElapsedTime, (float *milliseconds, void *start, void *end)) \
+    X(is_capturing, hipStreamIsCapturing, cuStreamIsCapturing, (void *stream, int *capturing))               \
     X(capture_begin, hipStreamBeginCapture, cuStreamBeginCapture_v2, (void *stream, int mode))               \
     X(capture_end, hipStreamEndCapture, cuStreamEndCapture, (void *stream, void **recording))                \
     X(recording_destroy, hipGraphDestroy, cuGraphDestroy, (void *recording))                                 \
@@ -41,8 +42,15 @@
 
 typedef struct kd_gpu kd_gpu;
 
+typedef struct kd_gpu_symbol {
+    const char *name;
+    size_t offset; /* of its KD_GPU_FUNCTION in the vendor's device struct */
+} kd_gpu_symbol;
+
 typedef struct kd_gpu_vendor {
     const char *name;
+    enum kd_device_kind kind;
+    const kd_gpu_symbol *symbols;   /* ending in NULL */
     const char *module_suffixes[2]; /* best first; the second is optional */
     const char *(*error_text)(const kd_gpu *gpu, int error);
     bool (*clear_error)(const kd_gpu *gpu); /* optional; false if the error is there to stay */
@@ -85,26 +93,16 @@ kd_status kd_gpu_check(const kd_gpu *gpu, const char *function, int error);
 
 /* ---- Opening a runtime: runtime.c ---- */
 
-typedef struct kd_gpu_symbol {
-    const char *name;
-    size_t offset; /* of its KD_GPU_FUNCTION in the vendor's device struct */
-} kd_gpu_symbol;
+/* Opens and starts one library, and counts its devices. KD_END: there is no such file. KD_NO_DEVICE: it is
+ * broken, or finds no device. */
+kd_status kd_gpu_try_runtime(kd_gpu *gpu, const char *path, int *count);
 
-/* Opens the first of `paths` that the process has loaded already, or else the first that loads, and binds
- * `symbols`. Both lists end in NULL. */
-kd_status kd_gpu_open_runtime(kd_gpu *gpu, const char *const *paths, const kd_gpu_symbol *symbols);
+/* Takes the first of `paths` that finds a device, starting with those that the process has loaded, and sets
+ * info.ordinal to the number in `which`. The list ends in NULL. Fails as a driver's `describe` does. */
+kd_status kd_gpu_find_card(kd_gpu *gpu, const char *const *paths, const char *which);
 
-/* Binds more symbols of the open runtime. */
-kd_status kd_gpu_bind(kd_gpu *gpu, const kd_gpu_symbol *symbols);
-
-/* Starts the runtime and counts its devices, of which there is at least one. */
-kd_status kd_gpu_count(kd_gpu *gpu, int *count);
-
-/* Starts the runtime, and sets info.ordinal to the number in `which`. */
-kd_status kd_gpu_choose(kd_gpu *gpu, const char *which);
-
-/* Completes the device for an architecture, which is KD_UNSUPPORTED if there are no kernels for it. */
-kd_status kd_gpu_set_target(kd_gpu *gpu, enum kd_device_kind kind, const char *arch);
+/* Completes the device for an architecture, which is KD_UNSUPPORTED if the build has no kernels for it. */
+kd_status kd_gpu_set_target(kd_gpu *gpu, const char *arch);
 
 /* Finds the device `which` and fills in a zeroed struct for it. If `attach`, the device is about to be
  * used. */

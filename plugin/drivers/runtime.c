@@ -1,42 +1,31 @@
 /* Opens a vendor's runtime and finds a device in it. */
 #include "drivers/gpu.h"
+#include "drivers/gpu_machine.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* A GPU runtime has threads and exit handlers of its own, and does not survive being unloaded. */
 enum { OPEN_FLAGS = RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE };
 
-static const char *open_first(kd_gpu *gpu, const char *const *paths) {
-    /* The host's streams and memory belong to the copy that it loaded. */
-    for (const char *const *path = paths; *path; path++) {
-        gpu->library = dlopen(*path, OPEN_FLAGS | RTLD_NOLOAD);
-        if (gpu->library)
-            return *path;
-    }
-    kd_set_error("no %s runtime could be opened", gpu->vendor->name);
-    for (const char *const *path = paths; *path; path++) {
-        gpu->library = dlopen(*path, OPEN_FLAGS);
-        if (gpu->library)
-            return *path;
-        kd_set_error("%s; %s", kd_last_error(), dlerror());
-    }
-    return NULL;
-}
-
-kd_status kd_gpu_open_runtime(kd_gpu *gpu, const char *const *paths, const kd_gpu_symbol *symbols) {
-    const char *path = open_first(gpu, paths);
-    dlerror(); /* leaves none of our attempts for the host to find */
-    if (!path)
-        return KD_NO_DEVICE;
+static kd_status load(kd_gpu *gpu, const char *path) {
+    if (gpu->library)
+        dlclose(gpu->library);
+    gpu->library = dlopen(path, OPEN_FLAGS);
     snprintf(gpu->device.info.runtime, sizeof gpu->device.info.runtime, "%s", path);
-    return kd_gpu_bind(gpu, symbols);
+    if (gpu->library)
+        return KD_OK;
+    /* Of a bare name that it found, the loader gives the full path, or names the missing dependency. */
+    const char *error = dlerror();
+    bool is_absent = strchr(path, '/') ? access(path, F_OK) != 0 : !strncmp(error, path, strlen(path));
+    return kd_fail(is_absent ? KD_END : KD_NO_DEVICE, "cannot load %s (%s)", path, error);
 }
 
-kd_status kd_gpu_bind(kd_gpu *gpu, const kd_gpu_symbol *symbols) {
-    for (const kd_gpu_symbol *symbol = symbols; symbol->name; symbol++) {
+static kd_status bind(kd_gpu *gpu) {
+    for (const kd_gpu_symbol *symbol = gpu->vendor->symbols; symbol->name; symbol++) {
         const void *function[] = {dlsym(gpu->library, symbol->name), symbol->name};
         if (!function[0])
             return kd_fail(KD_NO_DEVICE, "%s is not a %s runtime, or too old a one: %s",
@@ -46,43 +35,84 @@ kd_status kd_gpu_bind(kd_gpu *gpu, const kd_gpu_symbol *symbols) {
     return KD_OK;
 }
 
-kd_status kd_gpu_count(kd_gpu *gpu, int *count) {
-    *count = 0;
+kd_status kd_gpu_try_runtime(kd_gpu *gpu, const char *path, int *count) {
+    KD_TRY(load(gpu, path));
+    KD_TRY(bind(gpu));
     /* The runtimes differ in which call fails, and how, on a machine without a card. */
     kd_status status = KD_GPU_CALL(gpu, gpu->init, 0);
     if (status == KD_OK)
         status = KD_GPU_CALL(gpu, gpu->device_count, count);
     if (status == KD_OK && *count > 0)
         return KD_OK;
-    return kd_fail(KD_NO_DEVICE, "%s finds no device (%s)", gpu->device.info.runtime,
+    return kd_fail(KD_NO_DEVICE, "%s finds no device (%s)", path,
                    status == KD_OK ? "it counts 0" : kd_last_error());
 }
 
-kd_status kd_gpu_choose(kd_gpu *gpu, const char *which) {
-    int count, ordinal = (int)strtol(which, NULL, 10);
-    KD_TRY(kd_gpu_count(gpu, &count));
+static bool is_loaded(const char *path) {
+    void *library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+    if (library)
+        dlclose(library);
+    dlerror(); /* leaves nothing for the host to find */
+    return library;
+}
+
+/* The host's streams and memory belong to the copy that it loaded, so that one is tried first. */
+static kd_status search(kd_gpu *gpu, const char *const *paths, int *count) {
+    for (const char *const *path = paths; *path; path++)
+        if (is_loaded(*path) && kd_gpu_try_runtime(gpu, *path, count) == KD_OK)
+            return KD_OK;
+
+    char failures[KD_ERROR_BYTES] = "";
+    const void *previous = NULL;
+    for (const char *const *path = paths; *path; path++) {
+        kd_status status = kd_gpu_try_runtime(gpu, *path, count);
+        if (status == KD_OK)
+            return KD_OK;
+        if (status == KD_END || (gpu->library && gpu->library == previous)) /* it has several names */
+            continue;
+        previous = gpu->library;
+        if (*failures)
+            kd_set_error("%s; %s", failures, kd_last_error());
+        snprintf(failures, sizeof failures, "%s", kd_last_error());
+    }
+    if (*failures)
+        return kd_fail(KD_NO_DEVICE, "%s", failures);
+    return kd_fail(KD_END, "no %s runtime is installed: %s", gpu->vendor->name, kd_last_error());
+}
+
+kd_status kd_gpu_find_card(kd_gpu *gpu, const char *const *paths, const char *which) {
+    int count = 0, ordinal = (int)strtol(which, NULL, 10);
+    kd_status status = search(gpu, paths, &count);
+    if (status == KD_END && kd_machine_has_card("", gpu->vendor->kind))
+        return kd_fail(KD_NO_DEVICE, "this machine has a card, but %s", kd_last_error());
+    if (status == KD_NO_DEVICE)
+        kd_machine_explain_no_card("", gpu->vendor->kind);
+    KD_TRY(status);
     if (ordinal >= count)
-        return kd_fail(KD_NO_DEVICE, "%s finds only %d device%s", gpu->device.info.runtime, count,
+        return kd_fail(KD_END, "%s finds only %d device%s", gpu->device.info.runtime, count,
                        count == 1 ? "" : "s");
     gpu->device.info.ordinal = ordinal;
     return KD_OK;
 }
 
-kd_status kd_gpu_set_target(kd_gpu *gpu, enum kd_device_kind kind, const char *arch) {
+kd_status kd_gpu_set_target(kd_gpu *gpu, const char *arch) {
     kd_device *device = &gpu->device;
-    device->target = kd_target_find(arch);
-    if (!device->target || device->target->kind != kind) {
-        kd_set_error("%s is a %s, which is not supported; there are kernels for", device->info.name, arch);
+    const kd_target *target = kd_target_find(arch);
+    if (!target || target->kind != gpu->vendor->kind) {
+        kd_set_error("%s is a %s, which is not supported; the targets are", device->info.name, arch);
         for (int i = 0; i < kd_target_count; i++)
-            if (kd_targets[i].kind == kind)
+            if (kd_targets[i].kind == gpu->vendor->kind)
                 kd_set_error("%s %s", kd_last_error(), kd_targets[i].name);
         return KD_UNSUPPORTED;
     }
-    device->features = device->target->features;
+    if (!kd_target_is_built(target))
+        return kd_fail(KD_UNSUPPORTED, "this build has no kernels for %s; see KD_GPU_TARGETS", target->name);
+    device->target = target;
+    device->features = target->features;
     device->info.size = sizeof device->info;
-    device->info.kind = kind;
+    device->info.kind = target->kind;
     device->info.workspace_bytes = KD_WORKSPACE_BYTES;
-    snprintf(device->info.arch, sizeof device->info.arch, "%s", device->target->name);
+    snprintf(device->info.arch, sizeof device->info.arch, "%s", target->name);
     return KD_OK;
 }
 

@@ -106,28 +106,3 @@ static hipError_t describe(hipDeviceProp_t *properties, int device) {
 hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int device) {
     SIM_HIP_CALL(describe(properties, device));
 }
-
-// There are no clock rates to ask for: nothing here has a speed.
-static hipError_t get_attribute(int *value, hipDeviceAttribute_t attribute, const sim_target *target) {
-    if (!target)
-        return hipErrorInvalidDevice;
-    switch (attribute) {
-    case hipDeviceAttributeMultiprocessorCount: return give(value, multiprocessors(target));
-    case hipDeviceAttributeWarpSize: return give(value, (int)target->wave_size);
-    case hipDeviceAttributeMaxSharedMemoryPerBlock:
-    case hipDeviceAttributeMaxSharedMemoryPerMultiprocessor: return give(value, (int)target->lds_bytes);
-    case hipDeviceAttributeMaxThreadsPerBlock: return give(value, SIM_MAX_BLOCK);
-    case hipDeviceAttributeMaxGridDimX: return give(value, INT32_MAX);
-    case hipDeviceAttributeMaxGridDimY:
-    case hipDeviceAttributeMaxGridDimZ: return give(value, SIM_MAX_GRID_YZ);
-    default: return hipErrorInvalidValue;
-    }
-}
-
-hipError_t hipDeviceGetAttribute(int *value, hipDeviceAttribute_t attribute, int device) {
-    SIM_HIP_CALL(get_attribute(value, attribute, sim_device_target(device)));
-}
-
-hipError_t hipDeviceSynchronize(void) {
-    SIM_HIP_CALL(sim_refuse_in_capture());
-}

@@ -82,32 +82,30 @@ static hipError_t run_set(const sim_command *set) {
     return hipSuccess;
 }
 
-static hipError_t copy(void *to, const void *from, size_t bytes, hipMemcpyKind kind, hipStream_t stream) {
-    if (kind > hipMemcpyDefault)
-        return hipErrorInvalidValue;
-    return bytes ? sim_submit(stream, &(sim_command){.run = run_copy, .to = to, .from = from, .bytes = bytes})
-                 : hipSuccess;
+static hipError_t enqueue(const sim_command *command, hipStream_t stream) {
+    return command->bytes ? sim_submit(stream, command) : hipSuccess;
 }
 
-static hipError_t set(void *to, int value, size_t bytes, hipStream_t stream) {
-    return bytes
-               ? sim_submit(stream,
-                            &(sim_command){.run = run_set, .to = to, .value = (uint8_t)value, .bytes = bytes})
-               : hipSuccess;
+static hipError_t run_now(const sim_command *command) {
+    return command->bytes ? sim_run_synchronously(command) : hipSuccess;
 }
 
 hipError_t hipMemcpyAsync(void *to, const void *from, size_t bytes, hipMemcpyKind kind, hipStream_t stream) {
-    SIM_HIP_CALL(copy(to, from, bytes, kind, stream));
+    const sim_command copy = {run_copy, to, from, bytes};
+    SIM_HIP_CALL(kind > hipMemcpyDefault ? hipErrorInvalidValue : enqueue(&copy, stream));
 }
 
 hipError_t hipMemcpy(void *to, const void *from, size_t bytes, hipMemcpyKind kind) {
-    SIM_HIP_CALL(copy(to, from, bytes, kind, NULL));
+    const sim_command copy = {run_copy, to, from, bytes};
+    SIM_HIP_CALL(kind > hipMemcpyDefault ? hipErrorInvalidValue : run_now(&copy));
 }
 
 hipError_t hipMemsetAsync(void *to, int value, size_t bytes, hipStream_t stream) {
-    SIM_HIP_CALL(set(to, value, bytes, stream));
+    const sim_command set = {run_set, to, NULL, bytes, (uint8_t)value};
+    SIM_HIP_CALL(enqueue(&set, stream));
 }
 
 hipError_t hipMemset(void *to, int value, size_t bytes) {
-    SIM_HIP_CALL(set(to, value, bytes, NULL));
+    const sim_command set = {run_set, to, NULL, bytes, (uint8_t)value};
+    SIM_HIP_CALL(run_now(&set));
 }

@@ -42,43 +42,28 @@ hipError_t hipGetLastError(void) {
     return error;
 }
 
-#define ERRORS(E)                                                                         \
-    E(hipSuccess, "no error")                                                             \
-    E(hipErrorInvalidValue, "invalid argument")                                           \
-    E(hipErrorOutOfMemory, "out of memory")                                               \
-    E(hipErrorInvalidConfiguration, "invalid launch configuration")                       \
-    E(hipErrorNoDevice, "no device")                                                      \
-    E(hipErrorInvalidDevice, "invalid device")                                            \
-    E(hipErrorInvalidImage, "invalid code object")                                        \
-    E(hipErrorNoBinaryForGpu, "no code object for this device")                           \
-    E(hipErrorInvalidHandle, "invalid handle")                                            \
-    E(hipErrorIllegalState, "not possible in the present state")                          \
-    E(hipErrorNotFound, "symbol not found")                                               \
-    E(hipErrorIllegalAddress, "illegal memory access")                                    \
-    E(hipErrorLaunchFailure, "launch failed")                                             \
-    E(hipErrorNotSupported, "not supported")                                              \
-    E(hipErrorStreamCaptureUnsupported, "not permitted while a stream is capturing")      \
-    E(hipErrorStreamCaptureInvalidated, "an earlier error ruined the capture")            \
-    E(hipErrorStreamCaptureUnmatched, "the capture began on another stream")              \
-    E(hipErrorStreamCaptureImplicit, "the null stream would wait for a capturing stream") \
-    E(hipErrorCapturedEvent, "the event was recorded in a capture")                       \
-    E(hipErrorStreamCaptureWrongThread, "the capture began on another thread")
-
-#define RETURN_NAME(code, text) \
-    case code: return #code;
-#define RETURN_TEXT(code, text) \
-    case code: return text;
-
-const char *hipGetErrorName(hipError_t error) {
-    switch (error) {
-        ERRORS(RETURN_NAME)
-    default: return "hipErrorUnknown";
-    }
-}
-
 const char *hipGetErrorString(hipError_t error) {
     switch (error) {
-        ERRORS(RETURN_TEXT)
+    case hipSuccess: return "no error";
+    case hipErrorInvalidValue: return "invalid argument";
+    case hipErrorOutOfMemory: return "out of memory";
+    case hipErrorInvalidConfiguration: return "invalid launch configuration";
+    case hipErrorNoDevice: return "no device";
+    case hipErrorInvalidDevice: return "invalid device";
+    case hipErrorInvalidImage: return "invalid code object";
+    case hipErrorNoBinaryForGpu: return "no code object for this device";
+    case hipErrorInvalidHandle: return "invalid handle";
+    case hipErrorIllegalState: return "not possible in the present state";
+    case hipErrorNotFound: return "symbol not found";
+    case hipErrorIllegalAddress: return "illegal memory access";
+    case hipErrorLaunchFailure: return "launch failed";
+    case hipErrorNotSupported: return "not supported";
+    case hipErrorStreamCaptureUnsupported: return "not permitted while a stream is capturing";
+    case hipErrorStreamCaptureInvalidated: return "an earlier error invalidated the capture";
+    case hipErrorStreamCaptureUnmatched: return "the capture began on another stream";
+    case hipErrorStreamCaptureImplicit: return "the null stream would wait for a capturing stream";
+    case hipErrorCapturedEvent: return "the event was recorded in a capture";
+    case hipErrorStreamCaptureWrongThread: return "the capture began on another thread";
     default: return "unknown error";
     }
 }

@@ -71,9 +71,11 @@ typedef struct sim_command {
 
 // Runs the command, or records it if the stream is capturing.
 hipError_t sim_submit(hipStream_t stream, const sim_command *command);
+// For hipMemcpy and hipMemset, which invalidate the captures of every thread, whatever their mode.
+hipError_t sim_run_synchronously(const sim_command *command);
 // The device of a stream; the null stream's is the current one. Negative for a bad handle.
 int sim_stream_device(hipStream_t stream);
-// For the calls that HIP forbids during a capture: ruins those that forbid this thread's, and says so.
+// For the calls that HIP forbids during a capture: invalidates those that forbid this thread's, and says so.
 hipError_t sim_refuse_in_capture(void);
 
 #endif

@@ -14,13 +14,14 @@ struct ihipGraph {
     uint64_t origin; // the serial of the stream that is capturing it; 0 afterwards
     pthread_t thread;
     hipStreamCaptureMode mode;
-    bool is_ruined;
+    bool is_invalidated;
 };
 
 struct ihipStream_t {
     sim_object object;
     bool is_blocking;
-    uint64_t graph; // the serial of the last one that it captured into
+    bool is_invalid; // HIP leaves it so once an invalidated capture has ended, until another begins
+    uint64_t graph;  // the serial of the last one that it captured into
 };
 
 struct ihipEvent_t {
@@ -37,8 +38,8 @@ static hipGraph_t capture_of(hipStream_t stream) {
     return stream ? capture_in_progress(stream->graph) : NULL;
 }
 
-static hipError_t ruin(hipGraph_t capture, hipError_t error) {
-    capture->is_ruined = true;
+static hipError_t invalidate(hipGraph_t capture, hipError_t error) {
+    capture->is_invalidated = true;
     return error;
 }
 
@@ -48,7 +49,7 @@ hipError_t sim_refuse_in_capture(void) {
         hipGraph_t graph = (hipGraph_t)object;
         if (graph->origin && graph->mode != hipStreamCaptureModeRelaxed &&
             (graph->mode == hipStreamCaptureModeGlobal || pthread_equal(graph->thread, pthread_self())))
-            error = ruin(graph, hipErrorStreamCaptureUnsupported);
+            error = invalidate(graph, hipErrorStreamCaptureUnsupported);
     }
     return error;
 }
@@ -61,12 +62,14 @@ int sim_stream_device(hipStream_t stream) {
 
 // The null stream waits for every blocking stream of its device, which one that is capturing cannot allow.
 static hipError_t check_stream(hipStream_t stream) {
+    if (stream && !sim_exists(SIM_STREAM, stream))
+        return hipErrorInvalidHandle;
     if (stream)
-        return sim_exists(SIM_STREAM, stream) ? hipSuccess : hipErrorInvalidHandle;
+        return stream->is_invalid ? hipErrorStreamCaptureInvalidated : hipSuccess;
     for (sim_object *object = sim_first(SIM_STREAM); object; object = object->next) {
         hipStream_t other = (hipStream_t)object;
         if (other->is_blocking && object->device == sim_current_device() && capture_of(other))
-            return ruin(capture_of(other), hipErrorStreamCaptureImplicit);
+            return invalidate(capture_of(other), hipErrorStreamCaptureImplicit);
     }
     return hipSuccess;
 }
@@ -76,7 +79,7 @@ static hipError_t append(hipGraph_t graph, const sim_command *commands, size_t c
         return hipSuccess;
     sim_command *grown = realloc(graph->commands, (graph->count + count) * sizeof *grown);
     if (!grown)
-        return ruin(graph, hipErrorOutOfMemory);
+        return invalidate(graph, hipErrorOutOfMemory);
     memcpy(grown + graph->count, commands, count * sizeof *grown);
     graph->commands = grown;
     graph->count += count;
@@ -90,7 +93,15 @@ hipError_t sim_submit(hipStream_t stream, const sim_command *command) {
     hipGraph_t capture = capture_of(stream);
     if (!capture)
         return command->run(command);
-    return capture->is_ruined ? hipErrorStreamCaptureInvalidated : append(capture, command, 1);
+    return capture->is_invalidated ? hipErrorStreamCaptureInvalidated : append(capture, command, 1);
+}
+
+hipError_t sim_run_synchronously(const sim_command *command) {
+    hipError_t error = hipSuccess;
+    for (sim_object *object = sim_first(SIM_GRAPH); object; object = object->next)
+        if (((hipGraph_t)object)->origin)
+            error = invalidate((hipGraph_t)object, hipErrorStreamCaptureImplicit);
+    return error == hipSuccess ? command->run(command) : error;
 }
 
 static void abandon_capture(void *object) {
@@ -114,19 +125,22 @@ hipError_t hipStreamCreateWithFlags(hipStream_t *stream, unsigned flags) {
     SIM_HIP_CALL(create_stream(stream, flags));
 }
 
-hipError_t hipStreamCreate(hipStream_t *stream) {
-    SIM_HIP_CALL(create_stream(stream, hipStreamDefault));
-}
-
 hipError_t hipStreamDestroy(hipStream_t stream) {
     SIM_HIP_CALL(sim_destroy(SIM_STREAM, stream));
 }
 
-static hipError_t synchronize_stream(hipStream_t stream) {
+static hipError_t require_idle(hipStream_t stream) {
     const hipError_t error = check_stream(stream);
     return error == hipSuccess && capture_of(stream)
-               ? ruin(capture_of(stream), hipErrorStreamCaptureUnsupported)
+               ? invalidate(capture_of(stream), hipErrorStreamCaptureUnsupported)
                : error;
+}
+
+static hipError_t synchronize_stream(hipStream_t stream) {
+    const hipError_t error = require_idle(stream);
+    if (error == hipErrorStreamCaptureInvalidated)
+        return hipErrorStreamCaptureUnsupported;
+    return error == hipSuccess && stream ? sim_refuse_in_capture() : error;
 }
 
 hipError_t hipStreamSynchronize(hipStream_t stream) {
@@ -141,11 +155,6 @@ static hipError_t create_event(hipEvent_t *event) {
 }
 
 hipError_t hipEventCreate(hipEvent_t *event) {
-    SIM_HIP_CALL(create_event(event));
-}
-
-hipError_t hipEventCreateWithFlags(hipEvent_t *event, unsigned flags) {
-    (void)flags;
     SIM_HIP_CALL(create_event(event));
 }
 
@@ -181,7 +190,7 @@ static hipError_t synchronize_event(hipEvent_t event) {
     if (!sim_exists(SIM_EVENT, event))
         return hipErrorInvalidHandle;
     hipGraph_t capture = capture_in_progress(event->graph);
-    return capture ? ruin(capture, hipErrorCapturedEvent) : hipSuccess;
+    return capture ? invalidate(capture, hipErrorCapturedEvent) : hipSuccess;
 }
 
 hipError_t hipEventSynchronize(hipEvent_t event) {
@@ -214,11 +223,27 @@ static hipError_t begin_capture(hipStream_t stream, hipStreamCaptureMode mode) {
     graph->thread = pthread_self();
     graph->mode = mode;
     stream->graph = graph->object.serial;
+    stream->is_invalid = false;
     return hipSuccess;
 }
 
 hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode) {
     SIM_HIP_CALL(begin_capture(stream, mode));
+}
+
+static hipError_t get_capture_status(hipStream_t stream, hipStreamCaptureStatus *status) {
+    if (!status || sim_stream_device(stream) < 0)
+        return status ? hipErrorInvalidHandle : hipErrorInvalidValue;
+    hipGraph_t capture = capture_of(stream);
+    if (capture ? capture->is_invalidated : stream && stream->is_invalid)
+        *status = hipStreamCaptureStatusInvalidated;
+    else
+        *status = capture ? hipStreamCaptureStatusActive : hipStreamCaptureStatusNone;
+    return hipSuccess;
+}
+
+hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus *status) {
+    SIM_HIP_CALL(get_capture_status(stream, status));
 }
 
 static hipError_t end_capture(hipStream_t stream, hipGraph_t *graph) {
@@ -227,13 +252,14 @@ static hipError_t end_capture(hipStream_t stream, hipGraph_t *graph) {
     *graph = NULL;
     hipGraph_t capture = capture_of(stream);
     if (!capture)
-        return hipErrorIllegalState;
+        return stream && stream->is_invalid ? hipErrorStreamCaptureWrongThread : hipErrorIllegalState;
     if (capture->origin != stream->object.serial)
         return hipErrorStreamCaptureUnmatched;
     if (capture->mode != hipStreamCaptureModeRelaxed && !pthread_equal(capture->thread, pthread_self()))
         return hipErrorStreamCaptureWrongThread;
-    if (capture->is_ruined) {
+    if (capture->is_invalidated) {
         sim_destroy(SIM_GRAPH, capture);
+        stream->is_invalid = true;
         return hipErrorStreamCaptureInvalidated;
     }
     capture->origin = 0;
@@ -266,7 +292,7 @@ hipError_t hipGraphInstantiate(hipGraphExec_t *executable, hipGraph_t graph, hip
 static hipError_t replay(const struct ihipGraph *graph, hipStream_t stream) {
     if (!sim_exists(SIM_GRAPH_EXEC, graph))
         return hipErrorInvalidValue;
-    hipError_t error = synchronize_stream(stream);
+    hipError_t error = require_idle(stream);
     for (size_t i = 0; i < graph->count && error == hipSuccess; i++)
         error = graph->commands[i].run(&graph->commands[i]);
     return error;

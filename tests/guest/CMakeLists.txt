@@ -3,11 +3,12 @@
 add_library(guest-test-support STATIC visit.c)
 target_link_libraries(guest-test-support PUBLIC config-test-support)
 
-add_library(kerndial-hollow-hip MODULE hollow_hip.c)
-target_link_libraries(kerndial-hollow-hip PRIVATE kerndial-sim-headers)
-add_library(kerndial-hollow-cuda MODULE hollow_cuda.c)
-target_link_options(kerndial-hollow-cuda PRIVATE LINKER:-soname,libcuda.so.1)
-set_target_properties(kerndial-hollow-hip kerndial-hollow-cuda
+add_library(kerndial-stub-hip MODULE stub_hip.c)
+target_link_libraries(kerndial-stub-hip PRIVATE kerndial-sim-headers ${CMAKE_DL_LIBS})
+target_link_options(kerndial-stub-hip PRIVATE LINKER:-soname,libamdhip64.so.6)
+add_library(kerndial-stub-cuda MODULE stub_cuda.c)
+target_link_options(kerndial-stub-cuda PRIVATE LINKER:-soname,libcuda.so.1)
+set_target_properties(kerndial-stub-hip kerndial-stub-cuda
                       PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
 
 # guest_suite(<name> <source> [libraries...])
@@ -18,13 +19,20 @@ endfunction()
 
 guest_suite(structs structs.c)
 guest_suite(runtimes runtimes.c)
+guest_suite(machine machine.c)
 guest_suite(cuda cuda.c kerndial-conformance-internals)
 guest_suite(lifecycle lifecycle.c kerndial-test-simulator)
 guest_suite(manners manners.c kerndial-test-simulator)
 guest_suite(hip-faults hip_faults.c kerndial-test-simulator)
 guest_suite(heap "heap.c;counting_malloc.c" kerndial-test-simulator)
-add_dependencies(test-guest-runtimes kerndial-hollow-hip)
-add_dependencies(test-guest-cuda kerndial-hollow-cuda)
+add_dependencies(test-guest-runtimes kerndial-stub-hip kerndial-cli)
+add_dependencies(test-guest-cuda kerndial-stub-cuda)
+
+# These take a root folder, so that a test can make up a machine.
+set(machine_readers drivers/cgroup.c drivers/gpu_machine.c drivers/machine_files.c error.c)
+list(TRANSFORM machine_readers PREPEND "${PROJECT_SOURCE_DIR}/plugin/")
+target_sources(test-guest-machine PRIVATE ${machine_readers})
+target_include_directories(test-guest-machine PRIVATE "${PROJECT_SOURCE_DIR}/plugin" "${PROJECT_SOURCE_DIR}/kernels")
 
 if(KD_SANITIZE MATCHES address) # which calls malloc before instrumented code may run
   set_source_files_properties(counting_malloc.c PROPERTIES COMPILE_OPTIONS "-DKD_OVER_ASAN;-fno-sanitize=all")

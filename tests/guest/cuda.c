@@ -1,27 +1,27 @@
 /* The CUDA driver and NVIDIA's launches, on a runtime that runs nothing and so needs no card. */
 #include "case.h"
-#include "hollow_cuda.h"
+#include "stub_cuda.h"
 #include "visit.h"
 
 #include <conformance/workload.h>
 
 static const struct {
     const char *arch;
-    hollow_card card;
+    stub_card card;
 } cards[] = {
     {"sm_80", {8, 0, 108, 163 << 10}}, /* A100 */
     {"sm_80", {8, 9, 128, 99 << 10}},  /* RTX 4090 */
     {"sm_90", {9, 0, 132, 227 << 10}}, /* H100 */
 };
 
-static hollow_cuda_state *cuda;
+static stub_cuda_state *cuda;
 
 /* The plugin takes the libcuda.so.1 that the process has loaded. */
 static void insert_card(int index) {
-    void *library = dlopen(KD_BUILD_DIR "/tests/libkerndial-hollow-cuda.so", RTLD_NOW);
+    void *library = dlopen(KD_BUILD_DIR "/tests/libkerndial-stub-cuda.so", RTLD_NOW);
     ck_assert_msg(library, "%s", dlerror());
-    cuda = dlsym(library, "hollow_cuda");
-    *cuda = (hollow_cuda_state){cards[index].card};
+    cuda = dlsym(library, "stub_cuda");
+    *cuda = (stub_cuda_state){cards[index].card};
 }
 
 static void expect_nothing_held(void) {
@@ -48,7 +48,7 @@ static bool is_repeated(const char *function) {
 
 START_TEST(a_failure_is_told_and_leaves_the_hosts_context_and_no_leak) {
     insert_card(_i);
-    const itinerary plan = {api, "cuda:0", .hollow = true, .retries = 1, .after = check_call};
+    const itinerary plan = {api, "cuda:0", .stub = true, .retries = 1, .after = check_call};
     int told = 0;
     for (long nth = 1;; nth++) {
         cuda->countdown = nth;

@@ -28,7 +28,7 @@ START_TEST(a_thousand_cycles_leak_no_memory_thread_or_descriptor) {
     setenv("KERNDIAL_HIP_LIBRARY", KD_BUILD_DIR "/libkerndial-sim.so", 1);
     setenv("KERNDIAL_WATCH", "1", 1);
     setenv("KERNDIAL_CONFIG", KD_SOURCE_DIR "/configs", 1);
-    copy_plugin("copy.so");
+    copy_library(KD_PLUGIN_PATH, "copy.so");
     int descriptors = count_entries("/proc/self/fd");
     for (int cycle = 0; cycle < 3; cycle++) /* the C library keeps stacks and tables for next time */
         open_use_and_close(device);

@@ -112,7 +112,7 @@ END_TEST
 
 static kd_plugin open_copy(const char *path) {
     kd_plugin plugin;
-    copy_plugin(path);
+    copy_library(KD_PLUGIN_PATH, path);
     ck_assert_msg(kd_plugin_open(&plugin, path), "%s", plugin.error);
     return plugin;
 }

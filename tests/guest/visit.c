@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <sys/sendfile.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { K = 64, WORKSPACE_BYTES = 4096 };
@@ -123,7 +124,7 @@ int visit(const itinerary *plan) {
         ck_assert(!unlink("visit.trace"));
     }
     leave(s);
-    if (plan->hollow)
+    if (plan->stub)
         return s->failures;
     ck_assert_float_eq_tol(s->results[0], 0.268941421f, 1e-5f);
     ck_assert_float_eq_tol(s->results[1], 0.731058579f, 1e-5f);
@@ -131,8 +132,14 @@ int visit(const itinerary *plan) {
     return s->failures;
 }
 
-void copy_plugin(const char *path) {
-    FILE *from = fopen(KD_PLUGIN_PATH, "rb"), *to = fopen(path, "wb");
+void make_parents(const char *path) {
+    for (const char *slash = path; (slash = strchr(slash + 1, '/'));)
+        mkdir(strndupa(path, slash - path), 0755);
+}
+
+void copy_library(const char *original, const char *path) {
+    make_parents(path);
+    FILE *from = fopen(original, "rb"), *to = fopen(path, "wb");
     ck_assert(from && to);
     while (sendfile(fileno(to), fileno(from), NULL, 1 << 30) > 0)
         continue;

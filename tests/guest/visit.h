@@ -9,7 +9,7 @@ typedef struct itinerary {
     const kd_api *api;
     const char *device;
     bool with_files; /* also reload, check and trace, in the current folder */
-    bool hollow;     /* the device runs nothing, so there are no results to check */
+    bool stub;       /* the device runs nothing, so there are no results to check */
     int retries;     /* of one step */
     /* Optional; around each call of the table. */
     void (*before)(const char *function);
@@ -19,7 +19,9 @@ typedef struct itinerary {
 /* Gives the number of calls that failed. */
 int visit(const itinerary *plan);
 
-/* A copy of the plugin in the current folder, which nothing else has open. */
-void copy_plugin(const char *path);
+void make_parents(const char *path);
+
+/* The loader takes a copy for another library. */
+void copy_library(const char *original, const char *path);
 
 #endif

@@ -8,9 +8,9 @@ int rig_use(const char *target) {
 }
 
 int rig_wave_size(void) {
-    int size;
-    ck_assert_hip(hipDeviceGetAttribute(&size, hipDeviceAttributeWarpSize, rig_use(current_target)));
-    return size;
+    hipDeviceProp_t properties;
+    ck_assert_hip(hipGetDeviceProperties(&properties, rig_use(current_target)));
+    return properties.warpSize;
 }
 
 static const char *module_path(const char *target, const char *module) {

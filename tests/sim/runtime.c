@@ -28,7 +28,8 @@ static uint32_t first_word(const uint32_t *buffer) {
 }
 
 START_TEST(the_environment_chooses_the_devices) {
-    int count = -1, units;
+    int count = -1;
+    hipDeviceProp_t properties;
     setenv("KERNDIAL_SIM_DEVICES", "gfx906,gfx907", 1);
     ck_assert_int_eq(hipGetDeviceCount(&count), hipErrorNoDevice);
     ck_assert_int_eq(count, 0);
@@ -36,10 +37,10 @@ START_TEST(the_environment_chooses_the_devices) {
     setenv("KERNDIAL_SIM_DEVICES", "gfx906,gfx906,gfx1100", 1);
     ck_assert_hip(hipGetDeviceCount(&count));
     ck_assert_int_eq(count, 3);
-    ck_assert_hip(hipDeviceGetAttribute(&units, hipDeviceAttributeMultiprocessorCount, 1));
-    ck_assert_int_eq(units, 60);
-    ck_assert_hip(hipDeviceGetAttribute(&units, hipDeviceAttributeMultiprocessorCount, 2));
-    ck_assert_int_eq(units, 48);
+    ck_assert_hip(hipGetDeviceProperties(&properties, 1));
+    ck_assert_int_eq(properties.multiProcessorCount, 60);
+    ck_assert_hip(hipGetDeviceProperties(&properties, 2));
+    ck_assert_int_eq(properties.multiProcessorCount, 48);
     ck_assert_int_eq(hipSetDevice(3), hipErrorInvalidDevice);
 }
 
@@ -119,15 +120,38 @@ START_TEST(a_graph_replays_what_was_captured) {
     ck_assert_int_eq(hipStreamSynchronize(stream), hipErrorInvalidHandle);
 }
 
-START_TEST(allocating_ruins_a_capture) {
+static void *copy_synchronously(void *error) {
+    *(hipError_t *)error = hipMemcpy(copy_args.out, copy_args.in, 4, hipMemcpyDefault);
+    return NULL;
+}
+
+START_TEST(an_invalidated_capture_leaves_its_stream_invalid) {
+    set_up_copier();
     hipStream_t stream;
     hipGraph_t graph;
     void *memory;
-    ck_assert_hip(hipStreamCreate(&stream));
-    ck_assert_hip(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
-    ck_assert_int_eq(hipMalloc(&memory, 4), 900);
+    ck_assert_hip(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking));
+    ck_assert_hip(hipStreamBeginCapture(stream, hipStreamCaptureModeThreadLocal));
+    if (_i) {
+        pthread_t other;
+        hipError_t error = hipSuccess;
+        ck_assert(!pthread_create(&other, NULL, copy_synchronously, &error) && !pthread_join(other, NULL));
+        ck_assert_int_eq(error, hipErrorStreamCaptureImplicit);
+    } else {
+        ck_assert_int_eq(hipMalloc(&memory, 4), hipErrorStreamCaptureUnsupported);
+    }
     ck_assert_int_eq(hipStreamEndCapture(stream, &graph), hipErrorStreamCaptureInvalidated);
+
+    hipStreamCaptureStatus status;
+    ck_assert_hip(hipStreamIsCapturing(stream, &status));
+    ck_assert_int_eq(status, hipStreamCaptureStatusInvalidated);
+    ck_assert_int_eq(rig_launch(copier, 1, copy_args, stream), hipErrorStreamCaptureInvalidated);
+    ck_assert_int_eq(hipStreamSynchronize(stream), hipErrorStreamCaptureUnsupported);
     ck_assert_hip(hipMalloc(&memory, 4));
+    ck_assert_hip(hipStreamDestroy(stream));
+    ck_assert_hip(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking));
+    ck_assert_hip(rig_launch(copier, 1, copy_args, stream));
+    ck_assert_uint_eq(first_word(copy_args.out), 7);
 }
 
 START_TEST(nothing_can_be_timed) {
@@ -231,7 +255,7 @@ TCase *runtime_case(void) {
     tcase_add_test(tests, bad_launches_are_refused);
     tcase_add_test(tests, arguments_come_one_way_or_the_other);
     tcase_add_test(tests, a_graph_replays_what_was_captured);
-    tcase_add_test(tests, allocating_ruins_a_capture);
+    tcase_add_loop_test(tests, an_invalidated_capture_leaves_its_stream_invalid, 0, 2);
     tcase_add_test(tests, nothing_can_be_timed);
     tcase_add_test(tests, any_call_fails_on_request);
     tcase_add_test(tests, huge_tensors_take_no_memory);

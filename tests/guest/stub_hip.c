@@ -1,9 +1,14 @@
-/* A HIP runtime that runs nothing, with one card. HOLLOW_ARCH and HOLLOW_VERSION say what it claims to be,
- * and every stream but the default one claims to be capturing. With HOLLOW_FAULTED it behaves as HIP 7 does
- * after a kernel's fault. */
+/* A HIP runtime that runs nothing. Every stream but the default one claims to be capturing.
+ *
+ *   STUB_ARCH      its cards, as "gfx1100,gfx906"; each is named after the file of this library
+ *   STUB_CARDLESS  copies whose path contains this find no card
+ *   STUB_VERSION   what hipRuntimeGetVersion gives
+ *   STUB_FAULTED   it behaves as HIP 7 does if it survives a kernel's fault */
+#include <dlfcn.h>
 #include <hip_api.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 _Static_assert(hipMemcpyDefault == 4 && hipStreamNonBlocking == 1 && hipStreamCaptureModeThreadLocal == 1 &&
                    hipStreamCaptureStatusNone == 0 && hipErrorOutOfMemory == 2 &&
@@ -12,36 +17,53 @@ _Static_assert(hipMemcpyDefault == 4 && hipStreamNonBlocking == 1 && hipStreamCa
                    sizeof(hipDeviceProp_t) == 792,
                "as the plugin restates them");
 
+static const char *own_path(void) {
+    static char marker;
+    Dl_info info;
+    return dladdr(&marker, &info) ? info.dli_fname : "";
+}
+
+static const char *arch_of(int device) {
+    const char *list = getenv("STUB_ARCH"), *cardless = getenv("STUB_CARDLESS");
+    for (; list && device > 0; device--)
+        list = strchr(list, ',') ? strchr(list, ',') + 1 : NULL;
+    return cardless && strstr(own_path(), cardless) ? NULL : list;
+}
+
 hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int device) {
-    (void)device;
-    *properties = (hipDeviceProp_t){
-        .name = "Hollow card", .totalGlobalMem = (size_t)32 << 30, .multiProcessorCount = 60};
-    snprintf(properties->gcnArchName, sizeof properties->gcnArchName, "%s:xnack-", getenv("HOLLOW_ARCH"));
+    const char *arch = arch_of(device);
+    if (!arch)
+        return hipErrorInvalidDevice;
+    *properties = (hipDeviceProp_t){.totalGlobalMem = (size_t)32 << 30, .multiProcessorCount = 60};
+    snprintf(properties->name, sizeof properties->name, "Stub card of %s", own_path());
+    snprintf(properties->gcnArchName, sizeof properties->gcnArchName, "%.*s:xnack-", (int)strcspn(arch, ","),
+             arch);
     return hipSuccess;
 }
 
 hipError_t hipRuntimeGetVersion(int *version) {
-    const char *text = getenv("HOLLOW_VERSION");
+    const char *text = getenv("STUB_VERSION");
     *version = text ? (int)strtol(text, NULL, 10) : HIP_VERSION;
     return hipSuccess;
 }
 
 hipError_t hipGetDeviceCount(int *count) {
-    *count = 1;
-    return hipSuccess;
+    for (*count = 0; arch_of(*count);)
+        ++*count;
+    return *count ? hipSuccess : hipErrorNoDevice;
 }
 
 hipError_t hipGetLastError(void) {
-    return getenv("HOLLOW_FAULTED") ? hipErrorInvalidValue : hipSuccess;
+    return getenv("STUB_FAULTED") ? hipErrorInvalidValue : hipSuccess;
 }
 
 hipError_t hipGetDevice(int *device) {
     *device = 0;
-    return getenv("HOLLOW_FAULTED") ? hipErrorInvalidValue : hipSuccess;
+    return getenv("STUB_FAULTED") ? hipErrorInvalidValue : hipSuccess;
 }
 
 const char *hipGetErrorString(hipError_t error) {
-    return error ? "a hollow error" : "no error";
+    return error ? "a stub error" : "no error";
 }
 
 hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus *status) {
@@ -49,10 +71,10 @@ hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus *stat
     return hipSuccess;
 }
 
-#define SUCCEEDS(function)                                 \
-    hipError_t hollow_##function(void) __asm__(#function); \
-    hipError_t hollow_##function(void) {                   \
-        return hipSuccess;                                 \
+#define SUCCEEDS(function)                               \
+    hipError_t stub_##function(void) __asm__(#function); \
+    hipError_t stub_##function(void) {                   \
+        return hipSuccess;                               \
     }
 
 /* clang-format off */

@@ -1,6 +1,6 @@
 /* A CUDA driver that runs nothing, for one thread. It counts what its caller holds, and refuses what the real
  * one documents as an error. Functions that ignore their last arguments leave them out. */
-#include "hollow_cuda.h"
+#include "stub_cuda.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -29,15 +29,15 @@ typedef struct launch_config {
     unsigned attribute_count;
 } launch_config;
 
-hollow_cuda_state hollow_cuda;
+stub_cuda_state stub_cuda;
 static char primary_context, hosts_context;
 
 static int refusal(const char *name, bool needs_context) {
-    if (--hollow_cuda.countdown == 0) {
-        hollow_cuda.failed = name;
-        return HOLLOW_CUDA_FAILURE;
+    if (--stub_cuda.countdown == 0) {
+        stub_cuda.failed = name;
+        return STUB_CUDA_FAILURE;
     }
-    return needs_context && !hollow_cuda.pushed ? INVALID_CONTEXT : 0;
+    return needs_context && !stub_cuda.pushed ? INVALID_CONTEXT : 0;
 }
 
 #define DEFINE(name, parameters, needs_context, result) \
@@ -49,21 +49,21 @@ static int refusal(const char *name, bool needs_context) {
 #define IN_CONTEXT(name, parameters, result) DEFINE(name, parameters, true, result)
 #define DOES_NOTHING(name) IN_CONTEXT(name, (void), 0)
 #define CREATES(name) IN_CONTEXT(name, (uint64_t *handle), create(handle))
-#define DESTROYS(name) IN_CONTEXT(name, (void), (hollow_cuda.objects--, 0))
+#define DESTROYS(name) IN_CONTEXT(name, (void), (stub_cuda.objects--, 0))
 
 /* As addresses, the handles are far apart and belong to no memory. */
 static int create(uint64_t *handle) {
     static uint64_t made;
     *handle = (++made % 1024 + 1) << 48;
-    hollow_cuda.objects++;
+    stub_cuda.objects++;
     return 0;
 }
 
 static int attribute(int which) {
     switch (which) {
-    case MULTIPROCESSORS: return hollow_cuda.card.multiprocessors;
-    case MAJOR: return hollow_cuda.card.major;
-    case MINOR: return hollow_cuda.card.minor;
+    case MULTIPROCESSORS: return stub_cuda.card.multiprocessors;
+    case MAJOR: return stub_cuda.card.major;
+    case MINOR: return stub_cuda.card.minor;
     default: return 1 << 20;
     }
 }
@@ -73,7 +73,7 @@ static int load_module(const char **module, const char *image) {
     if (image[0] == 0x7f)
         return NO_BINARY;
     *module = image;
-    hollow_cuda.objects++;
+    stub_cuda.objects++;
     return 0;
 }
 
@@ -102,11 +102,11 @@ static int find_function(function **result, const char *module, const char *name
 }
 
 static int set_attribute(function *kernel, int which, unsigned value) {
-    if (which == NON_PORTABLE_CLUSTER_SIZE_ALLOWED && hollow_cuda.card.major >= 9) {
+    if (which == NON_PORTABLE_CLUSTER_SIZE_ALLOWED && stub_cuda.card.major >= 9) {
         kernel->largest_cluster = value ? 16 : 8;
         return 0;
     }
-    if (which != MAX_DYNAMIC_SHARED_BYTES || value > hollow_cuda.card.shared_bytes)
+    if (which != MAX_DYNAMIC_SHARED_BYTES || value > stub_cuda.card.shared_bytes)
         return INVALID_VALUE;
     kernel->most_shared_bytes = value;
     return 0;
@@ -122,17 +122,17 @@ static int launch(const launch_config *config, const function *kernel) {
                  config->shared_bytes <= kernel->most_shared_bytes;
     for (unsigned i = 0; i < config->attribute_count; i++) {
         unsigned value = config->attributes[i].value[0];
-        valid &= hollow_cuda.card.major >= 9;
+        valid &= stub_cuda.card.major >= 9;
         if (config->attributes[i].id == CLUSTER_DIMENSION)
             valid &= is_within(value, kernel->largest_cluster) && config->grid[0] % value == 0;
     }
-    hollow_cuda.launches += valid;
+    stub_cuda.launches += valid;
     return valid ? 0 : INVALID_VALUE;
 }
 
 static int encode_map(uintptr_t map, uintptr_t data, const uint64_t *sizes, uint64_t stride,
                       const uint32_t *box) {
-    if (hollow_cuda.card.major < 9)
+    if (stub_cuda.card.major < 9)
         return NOT_SUPPORTED;
     bool valid = map % 64 == 0 && data % 16 == 0 && stride % 16 == 0 && stride >> 40 == 0;
     for (int i = 0; i < 2; i++)
@@ -142,17 +142,17 @@ static int encode_map(uintptr_t map, uintptr_t data, const uint64_t *sizes, uint
 
 /* These three never fail, as nothing could be done about it. */
 int cuGetErrorString(int error, const char **text) {
-    *text = error == HOLLOW_CUDA_FAILURE ? "unknown error" : "refused";
+    *text = error == STUB_CUDA_FAILURE ? "unknown error" : "refused";
     return 0;
 }
 
 int cuCtxPopCurrent_v2(void) {
-    hollow_cuda.pushed--;
+    stub_cuda.pushed--;
     return 0;
 }
 
 int cuDevicePrimaryCtxRelease_v2(void) {
-    hollow_cuda.retained--;
+    stub_cuda.retained--;
     return 0;
 }
 
@@ -160,12 +160,12 @@ int cuDevicePrimaryCtxRelease_v2(void) {
 ANYWHERE(cuInit, (void), (void)0)
 ANYWHERE(cuDeviceGetCount, (int *count), *count = 1)
 ANYWHERE(cuDeviceGet, (int *device), *device = 0)
-ANYWHERE(cuDeviceGetName, (char *name, int bytes), snprintf(name, bytes, "Hollow card"))
+ANYWHERE(cuDeviceGetName, (char *name, int bytes), snprintf(name, bytes, "Stub card"))
 ANYWHERE(cuDeviceTotalMem_v2, (size_t *bytes), *bytes = (size_t)80 << 30)
 ANYWHERE(cuDeviceGetAttribute, (int *value, int which), *value = attribute(which))
-ANYWHERE(cuDevicePrimaryCtxRetain, (void **context), (*context = &primary_context, hollow_cuda.retained++))
-ANYWHERE(cuCtxGetCurrent, (void **context), *context = hollow_cuda.pushed ? &primary_context : &hosts_context)
-ANYWHERE(cuCtxPushCurrent_v2, (void), hollow_cuda.pushed++)
+ANYWHERE(cuDevicePrimaryCtxRetain, (void **context), (*context = &primary_context, stub_cuda.retained++))
+ANYWHERE(cuCtxGetCurrent, (void **context), *context = stub_cuda.pushed ? &primary_context : &hosts_context)
+ANYWHERE(cuCtxPushCurrent_v2, (void), stub_cuda.pushed++)
 
 IN_CONTEXT(cuModuleLoadData, (const char **module, const char *image), load_module(module, image))
 IN_CONTEXT(cuModuleGetFunction, (function **kernel, const char *module, const char *name),
@@ -183,4 +183,4 @@ DESTROYS(cuGraphDestroy) DESTROYS(cuGraphExecDestroy)
 DOES_NOTHING(cuMemGetInfo_v2) DOES_NOTHING(cuMemcpyAsync) DOES_NOTHING(cuMemsetD8Async)
 DOES_NOTHING(cuStreamSynchronize) DOES_NOTHING(cuStreamWaitEvent) DOES_NOTHING(cuStreamBeginCapture_v2)
 DOES_NOTHING(cuEventRecord) DOES_NOTHING(cuEventSynchronize) DOES_NOTHING(cuEventElapsedTime)
-DOES_NOTHING(cuGraphLaunch)
+DOES_NOTHING(cuGraphLaunch) DOES_NOTHING(cuStreamIsCapturing)
