@@ -1,5 +1,5 @@
-/* Looks for races that only a busy card shows. It repeats large calls back to back on one stream, and every
- * run must give the bits of the first, which is checked against float64.
+/* Looks for races that only a busy card shows. Every kernel, with every combination of its parameters'
+ * candidates, runs in bursts beside a competing stream, and each run must give the bits of the first.
  *
  *     repeat DEVICE [small]      small takes sizes and counts that suit the CPU and the simulator */
 #include "rig.h"
@@ -7,205 +7,298 @@
 
 #include <conformance/workload.h>
 #include <inttypes.h>
+#include <time.h>
 
-enum { BURST = 8, MOST_OUTPUTS = 2, WINDOW_BYTES = 4 << 20 };
+enum { LONGEST_BURST = 8 };
 
-typedef struct problem {
-    const char *text;
-    int bursts;
-    const char *params; /* for the kernel that the config selects, if it has them */
-} problem;
-
-static const problem large_problems[] = {
-    {"gemm_i8 m=4096 n=14336 k=4096 out=bf16", 25},
-    {"gemm_i8 m=2048 n=3584 k=3584 out=f16", 40},
-    {"gemm_i8 m=777 n=3584 k=18944", 40},
-    {"gemm_i8 m=512 n=3584 k=18944", 40},
-    {"gemm_i8 m=128 n=4096 k=4096", 100},
-    {"gemm_i8 m=128 n=4096 k=4096 out=bf16", 100, "split_k=4"},
-    {"gemm_i8 m=16 n=4096 k=14336 out=bf16", 100},
-    {"gemm_i8 m=1 n=14336 k=4096", 100},
-    {"gemm_i8 m=512 n=4096 k=4096 scales=32", 40},
-    {"gemm_i8 m=16 n=4096 k=14336 scales=32", 100},
-    {"gemm_i8 m=1 n=4096 k=14336 scales=32 weights=i4", 100},
-    {"softmax rows=1 cols=128256", 100},
-    {"softmax rows=24 cols=128256", 40},
-    {"softmax rows=300 cols=32768 dtype=f16", 25},
-    {"softmax rows=60 cols=151936 dtype=bf16", 25},
-    {"softmax rows=2 cols=1048576 algo=log", 40},
-    {"reduce op=sum rows=2 cols=8388608", 100},
-    {"reduce op=max indices=yes rows=64 cols=128256", 100},
-    {"reduce op=mean rows=1 cols=4096 inner=4096 dtype=f16", 100},
-    {NULL},
+/* Outputs are small where they can be, since fetching them takes most of the time. */
+static const char *const large_problems[] = {
+    "gemm_i8 m=2048 n=3584 k=1024 out=f16", /* persistent workgroups get several tiles */
+    "gemm_i8 m=333 n=3592 k=18944 out=bf16",
+    "gemm_i8 m=128 n=4096 k=4096",
+    "gemm_i8 m=16 n=4096 k=14336 out=bf16",
+    "gemm_i8 m=1 n=14336 k=4096",
+    "gemm_i8 m=512 n=4096 k=4096 scales=32 out=f16",
+    "gemm_i8 m=16 n=4096 k=14336 scales=32",
+    "gemm_i8 m=1 n=4096 k=14336 scales=32 weights=i4",
+    "gemm_float m=4 n=128 k=8192 batch=8",
+    "softmax rows=1 cols=128256",
+    "softmax rows=12 cols=151936 dtype=bf16",
+    "softmax rows=24 cols=32768 dtype=f16 algo=log",
+    "softmax rows=128 cols=2048 dtype=f16",
+    "softmax_backward rows=2 cols=128256",
+    "reduce op=sum rows=2 cols=1048576",
+    "reduce op=max indices=yes rows=64 cols=128256",
+    "reduce op=mean rows=1 cols=4096 inner=4096 dtype=f16",
+    "quantize rows=128 cols=4096",
+    "quantize rows=128 cols=4096 per=32",
+    "quantize rows=128 cols=4096 per=tensor",
+    "gelu rows=32 cols=14336 dtype=f16",
+    "gelu_backward rows=32 cols=14336 dtype=f16",
+    "norm rows=64 cols=4096 q=yes dtype=f16",
+    "elementwise rows=64 cols=4096 out=f16",
+    "rope rows=2048 cols=128 dtype=f16",
+    "gather rows=64 cols=4096 dtype=f16",
+    "scatter rows=256 cols=1024 out=f16",
+    NULL,
 };
 
-static const problem small_problems[] = {
-    {"gemm_i8 m=70 n=136 k=256 out=f16", 2},
-    {"gemm_i8 m=40 n=64 k=1024", 2, "split_k=4"},
-    {"gemm_i8 m=1 n=64 k=2048 scales=32", 2},
-    {"softmax rows=1 cols=40000", 2},
-    {"reduce op=max indices=yes rows=2 cols=40000", 2},
-    {NULL},
+static const char *const small_problems[] = {
+    "gemm_i8 m=9 n=72 k=512 out=f16",
+    "gemm_i8 m=1 n=64 k=512 scales=32",
+    "gemm_float m=4 n=16 k=64",
+    "softmax rows=1 cols=4096",
+    "softmax_backward rows=1 cols=4096",
+    "reduce op=max indices=yes rows=1 cols=2048 inner=4",
+    "reduce op=sum rows=1 cols=20000",
+    "quantize rows=2 cols=256 per=32",
+    "quantize rows=1 cols=8192",
+    "gelu rows=2 cols=256",
+    "gelu_backward rows=2 cols=256",
+    "norm rows=2 cols=256 q=yes",
+    "elementwise rows=2 cols=256",
+    "rope rows=2 cols=128",
+    "gather rows=4 cols=64",
+    "scatter rows=4 cols=64",
+    NULL,
 };
 
-/* The runs of a burst have tensors of their own, with equal inputs, so that none hides another's result. */
-typedef struct series {
-    const kd_rig *rig;
-    kd_workload *runs[BURST];
-    kd_call call;
-    kd_choice choice;
-    uint8_t *first[MOST_OUTPUTS];
-} series;
+typedef struct mode {
+    const char *const *problems;
+    const char *rival; /* the competing stream's problem */
+    int burst;
+    int least_runs;      /* of each kernel, over all its series */
+    double seconds;      /* shared between the series, which go on while theirs lasts */
+    uint64_t fill_bytes; /* of a fill that is long enough for a burst to queue up behind it */
+} mode;
 
-/* NULL after the last. */
-static const kd_workload_tensor *output(const kd_workload *run, int number) {
-    kd_workload_info info = kd_workload_describe(run);
-    for (int i = 0; i < info.tensor_count && number < MOST_OUTPUTS; i++)
-        if (info.tensors[i].output && number-- == 0)
-            return &info.tensors[i];
-    return NULL;
-}
+static const mode large = {large_problems, "gemm_i8 m=512 n=4096 k=4096", LONGEST_BURST, 2000, 50, 64 << 20};
+static const mode small = {small_problems, "gelu rows=1 cols=64", 2, 4, 0, 256};
 
-static kd_status fetch(const kd_rig *rig, void *to, const void *from, uint64_t bytes) {
-    KD_TRY(KD_ASK(rig, copy, to, from, bytes, rig->stream));
-    return KD_ASK(rig, stream_synchronize, rig->stream);
-}
+typedef struct kernel {
+    const char *op;
+    kd_kernel_info info;
+    int series, runs, failures;
+} kernel;
 
-static kd_status choose(series *s, const problem *p) {
-    const kd_rig *rig = s->rig;
-    kd_choice selected = {.size = sizeof selected};
-    kd_explain_args explain = {.size = sizeof explain, .problem = p->text, .choice = &selected};
-    KD_TRY(KD_ASK(rig, explain, &explain));
-    s->choice = selected;
-    if (p->params) {
-        explain = (kd_explain_args){sizeof explain, p->text, selected.kernel, p->params, &s->choice};
-        kd_status status = KD_ASK(rig, explain, &explain);
-        if (status != KD_OK && status != KD_UNKNOWN_NAME)
-            return status;
+typedef struct test {
+    const mode *mode;
+    kd_rig rig, rival_rig;
+    kd_workload *rival;
+    kernel *kernels;
+    int kernel_count, series_count;
+
+    /* Of the present problem. A burst's runs have tensors of their own, so that none hides another's result.
+     */
+    const char *problem;
+    kd_workload *runs[LONGEST_BURST];
+    uint8_t *expected, *fetched; /* all outputs of a run, end to end */
+    uint64_t output_bytes;
+    bool has_expected;
+} test;
+
+/* A series is one kernel, with one set of parameters, on one problem. */
+typedef void series_fn(test *t, kernel *k, const kd_choice *choice, bool is_first);
+
+static bool format_params(const kd_kernel_info *info, int combination, char *text, size_t capacity) {
+    *text = '\0';
+    for (const kd_param_info *param = info->params; param != info->params + info->param_count; param++) {
+        if (!param->candidate_count)
+            continue;
+        snprintf(text + strlen(text), capacity - strlen(text), "%s%s=%d", *text ? " " : "", param->name,
+                 param->candidates[combination % param->candidate_count]);
+        combination /= param->candidate_count;
     }
-    s->call = (kd_call){.size = sizeof s->call,
-                        .stream = rig->stream,
-                        .workspace = rig->workspace,
-                        .workspace_bytes = s->choice.workspace_bytes,
-                        .kernel = s->choice.kernel,
-                        .params = s->choice.params};
-    return KD_OK;
+    return combination == 0;
 }
 
-static kd_status run_first(series *s) {
-    double worst;
-    KD_TRY(kd_workload_verify(s->runs[0], &s->call, &worst));
-    if (!(worst <= 1))
-        return KD_DEVICE_ERROR;
-    const kd_workload_tensor *out;
-    for (int i = 0; (out = output(s->runs[0], i)); i++) {
-        s->first[i] = kd_resize(NULL, (int64_t)out->bytes);
-        KD_TRY(fetch(s->rig, s->first[i], out->data, out->bytes));
+static void for_each_series(test *t, series_fn *visit) {
+    for (kernel *k = t->kernels; k != t->kernels + t->kernel_count; k++) {
+        if (strlen(k->op) != strcspn(t->problem, " ") || strncmp(k->op, t->problem, strlen(k->op)) != 0)
+            continue;
+        kd_choice choice = {.size = sizeof choice};
+        char params[sizeof choice.params];
+        bool is_first = true;
+        for (int n = 0; format_params(&k->info, n, params, sizeof params); n++) {
+            kd_explain_args args = {sizeof args, t->problem, k->info.name, params, &choice};
+            kd_status status = KD_ASK(&t->rig, explain, &args);
+            if (status == KD_UNSUPPORTED)
+                continue;
+            kd_must(status);
+            visit(t, k, &choice, is_first);
+            is_first = false;
+        }
     }
-    return KD_OK;
+}
+
+static void count_series(test *t, kernel *k, const kd_choice *choice, bool is_first) {
+    (void)choice, (void)is_first;
+    k->series++;
+    t->series_count++;
 }
 
 static kd_status poison_outputs(const kd_rig *rig, const kd_workload *run, uint8_t poison) {
-    const kd_workload_tensor *out;
-    for (int i = 0; (out = output(run, i)); i++)
-        KD_TRY(KD_ASK(rig, fill, (void *)out->data, poison, out->bytes, rig->stream));
+    kd_workload_info info = kd_workload_describe(run);
+    for (const kd_workload_tensor *out = info.tensors; out != info.tensors + info.tensor_count; out++)
+        if (out->output)
+            KD_TRY(KD_ASK(rig, fill, (void *)out->data, poison, out->bytes, rig->stream));
     return KD_OK;
 }
 
-static kd_status compare(const series *s, const kd_workload *run, const char *who, int number) {
-    static uint8_t window[WINDOW_BYTES];
-    const kd_workload_tensor *out;
-    for (int i = 0; (out = output(run, i)); i++) {
-        for (uint64_t start = 0; start < out->bytes; start += sizeof window) {
-            uint64_t bytes = (uint64_t)kd_min((int64_t)(out->bytes - start), sizeof window), at = 0;
-            KD_TRY(fetch(s->rig, window, (const uint8_t *)out->data + start, bytes));
-            const uint8_t *first = s->first[i] + start;
-            if (memcmp(window, first, bytes) == 0)
-                continue;
-            while (window[at] == first[at])
-                at++;
-            return kd_give_up(KD_DEVICE_ERROR,
-                              "run %d of %s: byte %" PRIu64 " of %s is 0x%02x, and was 0x%02x", number, who,
-                              start + at, out->name, window[at], first[at]);
-        }
+static kd_status fetch_outputs(const kd_rig *rig, const kd_workload *run, uint8_t *to) {
+    kd_workload_info info = kd_workload_describe(run);
+    for (const kd_workload_tensor *out = info.tensors; out != info.tensors + info.tensor_count; out++) {
+        if (!out->output)
+            continue;
+        KD_TRY(KD_ASK(rig, copy, to, out->data, out->bytes, rig->stream));
+        to += out->bytes;
     }
-    return KD_OK;
+    return KD_ASK(rig, stream_synchronize, rig->stream);
+}
+
+static kd_status compare(test *t, const kd_workload *run, int number) {
+    KD_TRY(fetch_outputs(&t->rig, run, t->has_expected ? t->fetched : t->expected));
+    bool agrees = !t->has_expected || memcmp(t->fetched, t->expected, t->output_bytes) == 0;
+    t->has_expected = true;
+    if (agrees)
+        return KD_OK;
+    uint64_t first = 0, wrong = 0;
+    for (uint64_t at = 0; at < t->output_bytes; at++)
+        if (t->fetched[at] != t->expected[at] && wrong++ == 0)
+            first = at;
+    return kd_give_up(KD_DEVICE_ERROR,
+                      "run %d differs in %" PRIu64 " bytes; byte %" PRIu64 " is 0x%02x, not 0x%02x", number,
+                      wrong, first, t->fetched[first], t->expected[first]);
+}
+
+/* It takes turns at competing for compute units and for bandwidth. */
+static kd_status compete(const test *t, int turn) {
+    const kd_rig *rig = &t->rival_rig;
+    if (turn % 2)
+        return KD_ASK(rig, fill, rig->workspace, (uint8_t)turn, t->mode->fill_bytes, rig->stream);
+    return kd_workload_run(t->rival, 0, &(kd_call){sizeof(kd_call), rig->stream});
 }
 
 /* Even bursts have nothing between their calls, so that kernels may overlap. Odd ones poison the workspace
  * before each call, where the last call's partial results would pass for its own. */
-static kd_status run_burst(const series *s, int burst) {
-    const kd_rig *rig = s->rig;
+static kd_status run_burst(test *t, const kd_call *call, int burst) {
+    const kd_rig *rig = &t->rig;
     uint8_t poison = burst / 2 % 2 ? 0x7b : 0xff;
-    for (int i = 0; i < BURST; i++)
-        KD_TRY(poison_outputs(rig, s->runs[i], poison));
-    for (int i = 0; i < BURST; i++) {
+    for (int i = 0; i < t->mode->burst; i++)
+        KD_TRY(poison_outputs(rig, t->runs[i], poison));
+    KD_TRY(KD_ASK(rig, fill, rig->workspace, poison, t->mode->fill_bytes, rig->stream));
+    for (int i = 0; i < t->mode->burst; i++) {
+        KD_TRY(compete(t, burst + i));
         if (i == 0 || burst % 2)
-            KD_TRY(KD_ASK(rig, fill, rig->workspace, poison, s->call.workspace_bytes, rig->stream));
-        KD_TRY(kd_workload_run(s->runs[i], 0, &s->call));
+            KD_TRY(KD_ASK(rig, fill, rig->workspace, poison, call->workspace_bytes, rig->stream));
+        KD_TRY(kd_workload_run(t->runs[i], 0, call));
     }
-    for (int i = 0; i < BURST; i++)
-        KD_TRY(compare(s, s->runs[i], s->choice.kernel, burst * BURST + i + 1));
+    for (int i = 0; i < t->mode->burst; i++)
+        KD_TRY(compare(t, t->runs[i], burst * t->mode->burst + i + 1));
+    return KD_ASK(rig, stream_synchronize, t->rival_rig.stream);
+}
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+static kd_status try_series(test *t, kernel *k, const kd_choice *choice, bool is_first) {
+    double end = now() + t->mode->seconds / t->series_count, worst = 0;
+    kd_call call = {sizeof call,    t->rig.stream, t->rig.workspace, choice->workspace_bytes,
+                    choice->kernel, choice->params};
+    if (is_first)
+        KD_TRY(kd_workload_verify(t->runs[0], &call, &worst));
+    if (!(worst <= 1))
+        return KD_DEVICE_ERROR;
+    /* Without block scales, all int8 GEMM kernels of a device give the same bits. */
+    t->has_expected &= !strcmp(k->op, "gemm_i8") && strstr(choice->problem, " scales=row ");
+    for (int burst = 0; burst < 2 || burst * t->mode->burst * k->series < t->mode->least_runs || now() < end;
+         burst++) {
+        KD_TRY(run_burst(t, &call, burst));
+        k->runs += t->mode->burst;
+    }
     return KD_OK;
 }
 
-/* Without block scales, all GEMM kernels of a device give the same bits. */
-static bool has_one_result(const series *s) {
-    return strstr(s->choice.problem, "gemm_i8 ") && strstr(s->choice.problem, " scales=row ");
-}
-
-static kd_status run_generic(const series *s) {
-    kd_call call = s->call;
-    call.workspace_bytes = s->rig->device.workspace_bytes;
-    call.kernel = "generic";
-    call.params = NULL;
-    KD_TRY(poison_outputs(s->rig, s->runs[0], 0xff));
-    KD_TRY(kd_workload_run(s->runs[0], 0, &call));
-    return compare(s, s->runs[0], call.kernel, 1);
-}
-
-static kd_status run_series(series *s, const problem *p) {
-    KD_TRY(choose(s, p));
-    for (int i = 0; i < BURST; i++)
-        KD_TRY(kd_workload_create(s->rig->api, s->rig->context, p->text, 0, &s->runs[i]));
-    KD_TRY(run_first(s));
-    for (int burst = 0; burst < p->bursts; burst++)
-        KD_TRY(run_burst(s, burst));
-    return has_one_result(s) ? run_generic(s) : KD_OK;
-}
-
-static bool passes(const kd_rig *rig, const problem *p) {
-    series s = {.rig = rig};
-    kd_status status = run_series(&s, p);
-    printf("%-52s %s %s: ", p->text, s.choice.kernel, s.choice.params);
+static void run_series(test *t, kernel *k, const kd_choice *choice, bool is_first) {
+    kd_status status = try_series(t, k, choice, is_first);
     if (status == KD_OK)
-        printf("%d runs agree%s\n", p->bursts * BURST, has_one_result(&s) ? ", and so does generic" : "");
-    else
-        printf("FAIL: %s\n", kd_conformance_error());
-    fflush(stdout);
+        return;
+    printf("FAIL: %s on %s %s: %s\n", t->problem, choice->kernel, choice->params, kd_conformance_error());
+    k->failures++;
+    kd_must(KD_ASK(&t->rig, stream_synchronize, t->rig.stream));
+}
 
-    rig->api->stream_synchronize(rig->context, rig->stream);
-    for (int i = 0; i < BURST; i++)
-        kd_workload_destroy(s.runs[i]);
-    for (int i = 0; i < MOST_OUTPUTS; i++)
-        free(s.first[i]);
-    return status == KD_OK;
+static void run_problem(test *t) {
+    double start = now();
+    for (int i = 0; i < t->mode->burst; i++)
+        kd_must(kd_workload_create(t->rig.api, t->rig.context, t->problem, 0, &t->runs[i]));
+    kd_workload_info info = kd_workload_describe(t->runs[0]);
+    t->output_bytes = 0;
+    for (int i = 0; i < info.tensor_count; i++)
+        t->output_bytes += info.tensors[i].output ? info.tensors[i].bytes : 0;
+    t->expected = kd_resize(t->expected, (int64_t)t->output_bytes);
+    t->fetched = kd_resize(t->fetched, (int64_t)t->output_bytes);
+    t->has_expected = false;
+    for_each_series(t, run_series);
+    for (int i = 0; i < t->mode->burst; i++)
+        kd_workload_destroy(t->runs[i]);
+    printf("%-56s %5.1f s\n", t->problem, now() - start);
+}
+
+static void list_kernels(test *t) {
+    const kd_api *api = t->rig.api;
+    kd_op_info op = {.size = sizeof op};
+    kd_kernel_info info = {.size = sizeof info};
+    for (int i = 0; api->op_info(i, &op) == KD_OK; i++) {
+        for (int j = 0; api->kernel_info(t->rig.context, op.name, j, &info) == KD_OK; j++) {
+            if (!info.available)
+                continue;
+            t->kernels = kd_resize(t->kernels, (t->kernel_count + 1) * (int64_t)sizeof *t->kernels);
+            t->kernels[t->kernel_count++] = (kernel){op.name, info};
+        }
+    }
+}
+
+static bool report(const test *t) {
+    bool passed = true;
+    for (const kernel *k = t->kernels; k != t->kernels + t->kernel_count; k++) {
+        printf("%-17s %-20s %4d series %7d runs  %s\n", k->op, k->info.name, k->series, k->runs,
+               k->failures ? "FAIL"
+               : k->series ? "agree"
+                           : "FAIL: it takes none of the problems; add one");
+        passed &= k->series && !k->failures;
+    }
+    return passed;
 }
 
 int main(int argc, char **argv) {
-    bool small = argc == 3 && strcmp(argv[2], "small") == 0;
-    if (argc != 2 && !small) {
+    test t = {argc == 3 && strcmp(argv[2], "small") == 0 ? &small : &large};
+    if (argc != 2 && t.mode != &small) {
         fputs("usage: repeat DEVICE [small]\n", stderr);
         return 2;
     }
+    setvbuf(stdout, NULL, _IOLBF, 0);
     kd_plugin plugin;
     kd_context *context = kd_open_device(&plugin, argv[1]);
-    kd_rig rig;
-    kd_must(kd_rig_open(&rig, plugin.api, context));
-    bool passed = true;
-    for (const problem *p = small ? small_problems : large_problems; p->text; p++)
-        passed &= passes(&rig, p);
-    kd_rig_close(&rig);
+    kd_must(kd_rig_open(&t.rig, plugin.api, context));
+    kd_must(kd_rig_open(&t.rival_rig, plugin.api, context));
+    kd_must(kd_workload_create(plugin.api, context, t.mode->rival, 0, &t.rival));
+    list_kernels(&t);
+    for (int i = 0; (t.problem = t.mode->problems[i]); i++)
+        for_each_series(&t, count_series);
+    for (int i = 0; (t.problem = t.mode->problems[i]); i++)
+        run_problem(&t);
+    bool passed = report(&t);
+
+    free(t.kernels);
+    free(t.expected);
+    free(t.fetched);
+    kd_workload_destroy(t.rival);
+    kd_rig_close(&t.rival_rig);
+    kd_rig_close(&t.rig);
     plugin.api->context_destroy(context);
     kd_plugin_close(&plugin);
     return passed ? EXIT_SUCCESS : EXIT_FAILURE;
