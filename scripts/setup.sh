@@ -43,10 +43,33 @@ choose_llvm() {
     return 1
 }
 
-need_build_tools() {
+need_compilers() {
     choose_llvm
-    need_packages build-essential cmake ninja-build pkg-config libyaml-dev libjansson-dev "clang-$LLVM" "lld-$LLVM" \
-        check "llvm-$LLVM-dev" libamdhip64-dev libsimde-dev locales file python3 python3-venv python3-jsonschema python3-yaml
+    need_packages build-essential cmake ninja-build pkg-config libyaml-dev libjansson-dev "clang-$LLVM" "lld-$LLVM"
+}
+
+# The simulator compiles against HIP's headers. Their package is unpacked, never installed: it would bring a runtime
+# that shadows the machine's own ROCm.
+need_hip_headers() {
+    local prefix folder=$KD_CACHE/hip-headers scratch
+    for prefix in "$folder/usr" "${ROCM_PATH:-/opt/rocm}" /usr; do
+        [[ ! -e $prefix/include/hip/hip_runtime_api.h ]] || return 0
+    done
+    command -v apt-get >/dev/null || return 0
+    echo "dev: unpacking HIP's headers in $folder" >&2
+    refresh_package_lists
+    mkdir -p "$KD_CACHE"
+    scratch=$(mktemp -d "$folder.XXXXXX")
+    (cd "$scratch" && apt-get -qq -o "APT::Sandbox::User=$(id -un)" download libamdhip64-dev)
+    dpkg-deb --fsys-tarfile "$scratch"/*.deb | tar --extract --directory "$scratch" ./usr/include
+    rm -rf "$scratch"/*.deb "$folder"
+    mv "$scratch" "$folder"
+}
+
+need_build_tools() {
+    need_compilers
+    need_packages check "llvm-$LLVM-dev" libsimde-dev locales file git python3 python3-venv python3-jsonschema python3-yaml
+    need_hip_headers
 }
 
 # need_python NAME REQUIREMENT... sets PYTHON to an environment that has the requirements.

@@ -11,10 +11,14 @@ if(KD_LLVM_CONFIG)
   find_library(KD_LLVM_LIBRARY NAMES LLVM LLVM-22 LLVM-21 LLVM-20 PATHS "${llvm_prefix}" PATH_SUFFIXES lib lib64
                NO_DEFAULT_PATH)
 endif()
-find_path(KD_HIP_INCLUDE hip/hip_runtime_api.h PATHS /opt/rocm/include)
+if(NOT EXISTS "${KD_HIP_INCLUDE}/hip/hip_runtime_api.h")
+  unset(KD_HIP_INCLUDE CACHE) # its package may have been removed
+endif()
+find_path(KD_HIP_INCLUDE hip/hip_runtime_api.h PATHS ENV ROCM_PATH /opt/rocm ENV XDG_CACHE_HOME "$ENV{HOME}/.cache"
+          PATH_SUFFIXES include kerndial/hip-headers/usr/include)
 if(NOT KD_LLVM_INCLUDE OR NOT KD_LLVM_LIBRARY OR NOT KD_HIP_INCLUDE)
-  message(FATAL_ERROR "The simulator needs the headers of LLVM 20 or later (llvm-22-dev) and of HIP "
-                      "(libamdhip64-dev). `./dev test` installs them; -DKD_TESTS=OFF builds without the tests.")
+  message(FATAL_ERROR "The simulator needs the headers of LLVM 20 or later (llvm-22-dev) and of HIP. "
+                      "`./dev build` gets them; -DKD_TESTS=OFF builds without the tests.")
 endif()
 
 # What a user of the simulator compiles against: kdsim.h and HIP's header.
