@@ -7,7 +7,7 @@ set_property(GLOBAL PROPERTY KD_CPU_SOURCES "${KD_CPU_SOURCES}")
 function(kd_cpu_kernels target isa)
   get_property(sources GLOBAL PROPERTY KD_CPU_SOURCES)
   if(isa STREQUAL AVX512_VNNI) # no other op has a use for it
-    list(FILTER sources INCLUDE REGEX "/(common|gemm_i8)/cpu/[^/]*$")
+    list(FILTER sources INCLUDE REGEX "/(arch|rows|gemm_i8)/cpu/[^/]*$")
   endif()
   add_library(${target} OBJECT ${sources})
   set_target_properties(${target} PROPERTIES C_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON)

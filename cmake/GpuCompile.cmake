@@ -1,9 +1,9 @@
-# Compiles freestanding C for the GPUs of kernels/targets.def, with clang and no vendor SDK.
+# Compiles freestanding C for the GPUs of kernels/arch/targets.def, with clang and no vendor SDK.
 #
 #   KD_GPU_TARGETS                      the targets to build; all by default
 #   kd_compile_gpu(<target> <source> <output without extension> <outputs variable> [flags...])
 
-set(targets_file "${PROJECT_SOURCE_DIR}/kernels/targets.def")
+set(targets_file "${PROJECT_SOURCE_DIR}/kernels/arch/targets.def")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${targets_file}")
 file(STRINGS "${targets_file}" target_lines REGEX "^KD_TARGET\\(.*KD_ON_GPU")
 set(KD_ALL_GPU_TARGETS)
@@ -73,7 +73,7 @@ function(kd_compile_gpu target source stem outputs)
       DEPENDS "${source}" "${check_scratch}" DEPFILE "${stem}.d" VERBATIM)
   else()
     set(arch ${target})
-    if("KD_ON_WGMMA" IN_LIST KD_FEATURES_OF_${target})
+    if("KD_ON_SM90" IN_LIST KD_FEATURES_OF_${target})
       string(APPEND arch a)
     endif()
     set(files "${stem}.ptx")

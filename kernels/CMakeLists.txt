@@ -1,17 +1,27 @@
-# Builds each GPU module, <op>/<file>.c, into kernels/<target>/<op>_<file>.*.
-# A file that is named for a feature, as mfma.c or wgmma_decode.c, is built only for the targets that have it.
+# Folders say what a C file is built for:
+#
+#   <op>/gpu/...             a GPU module, kernels/<target>/<op>_<file>.*
+#   <op>/gpu/.../<feature>/  likewise, but only for the targets that have the feature, as mfma/ or sm90/
+#   <op>/cpu/                each instruction set of the CPU; see CpuKernels.cmake
+#   elsewhere                the host: these are the launchers
 
 set(known_features)
 foreach(target IN LISTS KD_ALL_GPU_TARGETS)
   list(APPEND known_features ${KD_FEATURES_OF_${target}})
 endforeach()
 
+file(GLOB_RECURSE sources RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS *.c)
+set(launchers ${sources})
+list(FILTER launchers EXCLUDE REGEX "/[gc]pu/")
+list(TRANSFORM launchers PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/")
+set(KD_LAUNCHERS ${launchers} PARENT_SCOPE)
+
 set(modules)
 set(embedded)
-file(GLOB sources RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS */*.c)
+list(FILTER sources INCLUDE REGEX "/gpu/")
 foreach(source IN LISTS sources)
-  string(REGEX REPLACE "^(.+)/(.+)\\.c$" "\\1_\\2" module "${source}")
-  string(REGEX REPLACE "^.+/([a-z0-9]+).*$" "KD_ON_\\1" feature "${source}")
+  string(REGEX REPLACE "^([^/]+)/.*/(.+)\\.c$" "\\1_\\2" module "${source}")
+  string(REGEX REPLACE "^.*/([^/]+)/[^/]+$" "KD_ON_\\1" feature "${source}")
   string(TOUPPER "${feature}" feature)
   if(NOT feature IN_LIST known_features)
     set(feature KD_ON_GPU)

@@ -1,4 +1,4 @@
-# libkerndial.so: every C file under this folder, the CPU kernels, and the embedded GPU code and configs.
+# libkerndial.so: every C file under this folder, the launchers, the CPU kernels, and the embedded GPU code and configs.
 
 include(Embed)
 
@@ -15,6 +15,7 @@ kd_embed("${CMAKE_CURRENT_BINARY_DIR}/embedded.c" ${embedded})
 file(CREATE_LINK "${PROJECT_SOURCE_DIR}/configs" "${PROJECT_BINARY_DIR}/kerndial-configs" SYMBOLIC)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(APPEND sources ${KD_LAUNCHERS})
 add_library(kerndial MODULE ${sources} "${CMAKE_CURRENT_BINARY_DIR}/embedded.c")
 add_dependencies(kerndial kerndial-kernels)
 

@@ -20,9 +20,9 @@ const kd_op *kd_op_find(const char *name) {
 }
 
 const kd_kernel *kd_op_kernel(const kd_op *op, const kd_target *target, int index) {
-    for (const kd_kernel_list *const *list = op->lists; list < op->lists + op->list_count; list++) {
-        for (int i = 0; i < (*list)->count; i++) {
-            const kd_kernel *kernel = &(*list)->kernels[i];
+    for (const kd_kernel_list *list = op->kernels; list; list = list->next) {
+        for (int i = 0; i < list->count; i++) {
+            const kd_kernel *kernel = &list->kernels[i];
             if (!(kernel->needs & ~target->features) && index-- == 0)
                 return kernel;
         }

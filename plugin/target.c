@@ -7,7 +7,7 @@
 const kd_target kd_targets[] = {
 #define KD_TARGET(name, kind, wave, compute_units, features) \
     {#name, KD_DEVICE_##kind, wave, compute_units, features},
-#include "targets.def"
+#include "arch/targets.def"
 #undef KD_TARGET
 };
 const int kd_target_count = KD_COUNT(kd_targets);

@@ -1,31 +1,8 @@
-/* The architectures of kernels/targets.def, and what the build embedded for each. */
+/* The architectures of kernels/arch/targets.def, and what the build embedded for each. */
 #ifndef KD_TARGET_H
 #define KD_TARGET_H
 
-#include <kerndial/kerndial.h>
-#include <stdbool.h>
-#include <stddef.h>
-
-/* What a kernel needs and a target offers. */
-enum kd_feature {
-    KD_ON_GPU = 1 << 0,
-    KD_ON_MFMA = 1 << 1,
-    KD_ON_WMMA = 1 << 2,
-    KD_ON_MMA = 1 << 3,
-    KD_ON_WGMMA = 1 << 4,
-    KD_ON_CPU = 1 << 5,
-    KD_ON_AVX2 = 1 << 6,   /* with FMA and F16C */
-    KD_ON_AVX512 = 1 << 7, /* F, BW, DQ and VL */
-    KD_ON_VNNI = 1 << 8    /* that of AVX-512 */
-};
-
-typedef struct kd_target {
-    const char *name;
-    enum kd_device_kind kind;
-    int wave;
-    int compute_units; /* nominal */
-    uint32_t features;
-} kd_target;
+#include "kernel.h"
 
 extern const kd_target kd_targets[];
 extern const int kd_target_count;

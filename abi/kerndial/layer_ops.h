@@ -55,7 +55,7 @@ typedef struct kd_rope_args {
     uint64_t size;
     const kd_tensor *x;         /* [..., D] */
     const kd_tensor *y;         /* x's shape; may be x */
-    const kd_tensor *positions; /* i32; broadcasts to x's shape without D */
+    const kd_tensor *positions; /* i32 or i64; broadcasts to x's shape without D */
     const kd_tensor *divisors;  /* optional, floating [dims / 2] */
     const float *scale;
     const float *alpha;

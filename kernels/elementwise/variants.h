@@ -2,8 +2,8 @@
 #ifndef KD_ELEMENTWISE_VARIANTS_H
 #define KD_ELEMENTWISE_VARIANTS_H
 
-#include "common/plan.h"
 #include "elementwise/args.h"
+#include "rows/plan.h"
 
 #define KD_ELEMENTWISE_VARIANTS(X) X(packed_8, KD_MAP, 8, 64, "takes 8 elements a thread, 16 bytes at a time")
 

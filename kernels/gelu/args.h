@@ -2,7 +2,10 @@
 #ifndef KD_GELU_ARGS_H
 #define KD_GELU_ARGS_H
 
-#include "common/space.h"
+#include "rows/space.h"
+
+/* gelu_backward has dy, whose value is its dtype, in place of gate. */
+enum { KD_KEY_FORM = KD_ROW_KEYS, KD_KEY_GATE };
 
 /* Both directions multiply a function of x by a factor: the optional gate, or dy. */
 enum { KD_GELU_X, KD_GELU_OUT, KD_GELU_FACTOR };

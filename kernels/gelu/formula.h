@@ -5,7 +5,7 @@
 #ifndef KD_GELU_FORMULA_H
 #define KD_GELU_FORMULA_H
 
-#include "target/real.h"
+#include "arch/real.h"
 
 #define KD_GELU_TANH_LINEAR 1.5957691216057308 /* 2 sqrt(2 / pi) */
 #define KD_GELU_TANH_CUBIC (KD_GELU_TANH_LINEAR * 0.044715)

@@ -2,8 +2,8 @@
 #ifndef KD_GELU_VARIANTS_H
 #define KD_GELU_VARIANTS_H
 
-#include "common/plan.h"
 #include "gelu/args.h"
+#include "rows/plan.h"
 
 #define KD_GELU_VARIANTS(X)                                                                           \
     X(packed_16, KD_MAP, 16, 80,                                                                      \

@@ -2,7 +2,7 @@
 #ifndef KD_GEMM_FLOAT_ARGS_H
 #define KD_GEMM_FLOAT_ARGS_H
 
-#include "common/convert.h"
+#include "arch/convert.h"
 #include "gemm_i8/args.h"
 
 /* A sum is a chain of at most this many terms before it joins a second one, which bounds its error. */

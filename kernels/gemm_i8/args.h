@@ -2,7 +2,22 @@
 #ifndef KD_GEMM_I8_ARGS_H
 #define KD_GEMM_I8_ARGS_H
 
-#include "common/view.h"
+#include "arch/view.h"
+#include "keys.h"
+
+enum {
+    KD_KEY_SCALES = KD_GEMM_KEYS, /* enum kd_scales */
+    KD_KEY_WEIGHTS,               /* b's dtype */
+    KD_KEY_A_ZERO,                /* enum kd_zero_kind */
+    KD_KEY_ACT
+};
+
+enum { KD_KEY_B_TYPE = KD_GEMM_KEYS }; /* of gemm_float */
+
+enum kd_scales { KD_SCALES_ROW, KD_SCALES_32 };
+
+/* "no", "row", "summed" (per row, with b_sum given) and "32". */
+enum kd_zero_kind { KD_ZERO_NONE, KD_ZERO_ROW, KD_ZERO_SUMMED, KD_ZERO_32 };
 
 enum { KD_GEMM_BLOCK = 32 };
 

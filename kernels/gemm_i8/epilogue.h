@@ -3,9 +3,9 @@
 #ifndef KD_GEMM_I8_EPILOGUE_H
 #define KD_GEMM_I8_EPILOGUE_H
 
+#include "arch/gpu.h"
 #include "gelu/formula.h"
 #include "gemm_i8/args.h"
-#include "target/gpu.h"
 
 #define KD_GEMM_NO_BIAS (-0.0f)
 

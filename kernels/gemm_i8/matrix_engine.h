@@ -3,8 +3,8 @@
 #ifndef KD_GEMM_I8_MATRIX_ENGINE_H
 #define KD_GEMM_I8_MATRIX_ENGINE_H
 
+#include "arch/amd_matrix.h"
 #include "gemm_i8/tile.h"
-#include "target/amd_matrix.h"
 
 enum { KD_ENGINE_UNIT = KD_FRAGMENT_BYTES < KD_GEMM_CHUNK ? KD_FRAGMENT_BYTES : KD_GEMM_CHUNK };
 

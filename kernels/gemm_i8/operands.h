@@ -2,9 +2,9 @@
 #ifndef KD_GEMM_I8_OPERANDS_H
 #define KD_GEMM_I8_OPERANDS_H
 
+#include "arch/pipeline.h"
 #include "gemm_i8/epilogue.h"
 #include "gemm_i8/grid_args.h"
-#include "target/pipeline.h"
 
 enum { KD_BYTE_ONES = 0x01010101 };
 

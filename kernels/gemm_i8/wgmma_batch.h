@@ -3,8 +3,8 @@
 #ifndef KD_GEMM_I8_WGMMA_BATCH_H
 #define KD_GEMM_I8_WGMMA_BATCH_H
 
+#include "arch/nvidia_matrix.h"
 #include "gemm_i8/quad.h"
-#include "target/nvidia_matrix.h"
 
 enum { BATCH = 4 };
 

@@ -4,9 +4,9 @@
 #ifndef KD_GEMM_I8_WGMMA_RING_H
 #define KD_GEMM_I8_WGMMA_RING_H
 
+#include "arch/nvidia_matrix.h"
 #include "gemm_i8/mma_variants.h"
 #include "gemm_i8/quad.h"
-#include "target/nvidia_matrix.h"
 
 #include <stddef.h>
 

@@ -2,8 +2,8 @@
 #ifndef KD_INDEXED_ARGS_H
 #define KD_INDEXED_ARGS_H
 
-#include "common/convert.h"
-#include "common/layer.h"
+#include "arch/convert.h"
+#include "rows/layer.h"
 
 #include <stdbool.h>
 
@@ -18,10 +18,7 @@ typedef struct kd_indexed_work {
 
 /* Moves a row's offsets to where its index says. False, with nothing moved, if that is out of range. */
 KD_INLINE bool kd_follow_index(const kd_indexed_work *work, kd_offsets *row) {
-    kd_view indices = work->space.operand[KD_LAYER_OTHER];
-    int64_t at = row->of[KD_LAYER_OTHER];
-    int64_t index = indices.dtype == KD_I32 ? ((KD_GLOBAL const int32_t *)indices.data)[at]
-                                            : ((KD_GLOBAL const int64_t *)indices.data)[at];
+    int64_t index = kd_load_index(work->space.operand[KD_LAYER_OTHER], row->of[KD_LAYER_OTHER]);
     if ((uint64_t)index >= (uint64_t)work->table_rows)
         return false;
     row->of[KD_LAYER_X] += index * work->x_step;

@@ -2,8 +2,8 @@
 #ifndef KD_INDEXED_VARIANTS_H
 #define KD_INDEXED_VARIANTS_H
 
-#include "common/plan.h"
 #include "indexed/args.h"
+#include "rows/plan.h"
 
 #define KD_INDEXED_VARIANTS(X) X(packed_8, KD_MAP, 8, 64, "takes 8 elements a thread, 16 bytes at a time")
 

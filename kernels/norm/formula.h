@@ -1,7 +1,7 @@
 #ifndef KD_NORM_FORMULA_H
 #define KD_NORM_FORMULA_H
 
-#include "common/convert.h"
+#include "arch/convert.h"
 
 /* Squares that overflow would otherwise give a row of zeros, which looks like a result. */
 KD_INLINE float kd_norm_factor(float variance, float eps) {

@@ -2,8 +2,8 @@
 #ifndef KD_NORM_VARIANTS_H
 #define KD_NORM_VARIANTS_H
 
-#include "common/plan.h"
 #include "norm/args.h"
+#include "rows/plan.h"
 
 #define KD_NORM_VARIANTS(X)                                                     \
     X(resident_8, KD_RESIDENT, 8, 64, "holds a row of up to 4096 in registers") \

@@ -2,7 +2,9 @@
 #ifndef KD_QUANTIZE_ARGS_H
 #define KD_QUANTIZE_ARGS_H
 
-#include "common/space.h"
+#include "rows/space.h"
+
+enum { KD_KEY_PER = KD_ROW_KEYS, KD_KEY_GIVEN, KD_KEY_ZERO };
 
 enum { KD_QUANTIZE_X, KD_QUANTIZE_Q, KD_QUANTIZE_SCALE, KD_QUANTIZE_ZERO };
 

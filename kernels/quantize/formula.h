@@ -2,7 +2,7 @@
 #ifndef KD_QUANTIZE_FORMULA_H
 #define KD_QUANTIZE_FORMULA_H
 
-#include "common/convert.h"
+#include "arch/convert.h"
 
 /* A scale is never subnormal or 0, whose inverse would overflow. NaN stays. */
 KD_INLINE float kd_usable_scale(float scale) {

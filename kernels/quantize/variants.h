@@ -2,8 +2,8 @@
 #ifndef KD_QUANTIZE_VARIANTS_H
 #define KD_QUANTIZE_VARIANTS_H
 
-#include "common/plan.h"
 #include "quantize/args.h"
+#include "rows/plan.h"
 
 #define KD_QUANTIZE_VARIANTS(X)                                                                 \
     X(resident_8, KD_RESIDENT, 8, 64,                                                           \

@@ -2,7 +2,9 @@
 #ifndef KD_REDUCE_ARGS_H
 #define KD_REDUCE_ARGS_H
 
-#include "common/space.h"
+#include "rows/space.h"
+
+enum { KD_KEY_OP = KD_ROW_KEYS, KD_KEY_NAN, KD_KEY_INDICES };
 
 enum { KD_REDUCE_X, KD_REDUCE_Y, KD_REDUCE_INDICES };
 

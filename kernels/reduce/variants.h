@@ -2,8 +2,8 @@
 #ifndef KD_REDUCE_VARIANTS_H
 #define KD_REDUCE_VARIANTS_H
 
-#include "common/plan.h"
 #include "reduce/args.h"
+#include "rows/plan.h"
 
 #define KD_REDUCE_VARIANTS(X)                                                                        \
     X(stream, KD_STREAM, 32, 64, "reads rows 16 bytes at a time, and splits them when they are few") \

@@ -2,7 +2,7 @@
 #ifndef KD_ROPE_ARGS_H
 #define KD_ROPE_ARGS_H
 
-#include "common/layer.h"
+#include "rows/layer.h"
 
 #include <kerndial/layer_ops.h>
 

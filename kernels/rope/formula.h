@@ -3,7 +3,7 @@
 #ifndef KD_ROPE_FORMULA_H
 #define KD_ROPE_FORMULA_H
 
-#include "common/convert.h"
+#include "arch/convert.h"
 #include "rope/args.h"
 
 #define KD_TWO_PI 6.283185307179586
@@ -52,8 +52,8 @@ KD_INLINE void kd_rope_pair(const kd_rope_work *work, const kd_offsets *row, int
     kd_store(y, row->of[KD_LAYER_Y] + second * stride[KD_LAYER_Y], turns ? a * by.sin + b * by.cos : b);
 }
 
-KD_INLINE int32_t kd_rope_position(const kd_rope_work *work, const kd_offsets *row) {
-    return ((KD_GLOBAL const int32_t *)work->space.operand[KD_LAYER_OTHER].data)[row->of[KD_LAYER_OTHER]];
+KD_INLINE double kd_rope_position(const kd_rope_work *work, const kd_offsets *row) {
+    return (double)kd_load_index(work->space.operand[KD_LAYER_OTHER], row->of[KD_LAYER_OTHER]);
 }
 
 #endif

@@ -2,8 +2,8 @@
 #ifndef KD_ROPE_VARIANTS_H
 #define KD_ROPE_VARIANTS_H
 
-#include "common/plan.h"
 #include "rope/args.h"
+#include "rows/plan.h"
 
 KD_PLANNED(kd_rope_call, kd_rope_work);
 

@@ -2,7 +2,10 @@
 #ifndef KD_SOFTMAX_ARGS_H
 #define KD_SOFTMAX_ARGS_H
 
-#include "common/space.h"
+#include "rows/space.h"
+
+/* softmax_backward has algo and dy, whose value is its dtype. */
+enum { KD_KEY_ALGO = KD_ROW_KEYS, KD_KEY_MASK, KD_KEY_MASKED_ROWS, KD_KEY_DY = KD_KEY_MASK };
 
 enum { KD_SOFTMAX_X, KD_SOFTMAX_Y, KD_SOFTMAX_MASK };
 

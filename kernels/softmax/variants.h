@@ -2,7 +2,7 @@
 #ifndef KD_SOFTMAX_VARIANTS_H
 #define KD_SOFTMAX_VARIANTS_H
 
-#include "common/plan.h"
+#include "rows/plan.h"
 #include "softmax/args.h"
 
 #define KD_SOFTMAX_VARIANTS(X)                                                                               \

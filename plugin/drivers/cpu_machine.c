@@ -2,7 +2,7 @@
 
 #include "drivers/cgroup.h"
 #include "drivers/machine_files.h"
-#include "launch.h"
+#include "kernel.h"
 
 #include <sched.h>
 #include <stdio.h>

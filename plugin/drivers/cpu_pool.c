@@ -1,7 +1,7 @@
 #include "cpu_pool.h"
 
+#include "arch/cpu_mode.h"
 #include "error.h"
-#include "target/cpu_mode.h"
 
 #include <limits.h>
 #include <linux/futex.h>

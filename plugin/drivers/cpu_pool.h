@@ -3,7 +3,7 @@
 #ifndef KD_CPU_POOL_H
 #define KD_CPU_POOL_H
 
-#include "launch.h"
+#include "kernel.h"
 
 typedef struct kd_pool kd_pool;
 

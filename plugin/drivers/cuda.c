@@ -101,7 +101,7 @@ static kd_status launch(const kd_gpu *gpu, void *function, const kd_grid *grid, 
     if (grid->cluster > 1)
         attributes[config.attribute_count++] =
             (launch_attribute){LAUNCH_CLUSTER_DIMENSION, {grid->cluster, 1, 1}};
-    if (grid->starts_early && gpu->device.features & KD_ON_WGMMA)
+    if (grid->starts_early && gpu->device.features & KD_ON_SM90)
         attributes[config.attribute_count++] =
             (launch_attribute){LAUNCH_PROGRAMMATIC_STREAM_SERIALIZATION, {1}};
     void *params[] = {(void *)args};

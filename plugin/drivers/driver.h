@@ -4,7 +4,7 @@
 #ifndef KD_DRIVER_H
 #define KD_DRIVER_H
 
-#include "launch.h"
+#include "target.h"
 
 typedef struct kd_driver kd_driver;
 

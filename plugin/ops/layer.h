@@ -2,11 +2,8 @@
 #ifndef KD_OPS_LAYER_H
 #define KD_OPS_LAYER_H
 
-#include "common/layer.h"
 #include "ops/canonical.h"
-
-/* norm has kind and q, elementwise op, q and b, and rope pairs. */
-enum { KD_KEY_FLAVOUR = KD_ROW_KEYS, KD_KEY_Q, KD_KEY_B };
+#include "rows/layer.h"
 
 #define KD_Q_OPERANDS(args)                                                  \
     {"q", (args)->q, KD_TYPE(KD_I8), KD_OUTPUT | KD_OPTIONAL}, {             \

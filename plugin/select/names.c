@@ -1,6 +1,6 @@
 #include "names.h"
 
-#include "launch.h"
+#include "kernel.h"
 
 #include <inttypes.h>
 

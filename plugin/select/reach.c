@@ -2,7 +2,7 @@
  * the rule matches, and steers those that an earlier rule takes just past that rule's tests. */
 #include "reach.h"
 
-#include "launch.h"
+#include "kernel.h"
 #include "notation.h"
 
 #include <stdio.h>

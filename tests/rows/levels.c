@@ -1,5 +1,5 @@
 /* A kernel library once gave wrong GELU at some optimisation levels only, so each is built and run here. */
-#include "common/convert.h"
+#include "arch/convert.h"
 #include "rows/points.h"
 #include "rows/suite.h"
 

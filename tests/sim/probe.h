@@ -2,7 +2,7 @@
 #ifndef SIM_PROBE_H
 #define SIM_PROBE_H
 
-#include "common/convert.h"
+#include "arch/convert.h"
 
 enum { PROBE_THREADS = 128 };
 

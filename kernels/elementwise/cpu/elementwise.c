@@ -1,5 +1,5 @@
-#include "common/cpu/stage.h"
 #include "elementwise/formula.h"
+#include "rows/cpu/stage.h"
 
 typedef struct state {
     kd_patch_stage a, b;

@@ -1,7 +1,7 @@
 /* gelu and gelu_backward: a function of x, times an optional factor. */
-#include "common/cpu/tile.h"
 #include "gelu/args.h"
 #include "gelu/formula.h"
+#include "rows/cpu/tile.h"
 
 typedef struct state {
     kd_stage stage, factor_stage;

@@ -2,7 +2,7 @@
  * sum has to cross lanes. */
 #include "gemm_float/cpu/tiles.h"
 
-#include "common/cpu/vectors.h"
+#include "arch/cpu/vectors.h"
 
 enum { ROWS = 4, VECTORS = 2, PANEL = VECTORS * KD_LANES, DEPTH = KD_FLOAT_CHAIN };
 

@@ -3,7 +3,7 @@
 #ifndef KD_GEMM_I8_CPU_OPERANDS_H
 #define KD_GEMM_I8_CPU_OPERANDS_H
 
-#include "common/cpu/vectors.h"
+#include "arch/cpu/vectors.h"
 #include "gemm_i8/cpu/patch.h"
 
 enum kd_form {

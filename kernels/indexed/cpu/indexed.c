@@ -1,6 +1,6 @@
 /* gather and scatter. */
-#include "common/cpu/stage.h"
 #include "indexed/args.h"
+#include "rows/cpu/stage.h"
 
 static void run(const void *of_op, kd_patch patch, void *scratch) {
     const kd_indexed_work *work = of_op;

@@ -1,6 +1,6 @@
-#include "common/cpu/stage.h"
 #include "norm/args.h"
 #include "norm/formula.h"
+#include "rows/cpu/stage.h"
 
 typedef struct state {
     kd_patch_stage x, other;

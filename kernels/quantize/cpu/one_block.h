@@ -2,9 +2,9 @@
 #ifndef KD_QUANTIZE_CPU_ONE_BLOCK_H
 #define KD_QUANTIZE_CPU_ONE_BLOCK_H
 
-#include "common/cpu/vectors.h"
-#include "common/layer.h"
+#include "arch/cpu/vectors.h"
 #include "quantize/formula.h"
+#include "rows/layer.h"
 
 /* Writes the symmetric codes of a dense block of a floating type, and returns its scale. */
 KD_INLINE float kd_quantize_block(const char *from, int32_t dtype, char *codes) {

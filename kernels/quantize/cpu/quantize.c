@@ -1,7 +1,7 @@
 /* quantize. A partial is the greatest of x and of -x, each at least 0; the first is NaN if any x is. */
-#include "common/cpu/lanes.h"
 #include "quantize/args.h"
 #include "quantize/formula.h"
+#include "rows/cpu/lanes.h"
 
 typedef struct state {
     kd_lane_floats high, depth, flags, inverse, zero;

@@ -4,8 +4,8 @@
  *   prod                 a fraction, and its power of two
  *   logsumexp            the sum of exp(x - shift), and the shift
  *   min, max, amax       the greatest of -x, x or |x|, and its index */
-#include "common/cpu/lanes.h"
 #include "reduce/args.h"
+#include "rows/cpu/lanes.h"
 
 enum { PIECE_FLOATS = 32 << 10 }; /* few enough for a second pass to find them in the cache */
 

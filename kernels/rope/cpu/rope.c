@@ -1,6 +1,6 @@
 /* rope. A token's heads are neighbouring rows, and share one table of rotations. */
-#include "common/cpu/patch.h"
-#include "target/cpu.h"
+#include "arch/cpu.h"
+#include "rows/cpu/patch.h"
 
 #include "rope/formula.h"
 
@@ -18,7 +18,7 @@ static void run(const void *of_op, kd_patch patch, void *scratch) {
     int64_t tabled = INT64_MAX;
     for (int64_t index = patch.first_row; index < patch.end_row; index++) {
         kd_offsets row = kd_dims_offsets(&work->space.rows, index);
-        int32_t position = kd_rope_position(work, &row);
+        double position = kd_rope_position(work, &row);
         for (int64_t i = 0; position != tabled && i < patch.cols; i++)
             s->rotation[i] = kd_rope_rotation(position * s->frequency[i], work->alpha);
         tabled = position;

@@ -1,5 +1,5 @@
 /* softmax_backward. A partial is the sum of y * dy, or in the log form of dy. */
-#include "common/cpu/lanes.h"
+#include "rows/cpu/lanes.h"
 #include "softmax/args.h"
 
 typedef struct state {

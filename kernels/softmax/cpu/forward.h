@@ -2,7 +2,7 @@
 #ifndef KD_SOFTMAX_CPU_FORWARD_H
 #define KD_SOFTMAX_CPU_FORWARD_H
 
-#include "common/cpu/lanes.h"
+#include "rows/cpu/lanes.h"
 #include "softmax/args.h"
 
 enum { KD_FLOAT_SUM_STEPS = 16 }; /* added as floats, before they join the double sums */

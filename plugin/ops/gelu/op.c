@@ -13,7 +13,7 @@ static const kd_key forward_keys[] = {
 static const kd_key backward_keys[] = {
     KD_DESCRIBE_ROW_KEYS(KD_FLOAT_TYPES, KD_KEY_AS_DTYPE),
     [KD_KEY_FORM] = {"form", forms},
-    [KD_KEY_DY] = {"dy", kd_dtype_words, KD_FLOAT_TYPES, KD_KEY_AS_DTYPE},
+    [KD_KEY_GATE] = {"dy", kd_dtype_words, KD_FLOAT_TYPES, KD_KEY_AS_DTYPE},
 };
 
 KD_DEFINE_OP(gelu, forward_keys, kd_check_flat_problem);
@@ -51,6 +51,6 @@ kd_status kd_gelu_backward(kd_context *context, const kd_gelu_backward_args *arg
     };
     KD_TRY(kd_operands_check(operands, OPERANDS, call));
     KD_TRY(kd_check_same_shape(&operands[KD_GELU_FACTOR], &operands[KD_GELU_X]));
-    kd_problem problem = {&kd_op_gelu_backward, {[KD_KEY_DY] = args->dy->dtype}};
+    kd_problem problem = {&kd_op_gelu_backward, {[KD_KEY_GATE] = args->dy->dtype}};
     return run(context, operands, &problem, kd_blend_of(args->alpha, args->beta), args->form, call);
 }

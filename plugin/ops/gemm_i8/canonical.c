@@ -151,7 +151,7 @@ static enum kd_layout layout_of(kd_gemm_work *work, int which, int64_t k) {
     return (uintptr_t)matrix->view.data % 16 || step_bits % 128 ? KD_LAYOUT_DENSE : KD_LAYOUT_ALIGNED;
 }
 
-static enum kd_zero_point zero_point_of(const binding *binder) {
+static enum kd_zero_kind zero_point_of(const binding *binder) {
     if (!binder->operands[KD_GEMM_A_ZERO].tensor)
         return KD_ZERO_NONE;
     if (binder->per_block >> KD_GEMM_A_ZERO & 1)
@@ -175,7 +175,7 @@ kd_status kd_canonical_gemm(const kd_operand *operands, kd_gemm_work *work, kd_p
     }
     merge_batches(work);
 
-    enum kd_zero_point zero_point = zero_point_of(&binder);
+    enum kd_zero_kind zero_point = zero_point_of(&binder);
     if (zero_point != KD_ZERO_SUMMED)
         work->operand[KD_GEMM_B_SUM] = (kd_matrix){0};
     work->k = (int32_t)binder.k; /* the op's check refuses any K that this would cut */

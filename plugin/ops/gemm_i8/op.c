@@ -46,8 +46,7 @@ static kd_status check(const kd_problem *problem) {
     return kd_check_product("batch * m * n", key[KD_KEY_BATCH], key[KD_KEY_M], key[KD_KEY_N]);
 }
 
-extern const kd_kernel_list kd_gemm_i8_nvidia_kernels;
-KD_DEFINE_OP(gemm_i8, keys, check, &kd_gemm_i8_nvidia_kernels);
+KD_DEFINE_OP(gemm_i8, keys, check);
 
 static kd_status check_no_epilogue(const kd_operand *operands, kd_blend blend) {
     static const int epilogue_operands[] = {KD_GEMM_A_SCALE, KD_GEMM_B_SCALE, KD_GEMM_BIAS, KD_GEMM_RESIDUAL};

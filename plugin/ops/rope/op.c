@@ -33,7 +33,7 @@ kd_status kd_rope(kd_context *context, const kd_rope_args *args, const kd_call *
     kd_operand operands[] = {
         [KD_LAYER_X] = {"x", args->x, KD_FLOAT_TYPES, KD_IN_PLACE},
         [KD_LAYER_Y] = {"y", args->y, KD_FLOAT_TYPES, KD_OUTPUT},
-        [KD_LAYER_OTHER] = {"positions", args->positions, KD_TYPE(KD_I32), KD_INPUT},
+        [KD_LAYER_OTHER] = {"positions", args->positions, KD_TYPE(KD_I32) | KD_TYPE(KD_I64), KD_INPUT},
         [DIVISORS] = {"divisors", args->divisors, KD_FLOAT_TYPES, KD_OPTIONAL},
     };
     const kd_operand *x = &operands[KD_LAYER_X];

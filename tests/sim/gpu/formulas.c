@@ -1,6 +1,6 @@
 #include "../formulas.h"
 
-#include "target/gpu.h"
+#include "arch/gpu.h"
 
 KD_INLINE void evaluate_item(const probe_args *args, uint32_t item) {
     const KD_GLOBAL uint64_t *in = (const KD_GLOBAL uint64_t *)args->in;

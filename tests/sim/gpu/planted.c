@@ -1,7 +1,7 @@
 // Each kernel has one bug when args->choice is 1, and is sound when it is 0.
 #include "../probe.h"
 
-#include "target/gpu.h"
+#include "arch/gpu.h"
 
 #ifdef __GFX12__
 #define WAIT_GLOBAL(n) "s_wait_loadcnt " #n "\n"

@@ -1,7 +1,7 @@
 // Sound kernels that show what single instructions do, and kernels whose counts are known.
 #include "../probe.h"
 
-#include "target/gpu.h"
+#include "arch/gpu.h"
 
 #define CHOICE(expression) \
     if (choice-- == 0)     \

@@ -1,0 +1,26 @@
+/* gather and scatter. The packed kernels need layout=aligned, so that no index moves a line's edges. */
+#include "indexed/variants.h"
+#include "rows/gpu/chunk.h"
+
+KD_INLINE void move_chunk(const kd_chunk *chunk, bool found) {
+    float values[KD_MAX_VALUES];
+    KD_EACH (i, kd_values_of(chunk->form))
+        values[i] = __builtin_nanf("");
+    if (found)
+        kd_read(chunk, KD_LAYER_X, 0, values);
+    kd_write(chunk, KD_LAYER_Y, values);
+}
+
+KD_INLINE void move(const kd_indexed_call *call, kd_form form) {
+    kd_line line = kd_line_open(&call->work.space, &call->plan, form);
+    if (!line.exists)
+        return;
+    bool found = kd_follow_index(&call->work, &line.start);
+    if (found || call->work.gathers)
+        KD_SWEEP(&line, chunk, move_chunk(&chunk, found));
+}
+
+#define DEFINE(name, schedule, values, registers, summary) \
+    KD_LINE_KERNELS(move, kd_indexed_call, name, schedule, values, registers)
+KD_INDEXED_VARIANTS(DEFINE)
+KD_LINE_KERNELS(move, kd_indexed_call, strided, KD_STRIDED, 2, 64)
