@@ -46,7 +46,7 @@ typedef struct kd_target {
     uint32_t features;
 } kd_target;
 
-enum { KD_MAX_KEYS = 14, KD_MAX_PARAMS = 2, KD_MAX_ENTRIES = 12 };
+enum { KD_MAX_KEYS = 20, KD_MAX_PARAMS = 4 };
 
 typedef struct kd_op kd_op;         /* the plugin's */
 typedef struct kd_device kd_device; /* a driver's */
@@ -75,14 +75,20 @@ typedef struct kd_entry {
     bool large_clusters;   /* it may be launched in clusters of over 8 workgroups */
 } kd_entry;
 
+/* Fills in a kd_kernel's entries. */
+#define KD_ENTRIES(...)                         \
+    .entries = (const kd_entry[]){__VA_ARGS__}, \
+    .entry_count = sizeof((kd_entry[]){__VA_ARGS__}) / sizeof(kd_entry)
+
 struct kd_kernel {
     const char *name;
     const char *summary, *constraints;
     uint32_t needs; /* enum kd_feature */
     const kd_param_info *params;
     int param_count;
-    kd_entry entries[KD_MAX_ENTRIES]; /* resolved when a context opens; kd_launch takes an index into them */
-    const void *variant;              /* lets one pair of functions serve a family of kernels */
+    const kd_entry *entries; /* resolved when a context opens; kd_launch takes an index into them */
+    int entry_count;
+    const void *variant; /* lets one pair of functions serve a family of kernels */
 
     /* Why the kernel cannot take the request, as a static string that completes "the kernel ...", or NULL if
      * it can. It sets *workspace_bytes if it needs any. A NULL function accepts everything. */
@@ -114,9 +120,9 @@ typedef struct kd_grid {
     uint32_t threads;
     uint32_t shared_bytes; /* dynamic, and at most the entry's; 0 for all of that */
     uint32_t cluster;      /* workgroups along x that form a cluster; sm_90 only */
-    /* sm_90 only, ignored elsewhere: may start before the previous kernel ends. The kernel must then wait for
-     * that one itself before it touches memory. */
-    bool starts_early;
+    /* Programmatic dependent launch, ignored but on sm_90: the kernel may start before the previous kernel
+     * ends. The kernel must then wait for that one itself before it touches memory. */
+    bool pdl;
 } kd_grid;
 
 /* Launches one of the kernel's entries, whose single parameter is the struct at `args`. */
@@ -124,14 +130,14 @@ kd_status kd_launch(const kd_job *job, int entry, kd_grid grid, const void *args
 
 /* A view of a byte matrix for sm_90's tensor memory accelerator: boxes of `box_rows` rows by 128 bytes land
  * in shared memory with the 128-byte swizzle, and read as zero outside the matrix. */
-typedef struct kd_tile_source {
+typedef struct kd_tma_source {
     const void *data;
     uint64_t row_bytes, rows, row_stride;
     uint32_t box_rows;
-} kd_tile_source;
+} kd_tma_source;
 
 /* Writes the 128-byte descriptor, on 64 bytes, that a kernel takes among its arguments. */
-kd_status kd_tile_map(const kd_job *job, const kd_tile_source *source, void *map);
+kd_status kd_tma_descriptor(const kd_job *job, const kd_tma_source *source, void *map);
 
 enum { KD_CPU_SCRATCH_BYTES = 1 << 20 };
 

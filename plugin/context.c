@@ -28,19 +28,19 @@ static kd_status make_absent(kd_context *context, const char *arch) {
 /* Everything is loaded now, so that no op call has to. */
 static kd_status load_kernels(kd_context *context, const kd_op *op) {
     kd_device *device = context->device;
+    kd_functions *functions = &context->functions[op->id];
+    const kd_kernel *kernel;
     int count = 0;
-    while (kd_op_kernel(op, device->target, count))
-        count++;
-    kd_functions *functions = context->functions[op->id] = calloc(count + 1, sizeof *functions);
-    if (!functions)
+    for (; (kernel = kd_op_kernel(op, device->target, count)); count++)
+        functions->stride = kd_max((int64_t)functions->stride, kernel->entry_count);
+    functions->at = (void **)calloc(count * functions->stride + 1, sizeof *functions->at);
+    if (!functions->at)
         return kd_fail(KD_OUT_OF_MEMORY, "out of memory for the kernels of %s", op->name);
 
-    for (int index = 0; index < count; index++) {
-        const kd_entry *entries = kd_op_kernel(op, device->target, index)->entries;
-        for (int i = 0; i < KD_MAX_ENTRIES; i++)
-            if (entries[i].symbol)
-                KD_TRY(device->driver->load(device, &entries[i], &functions[index][i]));
-    }
+    for (int index = 0; (kernel = kd_op_kernel(op, device->target, index)); index++)
+        for (int i = 0; i < kernel->entry_count; i++)
+            KD_TRY(device->driver->load(device, &kernel->entries[i],
+                                        &functions->at[index * functions->stride + i]));
     return KD_OK;
 }
 
@@ -97,7 +97,7 @@ void kd_context_destroy(kd_context *context) {
     if (context->device && context->device->driver)
         context->device->driver->close(context->device);
     for (int id = 0; id < KD_OP_COUNT; id++)
-        free(context->functions[id]);
+        free((void *)context->functions[id].at);
     free(context);
 }
 

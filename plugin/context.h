@@ -5,13 +5,17 @@
 #include "drivers/driver.h"
 #include "select/selector.h"
 
-typedef void *kd_functions[KD_MAX_ENTRIES];
+/* An op's GPU functions: entry i of kernel k is at[k * stride + i]. */
+typedef struct kd_functions {
+    void **at;
+    size_t stride;
+} kd_functions;
 
 struct kd_context {
     kd_device *device;
     kd_selector *selector;
-    kd_functions *functions[KD_OP_COUNT]; /* by op, then by kernel index; GPUs only */
-    kd_device absent;                     /* what `device` points to when there is none */
+    kd_functions functions[KD_OP_COUNT];
+    kd_device absent; /* what `device` points to when there is none */
 };
 
 kd_status kd_context_create(const kd_context_options *options, kd_context **context);

@@ -17,10 +17,11 @@ kd_status kd_dispatch(kd_context *context, kd_problem *problem, const void *work
     if (dry_run || !work)
         return KD_OK;
 
-    kd_functions *functions = context->functions[problem->op->id];
+    const kd_functions *functions = &context->functions[problem->op->id];
     kd_job job = {.request = {problem, device->target, selection.kernel, selection.params},
                   .device = device,
-                  .functions = functions ? functions[selection.kernel_index] : NULL,
+                  .functions =
+                      functions->at ? functions->at + selection.kernel_index * functions->stride : NULL,
                   .stream = call->stream,
                   .workspace = call->workspace};
     return selection.kernel->run(&job, work);
@@ -34,6 +35,6 @@ kd_status kd_launch(const kd_job *job, int entry, kd_grid grid, const void *args
     return job->device->driver->launch(job->device, job->functions[entry], &grid, args, job->stream);
 }
 
-kd_status kd_tile_map(const kd_job *job, const kd_tile_source *source, void *map) {
-    return job->device->driver->tile_map(job->device, source, map);
+kd_status kd_tma_descriptor(const kd_job *job, const kd_tma_source *source, void *map) {
+    return job->device->driver->tma_descriptor(job->device, source, map);
 }

@@ -65,7 +65,7 @@ KD_INLINE uint32_t kd_lane_xor(uint32_t bits, uint32_t distance) {
     }
 }
 
-KD_INLINE uint32_t kd_lane_read(uint32_t bits, uint32_t lane) {
+KD_INLINE uint32_t kd_readlane(uint32_t bits, uint32_t lane) {
     return __builtin_amdgcn_readlane((int32_t)bits, (int32_t)lane);
 }
 
@@ -95,7 +95,7 @@ KD_INLINE float kd_rcp(float x) {
     return __builtin_amdgcn_rcpf(x);
 }
 
-KD_INLINE void kd_keep_together(uint32_t *words, int count) {
+KD_INLINE void kd_pin_vector(uint32_t *words, int count) {
     if (count == 2) {
         kd_i32x2 vector = {words[0], words[1]};
         __asm__ volatile("" : "+v"(vector));
@@ -107,15 +107,15 @@ KD_INLINE void kd_keep_together(uint32_t *words, int count) {
     }
 }
 
-KD_INLINE void kd_settle(float value) {
+KD_INLINE void kd_pin(float value) {
     __asm__ volatile("" ::"v"(value));
 }
 
-#define KD_STARTS_EARLY 0
-#define kd_fetch_early(address) (void)(address)
+#define KD_HAS_PDL 0
+#define kd_prefetch_l2(address) (void)(address)
 
-KD_INLINE void kd_release_next(void) {}
+KD_INLINE void kd_pdl_launch_dependents(void) {}
 
-KD_INLINE void kd_await_previous(void) {}
+KD_INLINE void kd_pdl_wait(void) {}
 
 #endif

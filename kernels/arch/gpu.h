@@ -10,15 +10,15 @@
  *   kd_barrier()                             for the workgroup, ordering its shared memory
  *   kd_lane_xor(bits, distance)              the bits of lane ^ distance, a constant power of two; every lane
  *                                            of the wave must call it
- *   kd_lane_read(bits, lane)                 the bits of one lane; only where a wave has 64
+ *   kd_readlane(bits, lane)                 the bits of one lane; only where a wave has 64
  *   kd_dot4(a, b, sum)                       of four signed bytes each
  *   kd_permute_bytes(low, high, selector)    result byte i is the source byte that nibble i of selector names
  *   kd_exp2(x), kd_log2(x), kd_rcp(x)        the hardware's approximations, which flush subnormals
- *   kd_keep_together(words, count)           has 2 or 4 words in neighbouring registers at this point
- *   kd_settle(value)                         has the value computed by this point
- *   KD_STARTS_EARLY, kd_await_previous()     see kd_grid.starts_early
- *   kd_fetch_early(address)                  into the L2, which is safe before that wait
- *   kd_release_next()                        lets the next kernel start, up to its own wait
+ *   kd_pin_vector(words, count)           has 2 or 4 words in neighbouring registers at this point
+ *   kd_pin(value)                         has the value computed by this point
+ *   KD_HAS_PDL, kd_pdl_wait()     see kd_grid.pdl
+ *   kd_prefetch_l2(address)                  into the L2, which is safe before that wait
+ *   kd_pdl_launch_dependents()                        lets the next kernel start, up to its own wait
  */
 #ifndef KD_ARCH_GPU_H
 #define KD_ARCH_GPU_H
@@ -56,9 +56,9 @@ typedef float kd_f32x4 __attribute__((ext_vector_type(4)));
 #define KD_KERNEL(name, threads, groups, type) KD_KERNEL_BETWEEN(name, threads, threads, groups, type)
 
 /* The usual opening, after which the next kernel's launch overlaps this one's work. */
-KD_INLINE void kd_wait_for_previous(void) {
-    kd_await_previous();
-    kd_release_next();
+KD_INLINE void kd_pdl_sync(void) {
+    kd_pdl_wait();
+    kd_pdl_launch_dependents();
 }
 
 KD_INLINE uint32_t kd_lane(void) {

@@ -62,28 +62,28 @@ KD_INLINE float kd_rcp(float x) {
     return __nvvm_rcp_approx_ftz_f(x);
 }
 
-KD_INLINE void kd_keep_together(const uint32_t *words, int count) {
+KD_INLINE void kd_pin_vector(const uint32_t *words, int count) {
     (void)words, (void)count;
 }
 
-KD_INLINE void kd_settle(float value) {
+KD_INLINE void kd_pin(float value) {
     __asm__ volatile("" ::"f"(value));
 }
 
-#define KD_STARTS_EARLY (__CUDA_ARCH__ >= 900)
+#define KD_HAS_PDL (__CUDA_ARCH__ >= 900)
 
-KD_INLINE void kd_fetch_early(KD_GLOBAL const void *address) {
+KD_INLINE void kd_prefetch_l2(KD_GLOBAL const void *address) {
     __asm__ volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
-KD_INLINE void kd_release_next(void) {
-#if KD_STARTS_EARLY
+KD_INLINE void kd_pdl_launch_dependents(void) {
+#if KD_HAS_PDL
     __asm__ volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 
-KD_INLINE void kd_await_previous(void) {
-#if KD_STARTS_EARLY
+KD_INLINE void kd_pdl_wait(void) {
+#if KD_HAS_PDL
     __asm__ volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }

@@ -3,10 +3,10 @@
  *   KD_DIES                      consecutive workgroups go to this many dies in turn, each with its own L2
  *   KD_LOADS_IN_ORDER            whether a load may go to a register without waiting for an earlier one to it
  *   kd_load_once(at)             16 bytes that will not be read again, and so should not displace others
- *   kd_prefetch(at, bytes)       asks the L2 for whole chunks; safe before kd_wait_for_previous()
- *   kd_keep_order()              the compiler moves no instruction across it
+ *   kd_prefetch(at, bytes)       asks the L2 for whole chunks; safe before kd_pdl_sync()
+ *   kd_sched_barrier()              the compiler moves no instruction across it
  *   kd_dot4_into(a, b, sum)      kd_dot4, with the result in the register of `sum`
- *   kd_same_in_wave(value)       tells the compiler that all lanes agree; every one must call it
+ *   kd_readfirstlane(value)       tells the compiler that all lanes agree; every one must call it
  */
 #ifndef KD_ARCH_PIPELINE_H
 #define KD_ARCH_PIPELINE_H
@@ -37,7 +37,7 @@ KD_INLINE void kd_prefetch(KD_GLOBAL const char *at, uint32_t bytes) {
     (void)at, (void)bytes;
 }
 
-KD_INLINE void kd_keep_order(void) {
+KD_INLINE void kd_sched_barrier(void) {
     __builtin_amdgcn_sched_barrier(0);
 }
 
@@ -53,7 +53,7 @@ KD_INLINE int32_t kd_dot4_into(int32_t a, int32_t b, int32_t sum) {
 #endif
 }
 
-KD_INLINE uint32_t kd_same_in_wave(uint32_t value) {
+KD_INLINE uint32_t kd_readfirstlane(uint32_t value) {
     return __builtin_amdgcn_readfirstlane(value);
 }
 
@@ -75,13 +75,13 @@ KD_INLINE void kd_prefetch(KD_GLOBAL const char *at, uint32_t bytes) {
 #endif
 }
 
-KD_INLINE void kd_keep_order(void) {}
+KD_INLINE void kd_sched_barrier(void) {}
 
 KD_INLINE int32_t kd_dot4_into(int32_t a, int32_t b, int32_t sum) {
     return kd_dot4(a, b, sum);
 }
 
-KD_INLINE uint32_t kd_same_in_wave(uint32_t value) {
+KD_INLINE uint32_t kd_readfirstlane(uint32_t value) {
     return __nvvm_shfl_sync_idx_i32(~0u, value, 0, KD_WAVE - 1);
 }
 

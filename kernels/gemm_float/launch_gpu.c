@@ -33,7 +33,7 @@ static kd_status run(const kd_job *job, const void *of_op) {
                                 .y = kd_min(kd_ceil_div(work->m - args.first_m, tile->m), MOST_YZ),
                                 .z = kd_min(work->batch - args.first_batch, MOST_YZ),
                                 .threads = tile->threads,
-                                .starts_early = true};
+                                .pdl = true};
                 KD_TRY(kd_launch(job, 0, grid, &args));
             }
         }
@@ -48,7 +48,7 @@ static const shape tiled = {KD_FLOAT_TILE_M, KD_FLOAT_TILE_N, KD_FLOAT_TILE_THRE
      .summary = (words),                                                                      \
      .constraints = "f32 times f16, aligned, k a multiple of 8 and at most 1024 * " #team,    \
      .needs = KD_ON_GPU,                                                                      \
-     .entries = {{"gemm_float_dot", "dot_" #team}},                                           \
+     KD_ENTRIES({"gemm_float_dot", "dot_" #team}),                                            \
      .variant = &(const shape){KD_DOT_SIDE, (threads) / (team) * KD_DOT_SIDE, threads, team}, \
      .decline = decline,                                                                      \
      .run = run},
@@ -57,14 +57,14 @@ static const kd_kernel kernels[] = {{.name = "generic",
                                      .summary = "the tiled kernel, loading element by element",
                                      .constraints = "none",
                                      .needs = KD_ON_GPU,
-                                     .entries = {{"gemm_float_tiled", "tiled_strided"}},
+                                     KD_ENTRIES({"gemm_float_tiled", "tiled_strided"}),
                                      .variant = &tiled,
                                      .run = run},
                                     {.name = "tiled_64x128",
                                      .summary = "for many rows of a, as in prefill",
                                      .constraints = "f32 times f16 to f32, aligned, k a multiple of 8",
                                      .needs = KD_ON_GPU,
-                                     .entries = {{"gemm_float_tiled", "tiled_packed"}},
+                                     KD_ENTRIES({"gemm_float_tiled", "tiled_packed"}),
                                      .variant = &tiled,
                                      .decline = decline,
                                      .run = run},

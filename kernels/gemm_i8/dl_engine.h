@@ -56,14 +56,14 @@ KD_INLINE void kd_multiply(kd_tile tile, KD_LOCAL const char *shared, uint32_t b
         }
         if (turn < 0)
             continue;
-        kd_keep_order();
+        kd_sched_barrier();
         KD_EACH (j, tile.quads) {
             KD_EACH (i, 4) {
                 kd_i32x4 *quad = &sums[turn % per_word * 4 + i][j];
                 *quad = kd_dot_quad(tile, a[turn % RING][i], b[turn / per_word % RING][j], *quad);
             }
         }
-        kd_keep_order();
+        kd_sched_barrier();
     }
 }
 

@@ -84,8 +84,7 @@ kd_gemm_grid_args kd_gemm_grid_args_of(const kd_job *job, const kd_gemm_tiling *
 
 static kd_grid grid_of(const kd_gemm_grid_args *args, int64_t groups, int threads) {
     const kd_batch_dim *dims = args->work.batch_dim;
-    return (kd_grid){
-        .x = groups, .y = dims[0].size, .z = dims[1].size, .threads = threads, .starts_early = true};
+    return (kd_grid){.x = groups, .y = dims[0].size, .z = dims[1].size, .threads = threads, .pdl = true};
 }
 
 static kd_status join_splits(const kd_job *job, int join_entry, const kd_gemm_grid_args *args) {

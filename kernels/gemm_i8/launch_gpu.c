@@ -105,7 +105,7 @@ static kd_status run_tiled(const kd_job *job, const void *work) {
      .needs = (feature),                                                                                 \
      .params = &kd_split_k_param,                                                                        \
      .param_count = 1,                                                                                   \
-     .entries = {{"gemm_i8_" module, "gemm_i8_" #id}, KD_JOIN_ENTRY},                                    \
+     KD_ENTRIES({"gemm_i8_" module, "gemm_i8_" #id}, KD_JOIN_ENTRY),                                     \
      .variant = &(const tiled_variant){m, n, depth, KD_TILE_THREADS(m, n, rows, columns), blocked},      \
      .decline = decline_tiled,                                                                           \
      .run = run_tiled},
@@ -118,13 +118,13 @@ static const kd_kernel kernels[] = {
      .summary = "64 x 64 tiles on the dot4 instruction, gathered byte by byte",
      .constraints = "none",
      .needs = KD_ON_GPU,
-     .entries = {{"gemm_i8_generic", "gemm_i8_generic"}},
+     KD_ENTRIES({"gemm_i8_generic", "gemm_i8_generic"}),
      .run = run_generic},
     {.name = "dl_gemv",
      .summary = "decode on the dot4 instruction; reads each weight once",
      .constraints = "m up to 16; " DENSE "; with block scales a i8 without a_zero, otherwise b i8",
      .needs = KD_ON_GPU,
-     .entries = {KD_GEMV_VARIANTS(GEMV_ENTRY)},
+     KD_ENTRIES(KD_GEMV_VARIANTS(GEMV_ENTRY)),
      .decline = decline_gemv,
      .run = run_gemv},
     KD_DL_VARIANTS(DL) KD_MFMA_VARIANTS(MFMA) KD_WMMA_VARIANTS(WMMA)};

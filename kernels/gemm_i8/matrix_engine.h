@@ -74,13 +74,13 @@ KD_INLINE void kd_multiply(kd_tile tile, KD_LOCAL const char *shared, uint32_t b
         if (block + 1 < count)
             kd_read_block(tile, shared, buffer, first + block + 1, &ring[(block + 1) % 2]);
         if (!tile.blocked)
-            kd_keep_order();
+            kd_sched_barrier();
         KD_EACH (j, tile.quads / KD_MATRIX_QUADS) {
             KD_EACH (i, tile.rows)
                 kd_add_product(ring[block % 2].a[i], ring[block % 2].b[j], &sums[i][j * KD_MATRIX_QUADS]);
         }
         if (!tile.blocked)
-            kd_keep_order();
+            kd_sched_barrier();
     }
 }
 

@@ -54,16 +54,16 @@ static const char *decline_wgmma(const kd_request *request, uint64_t *workspace_
 }
 
 #define MMA_ENTRY(symbol, m, n, k, stages) {"gemm_i8_mma", #symbol, KD_MMA_SHARED_BYTES(m, n, k, stages)}
-#define MMA(symbol, m, n, k, warps_m, warps_n, warps_k, stages, text)                                    \
-    {.name = #symbol,                                                                                    \
-     .summary = (text),                                                                                  \
-     .constraints = COMMON_CONSTRAINTS                                                                   \
-     "; k a multiple of 16; weights=i4 only with scales=32, and those for k up to 20480",                \
-     .needs = KD_ON_SM80,                                                                                \
-     .entries = {MMA_ENTRY(symbol##_rows, m, n, k, stages), MMA_ENTRY(symbol##_blocks, m, n, k, stages), \
-                 MMA_ENTRY(symbol##_blocks_i4, m, n, k, stages)},                                        \
-     .variant = &(const kd_gemm_tiling){m, n, k, KD_MMA_THREADS, .split_k = 1},                          \
-     .decline = decline_mma,                                                                             \
+#define MMA(symbol, m, n, k, warps_m, warps_n, warps_k, stages, text)                                   \
+    {.name = #symbol,                                                                                   \
+     .summary = (text),                                                                                 \
+     .constraints = COMMON_CONSTRAINTS                                                                  \
+     "; k a multiple of 16; weights=i4 only with scales=32, and those for k up to 20480",               \
+     .needs = KD_ON_SM80,                                                                               \
+     KD_ENTRIES(MMA_ENTRY(symbol##_rows, m, n, k, stages), MMA_ENTRY(symbol##_blocks, m, n, k, stages), \
+                MMA_ENTRY(symbol##_blocks_i4, m, n, k, stages)),                                        \
+     .variant = &(const kd_gemm_tiling){m, n, k, KD_MMA_THREADS, .split_k = 1},                         \
+     .decline = decline_mma,                                                                            \
      .run = run_mma},
 
 #define WGMMA_TILE(m, groups) {m, groups},
@@ -79,7 +79,7 @@ static const char *decline_wgmma(const kd_request *request, uint64_t *workspace_
      .needs = KD_ON_SM90,                                                              \
      .params = kd_wgmma_params,                                                        \
      .param_count = (parameters),                                                      \
-     .entries = {tiles(WGMMA_ENTRY_##scales)},                                         \
+     KD_ENTRIES(tiles(WGMMA_ENTRY_##scales)),                                          \
      .variant = &(const kd_wgmma_family){{tiles(WGMMA_TILE)}, WGMMA_BLOCKED_##scales}, \
      .decline = decline_wgmma,                                                         \
      .run = kd_wgmma_run},

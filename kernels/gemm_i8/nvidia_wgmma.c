@@ -146,13 +146,13 @@ static uint32_t divide_shared_memory(kd_wgmma_args *args, plan p, bool blocked, 
 static kd_status map_matrix(const kd_job *job, const kd_gemm_work *work, int operand, uint32_t box_rows,
                             void *map) {
     const kd_matrix *matrix = &work->operand[operand];
-    kd_tile_source source = {.data = matrix->view.data,
-                             .row_bytes = work->k,
-                             .rows = operand == KD_GEMM_A ? work->m : work->n,
-                             /* A single row has no stride, but the map needs a valid one. */
-                             .row_stride = matrix->row ? matrix->row : kd_ceil_div(work->k, 16) * 16,
-                             .box_rows = box_rows};
-    return kd_tile_map(job, &source, map);
+    kd_tma_source source = {.data = matrix->view.data,
+                            .row_bytes = work->k,
+                            .rows = operand == KD_GEMM_A ? work->m : work->n,
+                            /* A single row has no stride, but the map needs a valid one. */
+                            .row_stride = matrix->row ? matrix->row : kd_ceil_div(work->k, 16) * 16,
+                            .box_rows = box_rows};
+    return kd_tma_descriptor(job, &source, map);
 }
 
 kd_status kd_wgmma_run(const kd_job *job, const void *gemm) {
@@ -172,6 +172,6 @@ kd_status kd_wgmma_run(const kd_job *job, const void *gemm) {
                     .shared_bytes = divide_shared_memory(&args, p, blocked,
                                                          job->request.problem->key[KD_KEY_COMPUTE_UNITS]),
                     .cluster = cluster,
-                    .starts_early = true};
+                    .pdl = true};
     return kd_launch(job, p.entry, grid, &args);
 }

@@ -10,7 +10,7 @@ enum { KD_WGMMA_SHARED_BYTES = 227 << 10 }; /* all that a workgroup can have */
 typedef struct kd_wgmma_family {
     struct {
         int m, groups;
-    } tiles[KD_MAX_ENTRIES]; /* one per entry, by rising m, ending in zeros */
+    } tiles[32]; /* one per entry, by rising m, ending in zeros */
     bool blocked;
 } kd_wgmma_family;
 

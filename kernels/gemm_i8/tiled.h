@@ -57,7 +57,7 @@ KD_INLINE void kd_multiply_blocks(kd_tile tile, KD_LOCAL const char *shared, uin
                 totals[i][j] = (kd_i32x4)kd_scale_quad(sums[i][j], a_scale, b_scale, (kd_f32x4)totals[i][j]);
             }
         }
-        kd_keep_order();
+        kd_sched_barrier();
     }
 }
 
@@ -81,7 +81,7 @@ KD_INLINE void kd_tiled_gemm(const kd_gemm_grid_args *args, kd_tile tile, KD_LOC
     kd_clear_sums(tile, sums);
     int32_t b_sums[KD_MAX_PASSES] = {0};
 
-    kd_wait_for_previous();
+    kd_pdl_sync();
     uint32_t steps_left = (walk.end - walk.begin) / tile.depth;
     if (walk.ragged || !steps_left) {
         kd_walk_to(&walk, walk.end, a, b);

@@ -54,7 +54,7 @@ KD_INLINE void activate_batch(int32_t act, kd_f32x4 values[BATCH]) {
 KD_INLINE void add_batch(cursor *from, kd_f32x4 values[BATCH], bool more) {
     if (more)
         KD_EACH (i, BATCH)
-            kd_fetch_early(from->at + (BATCH + i) * from->step);
+            kd_prefetch_l2(from->at + (BATCH + i) * from->step);
     if (from->dtype == KD_F32) {
         KD_EACH (i, BATCH)
             values[i] += *(KD_GLOBAL const kd_f32x4 *)next_quad(from);

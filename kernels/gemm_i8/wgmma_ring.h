@@ -89,7 +89,7 @@ KD_INLINE void prefetch_b(variant v, const kd_wgmma_args *args, share mine) {
     KD_UNROLL
     for (int row = 0; row < v.n; row += v.groups * WARPGROUP / KD_WGMMA_LEAD)
         if (step < mine.steps && n + row < work->n)
-            kd_fetch_early(work->operand[KD_GEMM_B].view.data + (n + row) * work->operand[KD_GEMM_B].row + k);
+            kd_prefetch_l2(work->operand[KD_GEMM_B].view.data + (n + row) * work->operand[KD_GEMM_B].row + k);
 }
 
 KD_INLINE void produce(variant v, const kd_wgmma_args *args, share mine, uint64_t maps) {
@@ -106,7 +106,7 @@ KD_INLINE void produce(variant v, const kd_wgmma_args *args, share mine, uint64_
             int32_t k = (mine.first_step + step) * KD_WGMMA_K;
             /* Late, so that the next kernel's prefetch fills the gap between the two. */
             if (is_last(v, args, unit) && step + KD_WGMMA_LEAD + 2 >= mine.steps)
-                kd_release_next();
+                kd_pdl_launch_dependents();
             kd_mbarrier_wait(empty_barrier(args, at.stage), at.parity);
             kd_mbarrier_expect(full, (args->a_box_rows * args->sharers + v.n) * KD_WGMMA_K);
             kd_box_load(b_to, b_map, k, origin.n, full, b_policy);
@@ -139,7 +139,7 @@ KD_INLINE bool is_producer(variant v) {
 
 /* All that may precede the end of the previous kernel, and then the wait for it. Returns the warpgroup. */
 KD_INLINE uint32_t begin(variant v, const kd_wgmma_args *args, share mine, uint64_t maps) {
-    uint32_t group = kd_same_in_wave(kd_thread() / WARPGROUP), stage = kd_thread() % WARPGROUP;
+    uint32_t group = kd_readfirstlane(kd_thread() / WARPGROUP), stage = kd_thread() % WARPGROUP;
     if (group < (uint32_t)v.groups) {
         prefetch_b(v, args, mine);
     } else if (stage < args->stages + KD_WGMMA_TRAYS) {
@@ -153,7 +153,7 @@ KD_INLINE uint32_t begin(variant v, const kd_wgmma_args *args, share mine, uint6
     if (args->sharers > 1)
         kd_cluster_leave(); /* the other sharer will use these barriers */
     kd_barrier();
-    kd_await_previous();
+    kd_pdl_wait();
     return group;
 }
 

@@ -213,8 +213,7 @@ static kd_status launch(const kd_job *job, int entry, const sharing *share, uint
     call->first_parts = compute_units(&job->request) * USUAL_FILL / threads;
     call->first_groups = kd_ceil_div(call->first_parts, share->parts);
 
-    kd_grid grid = {
-        .x = share->parts, .y = call->groups_y, .z = layers, .threads = threads, .starts_early = true};
+    kd_grid grid = {.x = share->parts, .y = call->groups_y, .z = layers, .threads = threads, .pdl = true};
     if (variant_of(&job->request)->schedule == KD_CLUSTER)
         grid.cluster = share->parts;
     return kd_launch(job, entry, grid, call);

@@ -40,9 +40,9 @@ extern const kd_param_info kd_map_params[1], kd_resident_params[2], kd_stream_pa
 
 /* Entries: for 16-bit and for 32-bit elements of operand 0, and the one that merges a reduction's parts. */
 #define KD_PACKED_ENTRIES(module, op, name) \
-    .entries = {{module, #op "_" #name "_b16"}, {module, #op "_" #name "_b32"}, {module, #op "_strided"}}
+    KD_ENTRIES({module, #op "_" #name "_b16"}, {module, #op "_" #name "_b32"}, {module, #op "_strided"})
 #define KD_TILE_ENTRIES(module, op, name) \
-    .entries = {{module, #op "_" #name}, {module, #op "_" #name}, {module, #op "_strided"}}
+    KD_ENTRIES({module, #op "_" #name}, {module, #op "_" #name}, {module, #op "_strided"})
 
 /* What each schedule adds to a kd_kernel. */
 #define KD_ROW_FOR_KD_MAP(module, op, name)                                       \
@@ -57,8 +57,8 @@ extern const kd_param_info kd_map_params[1], kd_resident_params[2], kd_stream_pa
 #define KD_ROW_FOR_KD_CLUSTER(module, op, name)                                           \
     .constraints = "a dense layout, inner = 1, and a row that fits", .needs = KD_ON_SM90, \
     .params = kd_cluster_params,                                                          \
-    .entries = {{module, #op "_" #name "_b16", .large_clusters = true},                   \
-                {module, #op "_" #name "_b32", .large_clusters = true}}
+    KD_ENTRIES({module, #op "_" #name "_b16", .large_clusters = true},                    \
+               {module, #op "_" #name "_b32", .large_clusters = true})
 #define KD_ROW_FOR_KD_COLUMNS(module, op, name)                                        \
     .constraints = "an aligned layout, and inner a multiple of 4", .needs = KD_ON_GPU, \
     .params = kd_tile_params, KD_PACKED_ENTRIES(module, op, name)

@@ -101,7 +101,7 @@ static kd_status launch(const kd_gpu *gpu, void *function, const kd_grid *grid, 
     if (grid->cluster > 1)
         attributes[config.attribute_count++] =
             (launch_attribute){LAUNCH_CLUSTER_DIMENSION, {grid->cluster, 1, 1}};
-    if (grid->starts_early && gpu->device.features & KD_ON_SM90)
+    if (grid->pdl && gpu->device.features & KD_ON_SM90)
         attributes[config.attribute_count++] =
             (launch_attribute){LAUNCH_PROGRAMMATIC_STREAM_SERIALIZATION, {1}};
     void *params[] = {(void *)args};
@@ -124,7 +124,7 @@ static kd_status instantiate(const kd_gpu *gpu, void *recording, void **graph) {
     return CALL(instantiate, graph, recording, 0);
 }
 
-static kd_status tile_map(kd_device *device, const kd_tile_source *source, void *map) {
+static kd_status tma_descriptor(kd_device *device, const kd_tma_source *source, void *map) {
     const kd_gpu *gpu = (const kd_gpu *)device;
     const uint64_t sizes[] = {source->row_bytes, source->rows};
     const uint32_t box[] = {128, source->box_rows}, steps[] = {1, 1};
@@ -173,4 +173,4 @@ static kd_status find(kd_gpu *gpu, const char *which, bool attach) {
     return attach ? CALL(context_retain, &cuda->context, cuda->handle) : KD_OK;
 }
 
-KD_GPU_DRIVER(kd_cuda_driver, cuda_device, find, tile_map);
+KD_GPU_DRIVER(kd_cuda_driver, cuda_device, find, tma_descriptor);

@@ -28,7 +28,7 @@ struct kd_driver {
     kd_status (*load)(kd_device *device, const kd_entry *entry, void **function);
     kd_status (*launch)(kd_device *device, void *function, const kd_grid *grid, const void *args,
                         kd_stream stream);
-    kd_status (*tile_map)(kd_device *device, const kd_tile_source *source, void *map);
+    kd_status (*tma_descriptor)(kd_device *device, const kd_tma_source *source, void *map);
 
     /* The rest are the table's functions of the same names, with their arguments already checked. */
     kd_status (*allocate)(kd_device *device, uint64_t bytes, void **memory);

@@ -141,7 +141,7 @@ KD_GPU_OPERATIONS(KD_GPU_DECLARE)
     }                                                                                    \
     const kd_driver driver = {.describe = driver##_describe,                             \
                               .open = driver##_open,                                     \
-                              .tile_map = (tile_map_or_null),                            \
+                              .tma_descriptor = (tile_map_or_null),                      \
                               KD_GPU_OPERATIONS(KD_GPU_MEMBER)}
 
 #endif

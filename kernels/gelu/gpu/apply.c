@@ -33,7 +33,7 @@ KD_INLINE void apply(const kd_gelu_work *work, const kd_chunk *chunk) {
     evaluate(work->form, values, count);
 
     KD_EACH_SLICE(chunk, slice, at, {
-        kd_settle_all(values + at, kd_values_of(slice.form));
+        kd_pin_all(values + at, kd_values_of(slice.form));
         if (has_factor) {
             float factors[KD_SLICE];
             if (!has_room)

@@ -63,7 +63,7 @@ KD_INLINE void dot(const kd_float_grid_args *args, int team, int threads) {
     int rows = kd_lesser(work->m - m, KD_DOT_SIDE), cols = kd_lesser(work->n - n, KD_DOT_SIDE);
     kd_float_matrices at = kd_float_matrices_at(work, args->first_batch + kd_group_z(), m, n);
     uint32_t member = kd_thread() % team, packs = cols > 0 ? work->k / KD_DOT_PACK : 0;
-    kd_wait_for_previous();
+    kd_pdl_sync();
 
     float sums[SUMS] = {0};
     KD_ROLLED

@@ -92,7 +92,7 @@ KD_INLINE void tiled(const kd_float_grid_args *args, bool packed) {
     tile own = {kd_float_matrices_at(work, args->first_batch + kd_group_z(), m, n),
                 kd_lesser(work->m - m, KD_FLOAT_TILE_M), kd_lesser(work->n - n, KD_FLOAT_TILE_N), work->k,
                 packed};
-    kd_wait_for_previous();
+    kd_pdl_sync();
 
     float totals[ROWS][COLS] = {0}, sums[ROWS][COLS] = {0};
     kd_f32x4 next[PASSES];

@@ -4,7 +4,7 @@
 enum { MAX_UNROLL = 4, PARTNERS = 16, PARTNER_BITS = 4 };
 
 KD_INLINE uint32_t team_of(gemv shape) {
-    return shape.teams == 1 ? 0 : kd_same_in_wave(kd_thread() / shape.lanes);
+    return shape.teams == 1 ? 0 : kd_readfirstlane(kd_thread() / shape.lanes);
 }
 
 KD_INLINE uint32_t step_length(gemv shape) {
@@ -32,7 +32,7 @@ KD_INLINE void prefetch(gemv shape, const sources *from, uint32_t length) {
         kd_prefetch(row_of_b(shape, from, lane), kd_min_u32(length, step_length(shape)) >> shape.packed);
     if (shape.blocked && from->b_scales.data && lane_k(shape) < length) {
         KD_EACH (i, scaled_rows(shape))
-            kd_fetch_early(from->b_scale_at[i]);
+            kd_prefetch_l2(from->b_scale_at[i]);
     }
 }
 
@@ -76,9 +76,9 @@ KD_INLINE void take_step(gemv shape, const sources *from, uint32_t first_k, uint
         a_piece a = shape.teams > 1 ? next : own_piece(shape, from, &in[part], m);
         if (shape.teams > 1 && i + 1 < shape.unroll * shape.m)
             next = shared_piece(shape, shared, piece_index(shape, 0, i + 1));
-        kd_keep_order(); /* or the scheduler reads all of a at once, and spills */
+        kd_sched_barrier(); /* or the scheduler reads all of a at once, and spills */
         multiply(shape, from, &in[part], a, &sums[m * scaled_rows(shape)]);
-        kd_keep_order();
+        kd_sched_barrier();
     }
 }
 
@@ -142,7 +142,7 @@ KD_INLINE void gemv_kernel(const kd_gemm_work *work, gemv shape, KD_LOCAL kd_i32
     if (shape.blocked)
         locate_scales(shape, &from);
     prefetch(shape, &from, length);
-    kd_wait_for_previous();
+    kd_pdl_sync();
 
     /* A thread ends with one element of c at most. Its terms load early, so that nothing waits for them. */
     uint32_t width = shape.teams * ROWS, column = kd_thread() % width;

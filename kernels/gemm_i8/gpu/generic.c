@@ -117,7 +117,7 @@ KD_KERNEL(gemm_i8_generic, KD_GENERIC_THREADS, 2, kd_gemm_grid_args) {
     kd_clear_sums(TILE, sums);
     kd_f32x4 recent[ROWS] = {0}, totals[ROWS] = {0};
 
-    kd_wait_for_previous();
+    kd_pdl_sync();
     fetch(&a, 0, length);
     fetch(&b, 0, length);
     KD_ROLLED

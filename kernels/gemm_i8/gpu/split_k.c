@@ -5,7 +5,7 @@ KD_KERNEL(gemm_i8_join, KD_JOIN_THREADS, 1, kd_gemm_grid_args) {
     const kd_gemm_work *work = &args->work;
     uint32_t at = 4 * (kd_group_x() * KD_JOIN_THREADS + kd_thread());
     uint32_t m = at / args->partials.pitch, n = at % args->partials.pitch;
-    kd_wait_for_previous();
+    kd_pdl_sync();
     if (m >= work->m)
         return;
 

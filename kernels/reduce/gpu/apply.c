@@ -141,7 +141,7 @@ KD_INLINE void gather(task of, const kd_line *line, kd_running *own) {
         KD_SWEEP(line, chunk, {
             /* Late, so that the next kernel's prefetch fills the gap between the two. */
             if (chunk.progress + chunk.form.packs >= line->packs)
-                kd_release_next();
+                kd_pdl_launch_dependents();
             add_chunk(of, &chunk, own);
         });
 }
@@ -195,7 +195,7 @@ KD_INLINE void reduce(const kd_reduce_call *call, kd_form form) {
     const kd_reduce_work *work = &call->work;
     kd_line line = kd_line_find(&work->space, &call->plan, form);
     kd_use_the_wait(&line);
-    kd_await_previous();
+    kd_pdl_wait();
     enum kd_family family = kd_family_of(work->op);
     if (family == KD_SUMS) /* they have so little arithmetic that the others' branches would show */
         reduce_lines((task){work, KD_SUMS}, &line);

@@ -78,7 +78,7 @@ KD_INLINE void kd_sums_add(int32_t op, kd_running *own, float *values, int count
         KD_EACH (i, count)
             values[i] /= large_unit;
         term = kd_sum_of(values, count);
-        kd_settle(term);
+        kd_pin(term);
     }
     kd_sum_add(&own->sum, term);
 }

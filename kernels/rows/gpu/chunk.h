@@ -62,9 +62,9 @@ KD_INLINE kd_chunk kd_slice(const kd_chunk *chunk, int index) {
 
 /* Has the values computed by this point. The compiler would otherwise put that off and hold their inputs, or
  * fuse the branches of all slices into one, across which AMD code keeps two copies of the chunk. */
-KD_INLINE void kd_settle_all(const float *values, int count) {
+KD_INLINE void kd_pin_all(const float *values, int count) {
     KD_EACH (i, count)
-        kd_settle(values[i]);
+        kd_pin(values[i]);
 }
 
 KD_INLINE void kd_load_words(KD_GLOBAL const char *from, int count, uint32_t *words) {
@@ -138,7 +138,7 @@ KD_INLINE void kd_fetch_sized(const kd_chunk *chunk, int operand, int bytes, uin
     /* Otherwise AMD code may reorder a pack's words right behind its load, and so wait for each in turn. */
     if (chunk->form.schedule >= KD_STREAM && width > 1 && full.live >= 8)
         KD_EACH (pack, full.live)
-            kd_keep_together(words + pack * width, width * bytes / 4);
+            kd_pin_vector(words + pack * width, width * bytes / 4);
 }
 
 /* Stores the live packs of elements that are `bytes` long. */
@@ -232,7 +232,7 @@ KD_INLINE void kd_write(const kd_chunk *chunk, int operand, const float *values)
 /* operand = values + beta * operand. It changes `values`. */
 KD_INLINE void kd_write_onto(const kd_chunk *chunk, int operand, float beta, float *values) {
     KD_EACH_SLICE(chunk, slice, at, {
-        kd_settle_all(values + at, kd_values_of(slice.form));
+        kd_pin_all(values + at, kd_values_of(slice.form));
         if (__builtin_expect(beta != 0, false)) {
             float old[KD_SLICE];
             kd_read(&slice, operand, 0, old);

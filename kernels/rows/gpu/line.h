@@ -162,7 +162,7 @@ KD_INLINE kd_line kd_line_find(const kd_space *space, const kd_plan *plan, kd_fo
 /* Finds the thread's share, and then waits until it may touch memory. */
 KD_INLINE kd_line kd_line_open(const kd_space *space, const kd_plan *plan, kd_form form) {
     kd_line line = kd_line_find(space, plan, form);
-    kd_wait_for_previous();
+    kd_pdl_sync();
     return line;
 }
 

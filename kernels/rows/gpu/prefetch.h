@@ -12,8 +12,8 @@
 KD_INLINE void kd_use_the_wait(const kd_line *line) {
     const kd_plan *plan = line->plan;
     if (!(plan->phases & KD_GATHER)) {
-        kd_release_next();
-    } else if (KD_STARTS_EARLY && kd_group_of_lines(plan) < plan->first_groups &&
+        kd_pdl_launch_dependents();
+    } else if (KD_HAS_PDL && kd_group_of_lines(plan) < plan->first_groups &&
                kd_group_x() < plan->first_parts) {
         kd_form form = line->form;
         kd_chunk chunk = kd_only_chunk(line);
@@ -21,9 +21,9 @@ KD_INLINE void kd_use_the_wait(const kd_line *line) {
             kd_place_of(&chunk, 0, form.lead_bytes ? form.lead_bytes : line->space->operand[0].element_bytes);
         if (chunk.live >= form.packs)
             KD_EACH (pack, form.packs)
-                kd_fetch_early(place.at + pack * place.step);
+                kd_prefetch_l2(place.at + pack * place.step);
         else if (chunk.live > 0)
-            kd_fetch_early(place.at);
+            kd_prefetch_l2(place.at);
     }
 }
 
@@ -44,7 +44,7 @@ KD_INLINE void kd_look_ahead(const kd_line *line) {
 KD_INLINE kd_line kd_line_open_eagerly(const kd_space *space, const kd_plan *plan, kd_form form) {
     kd_line line = kd_line_find(space, plan, form);
     kd_use_the_wait(&line);
-    kd_wait_for_previous();
+    kd_pdl_sync();
     if (kd_holds_line(form.schedule))
         kd_look_ahead(&line);
     return line;

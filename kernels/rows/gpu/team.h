@@ -42,8 +42,8 @@ KD_INLINE uint32_t kd_lanes_reduce(uint32_t mask, enum kd_team_op op, uint32_t b
     for (uint32_t distance = 1; distance < KD_WAVE; distance *= 2) {
 #if KD_WAVE == 64 /* four scalar reads are quicker than two exchanges through the LDS crossbar */
         if (distance == 16 && mask % KD_WAVE == KD_WAVE - 1)
-            return kd_team_combine(op, kd_team_combine(op, kd_lane_read(bits, 0), kd_lane_read(bits, 16)),
-                                   kd_team_combine(op, kd_lane_read(bits, 32), kd_lane_read(bits, 48)));
+            return kd_team_combine(op, kd_team_combine(op, kd_readlane(bits, 0), kd_readlane(bits, 16)),
+                                   kd_team_combine(op, kd_readlane(bits, 32), kd_readlane(bits, 48)));
 #endif
         if (mask & distance)
             bits = kd_team_combine(op, bits, kd_lane_xor(bits, distance));

@@ -25,7 +25,7 @@ KD_INLINE void make_logits(const kd_softmax_work *work, const kd_chunk *chunk, c
             KD_EACH (i, kd_values_of(slice.form))
                 z[at + i] = __builtin_fmaf(scale, z[at + i], mask[i]);
         }
-        kd_settle_all(z + at, kd_values_of(slice.form));
+        kd_pin_all(z + at, kd_values_of(slice.form));
     });
     if (!masked && scale != 1)
         KD_EACH (i, count)
@@ -70,14 +70,14 @@ KD_INLINE void make_terms(const kd_softmax_work *work, const kd_chunk *chunk, fl
         if (work->algo != KD_SOFTMAX_LOG)
             KD_EACH (i, count)
                 z[at + i] = kd_exp(z[at + i]);
-        kd_settle_all(z + at, count);
+        kd_pin_all(z + at, count);
     });
 }
 
 /* The sum of exp(z - base), from the terms. The log form starts over, so that the usual one has no branch. */
 KD_INLINE float total_of(const kd_softmax_work *work, const kd_chunk *chunk, const float *terms) {
     float total = kd_sum_of(terms, kd_values_of(chunk->form));
-    kd_settle(total);
+    kd_pin(total);
     if (work->algo != KD_SOFTMAX_LOG)
         return total;
     float sums[KD_MAX_VALUES / KD_SLICE];
@@ -86,7 +86,7 @@ KD_INLINE float total_of(const kd_softmax_work *work, const kd_chunk *chunk, con
         KD_EACH (i, kd_values_of(slice.form))
             powers[i] = kd_exp(terms[at + i]);
         sums[at / KD_SLICE] = kd_sum_of(powers, kd_values_of(slice.form));
-        kd_settle(sums[at / KD_SLICE]);
+        kd_pin(sums[at / KD_SLICE]);
     });
     return kd_sum_of(sums, kd_slices_of(chunk->form));
 }

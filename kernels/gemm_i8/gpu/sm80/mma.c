@@ -83,7 +83,7 @@ KD_INLINE void fetch(variant v, const kd_gemm_work *work, side s, uint32_t step,
     KD_UNROLL
     for (uint32_t i = 0; i * KD_MMA_THREADS < s.height * pieces; i++) {
         if (only_prefetch && exists && column % 128 == 0)
-            kd_fetch_early(s.from->pieces[i] + at);
+            kd_prefetch_l2(s.from->pieces[i] + at);
         if (!only_prefetch && i * KD_MMA_THREADS + kd_thread() < s.height * pieces)
             kd_async_copy(to + i * KD_MMA_THREADS / pieces * pitch(v), s.from->pieces[i] + at, exists);
     }
@@ -249,7 +249,7 @@ KD_INLINE void gemm(variant v, const kd_gemm_grid_args *args) {
     aim(v, work, a, KD_GEMM_A, KD_GEMM_A_SCALE);
     aim(v, work, b, KD_GEMM_B, KD_GEMM_B_SCALE);
     fetch(v, work, b, 0, true); /* the L2 stays coherent with the previous kernel */
-    kd_wait_for_previous();
+    kd_pdl_sync();
 
     place warp = {kd_wave() % v.warps_m * (v.m / v.warps_m),
                   kd_wave() / v.warps_m % v.warps_n * (v.n / v.warps_n), kd_wave() / v.warps_m / v.warps_n};
