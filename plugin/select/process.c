@@ -1,13 +1,11 @@
 #include "process.h"
 
-#include "state.h"
-
 #include <time.h>
 
 enum { EXIT_PATIENCE_SECONDS = 5 };
 
 static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
-static kd_selector *live;
+static struct kd_selector *selectors;
 
 static void lock_list(void) {
     pthread_mutex_lock(&list_lock);
@@ -17,32 +15,30 @@ static void unlock_list(void) {
     pthread_mutex_unlock(&list_lock);
 }
 
-void kd_process_add(kd_selector *selector) {
+void kd_process_add(struct kd_selector *selector) {
     lock_list();
-    selector->next_live = live;
-    live = selector;
+    selector->next_in_process = selectors;
+    selectors = selector;
     unlock_list();
 }
 
-void kd_process_remove(kd_selector *selector) {
+void kd_process_remove(struct kd_selector *selector) {
     lock_list();
-    kd_selector **link = &live;
+    struct kd_selector **link = &selectors;
     while (*link != selector)
-        link = &(*link)->next_live;
-    *link = selector->next_live;
+        link = &(*link)->next_in_process;
+    *link = selector->next_in_process;
     unlock_list();
 }
 
 /* The selectors' locks are made anew rather than taken before the fork: their holder may be in the host's
  * log, waiting for a lock of the forking thread's, such as Python's. */
 static void recover_in_child(void) {
-    for (kd_selector *selector = live; selector; selector = selector->next_live) {
-        pthread_mutex_init(&selector->config_lock, NULL);
-        pthread_mutex_init(&selector->trace_lock, NULL);
-        kd_readers_reset(&selector->readers);
-        kd_upkeep_note_fork(selector);
-        if (selector->trace)
-            kd_trace_disown(selector->trace);
+    for (struct kd_selector *selector = selectors; selector; selector = selector->next_in_process) {
+        pthread_mutex_init(&selector->live.config_lock, NULL);
+        pthread_mutex_init(&selector->live.trace_lock, NULL);
+        kd_rcu_reset(&selector->live.rcu);
+        kd_watcher_note_fork(&selector->watcher);
     }
     unlock_list();
 }
@@ -62,13 +58,13 @@ static bool lock_unless_stuck(pthread_mutex_t *lock) {
 __attribute__((destructor)) static void write_traces_at_exit(void) {
     if (!lock_unless_stuck(&list_lock))
         return;
-    for (kd_selector *selector = live; selector; selector = selector->next_live) {
-        if (!lock_unless_stuck(&selector->trace_lock))
+    for (struct kd_selector *selector = selectors; selector; selector = selector->next_in_process) {
+        if (!lock_unless_stuck(&selector->live.trace_lock))
             continue;
-        kd_trace *trace = atomic_load(&selector->trace);
+        kd_trace *trace = atomic_load(&selector->live.trace);
         if (trace && kd_trace_has_news(trace))
             kd_trace_write(trace);
-        pthread_mutex_unlock(&selector->trace_lock);
+        pthread_mutex_unlock(&selector->live.trace_lock);
     }
     unlock_list();
 }

@@ -2,7 +2,7 @@
 #ifndef KD_SELECTOR_H
 #define KD_SELECTOR_H
 
-#include "op.h"
+#include "config/selection.h"
 
 typedef struct kd_selector kd_selector;
 
@@ -19,14 +19,6 @@ typedef struct kd_selector_options {
 /* Also obeys KERNDIAL_CONFIG, KERNDIAL_WATCH and KERNDIAL_TRACE. */
 kd_status kd_selector_create(const kd_selector_options *options, kd_selector **selector);
 void kd_selector_destroy(kd_selector *selector);
-
-typedef struct kd_selection {
-    const kd_kernel *kernel;
-    int kernel_index; /* as kd_op_kernel counts */
-    int32_t params[KD_MAX_PARAMS];
-    uint64_t workspace_bytes;
-    int32_t rule, line;
-} kd_selection;
 
 /* Picks the kernel for a call, which is never NULL, and fills call->choice. Unless it is a dry run, the call
  * is traced. This is the hot path: it neither waits nor allocates. */

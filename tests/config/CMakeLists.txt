@@ -1,10 +1,20 @@
-add_library(config-test-support STATIC support.c gemm.c)
+add_library(config-test-support STATIC support.c gemm.c traced.c)
 target_link_libraries(config-test-support PUBLIC kerndial-test-support)
 
-foreach(suite rules diagnostics forms locale lookup reload watch trace released)
+foreach(suite rules diagnostics forms locale lookup inherit reload watch released retired
+              trace trace_file trace_owner trace_mount)
   kd_add_suite(config-${suite} ${suite}.c)
   target_link_libraries(test-config-${suite} PRIVATE config-test-support)
 endforeach()
+
+# The plugin's own objects, but for the table of retired kernels.
+add_library(retiring-plugin MODULE retired_table.c "$<FILTER:$<TARGET_OBJECTS:kerndial>,EXCLUDE,/config/retired[.]c>")
+foreach(property INCLUDE_DIRECTORIES LINK_LIBRARIES LINK_OPTIONS)
+  get_target_property(value kerndial ${property})
+  set_property(TARGET retiring-plugin PROPERTY ${property} ${value})
+endforeach()
+set_target_properties(retiring-plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+add_dependencies(test-config-retired retiring-plugin)
 
 add_executable(list-names list_names.c)
 target_link_libraries(list-names PRIVATE kerndial-abi)

@@ -16,9 +16,9 @@ static const finding errors[] = {
     {"", "1:1: the file is empty"},
     {"# only a comment\n", "1:1: the file is empty"},
     {"- a\n", "1:1: expected a map of schema, arch and ops, found a list"},
-    {"\x7f"
-     "ELF\x02",
-     "1:5: control character 0x02"},
+    {"ELF\x02", "1:4: control characters are not allowed (byte 0x02)"},
+    {TOP "# é \x96\n", "3:5: invalid leading UTF-8 octet (byte 0x96); a config is text in UTF-8"},
+    {"\xff\xfe?", "1:1: the file cannot be read as UTF-16"},
     {"```yaml\n" TOP "```\n", "1:1: this is a Markdown fence"},
     {"arch: gfx906\n", "1:1: the file lacks 'schema: 1'"},
     {"schema: 1\n", "1:1: the file lacks 'arch'"},

@@ -51,8 +51,7 @@ static const char *const spellings[] = {
     "    - &first {when: {m: *few}, use: dl_gemv}\n    - {<<: *first, when: {<<: [*half, *long]}, use: "
     "generic}\n",
     "# Декодирование, 解码, فك, 🚀\n# \xe2\x80\xa8 a: [\n# \xc2\x85 b: [\n" CLEAN,
-    "# Gr\xf6\xdf"
-    "e \x96 Latin-1\n# \xbd\xe2\xc2\xeb GBK \xe2\n" CLEAN,
+    "x-note: \"say “hi”\"\n" CLEAN,
 };
 
 START_TEST(a_spelling_changes_nothing) {
@@ -73,15 +72,15 @@ static void write_encoded(const char *text, const char *encoding, bool marked, c
     write_bytes("c.yaml", encoded, sizeof encoded - room);
 }
 
-static const char *const encodings[] = {"UTF-8", "UTF-16LE", "UTF-16BE", "UTF-32LE", "UTF-32BE"};
+static const char *const encodings[] = {"UTF-8", "UTF-16LE", "UTF-16BE"};
 
 START_TEST(an_encoding_changes_neither_choices_nor_positions) {
     static const char *const line_ends[] = {"\n", "\r\n", "\r"};
     for (int form = 0; form < 2 * COUNT(line_ends); form++) {
         clear_log();
-        write_encoded("# 解码 🚀\n" CLEAN, encodings[_i], form % 2, line_ends[form / 2]);
+        write_encoded("# 解码 🚀\n" CLEAN, encodings[_i], _i || form % 2, line_ends[form / 2]);
         expect_clean_choices();
-        write_encoded(TOP "x-é🚀: {a: *b}\n", encodings[_i], form % 2, line_ends[form / 2]);
+        write_encoded(TOP "x-é🚀: {a: *b}\n", encodings[_i], _i || form % 2, line_ends[form / 2]);
         ck_assert_fails(check("c.yaml"), KD_BAD_CONFIG, "c.yaml:3:11: no anchor");
     }
 }
@@ -110,6 +109,43 @@ START_TEST(a_flag_may_be_spelt_as_any_yaml_writer_does) {
 }
 END_TEST
 
+START_TEST(comments_and_the_users_own_keys_stay_as_given) {
+    static const char given[] = "# “it’s” 🚀\u00a0\tso\nx-a: “b”\nx-c: |\n  d\te\n" CLEAN;
+    write_text("c.yaml", given);
+    kd_context *context = open_context("gfx906", "c.yaml");
+    char text[sizeof given];
+    ck_assert_ok(api->config_text(context, text, sizeof text));
+    ck_assert_str_eq(text, given);
+    api->context_destroy(context);
+}
+END_TEST
+
+static const struct {
+    const char *encoding, *comment;
+} refused[] = {{"WINDOWS-1252", "# Größe – €\n"},
+               {"GBK", "# 解码\n"},
+               {"UTF-32", "# 🚀\n"},
+               {"UTF-32BE", "# 🚀\n"},
+               {"UTF-16LE", "# 🚀\n"},
+               {"UTF-16BE", "# 🚀\n"}};
+
+START_TEST(another_encoding_is_refused_and_the_changelogs_line_upgrades_it) {
+    char text[512];
+    snprintf(text, sizeof text, "%s" CLEAN, refused[_i].comment);
+    write_encoded(text, refused[_i].encoding, false, "\r\n");
+    ck_assert_fails(check("c.yaml"), KD_BAD_CONFIG, "in UTF-8, or in UTF-16 with a byte order mark; iconv");
+
+    /* As it stands for the first encoding, and as the changelog says to change it for the others. */
+    ck_assert(!rename("c.yaml", "old.yaml"));
+    const char *upgrade = formatted("grep -m1 '^ *iconv ' '%s/CHANGELOG.md' | sed s/%s/%s/ | sh",
+                                    KD_SOURCE_DIR, refused[0].encoding, refused[_i].encoding);
+    ck_assert(!system(upgrade) && !rename("new.yaml", "c.yaml"));
+    clear_log();
+    expect_clean_choices();
+    ck_assert_has(read_text("c.yaml"), strtok(text, "\n"));
+}
+END_TEST
+
 Suite *kd_suite(void) {
     Suite *suite;
     TCase *tests = new_suite("config-forms", &suite);
@@ -117,5 +153,8 @@ Suite *kd_suite(void) {
     tcase_add_loop_test(tests, an_encoding_changes_neither_choices_nor_positions, 0, COUNT(encodings));
     tcase_add_test(tests, a_flag_may_be_spelt_as_any_yaml_writer_does);
     tcase_add_test(tests, the_text_in_force_is_plain_utf8);
+    tcase_add_test(tests, comments_and_the_users_own_keys_stay_as_given);
+    tcase_add_loop_test(tests, another_encoding_is_refused_and_the_changelogs_line_upgrades_it, 0,
+                        COUNT(refused));
     return suite;
 }

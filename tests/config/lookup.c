@@ -111,6 +111,17 @@ START_TEST(every_architecture_ships_a_faultless_config) {
 }
 END_TEST
 
+START_TEST(a_host_with_no_log_hears_of_a_config_for_another_card) {
+    ck_assert(freopen("errors", "w", stderr) && !setvbuf(stderr, NULL, _IONBF, 0));
+    write_config("gfx906.yaml", "gfx906");
+    setenv("KERNDIAL_CONFIG", "gfx906.yaml", 1);
+    api->context_destroy(kd_test_context("cpu", NULL));
+    ck_assert_str_eq(
+        read_text("errors"),
+        "kerndial: KERNDIAL_CONFIG=gfx906.yaml does not cover cpu, which keeps its default rules\n");
+}
+END_TEST
+
 Suite *kd_suite(void) {
     Suite *suite;
     TCase *tests = new_suite("config-lookup", &suite);
@@ -119,5 +130,6 @@ Suite *kd_suite(void) {
     tcase_add_test(tests, a_named_file_that_is_missing_or_wrong_is_an_error);
     tcase_add_test(tests, later_ampere_and_ada_share_the_file_of_sm_80);
     tcase_add_test(tests, every_architecture_ships_a_faultless_config);
+    tcase_add_test(tests, a_host_with_no_log_hears_of_a_config_for_another_card);
     return suite;
 }

@@ -1,4 +1,5 @@
-/* Every architecture, op, key, value, kernel and parameter that was released stays valid in configs.
+/* Every architecture, op, key, value, kernel and parameter that was released stays valid in configs: it is
+ * present, or for a kernel, migrated by plugin/config/retired.c.
  * A line of released.txt is an op, a rule, and after # the architectures that take it. */
 #include "support.h"
 

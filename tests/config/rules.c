@@ -27,7 +27,6 @@ static const struct {
     {"gemm_i8 m=1 n=1 k=1 out=f16", 5},
     {"gemm_i8 m=4294967299 n=1 k=1", 0},
     {"gemm_i8 m=1 n=1 k=1 compute_units=64", 6},
-    {"softmax rows=3 cols=3", 0},
 };
 
 START_TEST(the_first_matching_rule_wins) {
@@ -194,6 +193,45 @@ START_TEST(a_bad_problem_names_its_cause) {
 }
 END_TEST
 
+static size_t longest_value(const kd_key_info *key) {
+    size_t longest =
+        key->values ? 0 : strlen(strcmp(key->name, "compute_units") ? "9223372036854775807" : "65535");
+    for (const char *const *word = key->values; word && *word; word++)
+        longest = strlen(*word) > longest ? strlen(*word) : longest;
+    return longest;
+}
+
+static void expect_kernels_fit(kd_context *context, const char *op) {
+    kd_kernel_info kernel = {.size = sizeof kernel};
+    for (int index = 0; api->kernel_info(context, op, index, &kernel) == KD_OK; index++) {
+        size_t params = 0;
+        for (int i = 0; i < kernel.param_count; i++)
+            params += strlen(formatted(" %s=%d", kernel.params[i].name, INT32_MIN));
+        ck_assert_uint_le(strlen(kernel.name), sizeof(kd_choice){0}.kernel * 3 / 4);
+        ck_assert_uint_le(params, sizeof(kd_choice){0}.params * 3 / 4);
+    }
+}
+
+/* The sizes are frozen, so this fails while there is still room for a key or two. */
+START_TEST(the_longest_choice_of_every_op_fits_with_room) {
+    kd_op_info op = {.size = sizeof op};
+    for (int id = 0; api->op_info(id, &op) == KD_OK; id++) {
+        size_t length = strlen(op.name);
+        kd_key_info key = {.size = sizeof key};
+        for (int index = 0; api->key_info(op.name, index, &key) == KD_OK; index++)
+            length += strlen(" =") + strlen(key.name) + longest_value(&key);
+        ck_assert_msg(length + 32 < sizeof(kd_choice){0}.problem, "%s can take %zu bytes", op.name, length);
+    }
+    const char *arch;
+    for (int index = 0; api->arch_name(index, &arch) == KD_OK; index++) {
+        kd_context *context = open_context(arch, NULL);
+        for (int id = 0; api->op_info(id, &op) == KD_OK; id++)
+            expect_kernels_fit(context, op.name);
+        api->context_destroy(context);
+    }
+}
+END_TEST
+
 Suite *kd_suite(void) {
     Suite *suite;
     TCase *tests = new_suite("config-rules", &suite);
@@ -206,5 +244,6 @@ Suite *kd_suite(void) {
     tcase_add_test(tests, a_problem_prints_in_full_and_reads_back);
     tcase_add_test(tests, explain_predicts_the_call);
     tcase_add_test(tests, a_bad_problem_names_its_cause);
+    tcase_add_test(tests, the_longest_choice_of_every_op_fits_with_room);
     return suite;
 }

@@ -60,12 +60,13 @@ void write_text(const char *path, const char *format, ...) {
 }
 
 const char *read_text(const char *path) {
-    static char text[1 << 20];
+    static char *text;
+    static size_t room;
     FILE *file = fopen(path, "rb");
-    text[file ? fread(text, 1, sizeof text - 1, file) : 0] = '\0';
+    bool read = file && getdelim(&text, &room, '\0', file) > 0;
     if (file)
         fclose(file);
-    return text;
+    return read ? text : "";
 }
 
 const char *formatted(const char *format, ...) {

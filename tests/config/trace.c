@@ -1,40 +1,13 @@
 /* What a trace records, and that no record is lost between threads, contexts and processes. */
-#include "gemm.h"
+#include "traced.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
+#include <stdatomic.h>
+#include <sys/file.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-static gemm open_gemm(void) {
-    write_text("c.yaml", GEMM_RULES("cpu") "    - {when: {m: {max: 2}}, use: generic}\n");
-    return gemm_create(open_context("cpu", "c.yaml"), 1);
-}
-
-static gemm open_traced(const char *path) {
-    setenv("KERNDIAL_TRACE", path, 1);
-    return open_gemm();
-}
-
-static void close_gemm(gemm *work) {
-    gemm_destroy(work);
-    api->context_destroy(work->context);
-}
-
-static bool issue(gemm *work, int rows, int calls) {
-    bool issued = true;
-    while (calls--)
-        issued &= gemm_issue(work, rows, (kd_call){0}) == KD_OK;
-    return issued;
-}
-
-/* The count on the first line of the file "t" that starts with `problem`; 0 if there is none. */
-static long count_of(const char *problem) {
-    const char *line = strstr(read_text("t"), formatted("\n%s ", problem));
-    return line ? strtol(strstr(line, "count=") + strlen("count="), NULL, 10) : 0;
-}
 
 START_TEST(each_problem_has_its_count_kernel_and_rule) {
     gemm work = open_gemm();
@@ -54,9 +27,9 @@ START_TEST(each_problem_has_its_count_kernel_and_rule) {
     const char *rest = strstr(choice.problem, " n=");
     ck_assert_str_eq(read_text("t"), formatted("# kerndial trace 1\n"
                                                "# device=cpu arch=cpu compute_units=1 dropped=0\n"
-                                               "gemm_i8 m=2%s # count=1 kernel=generic rule=0\n"
                                                "gemm_i8 m=2%s # count=12 kernel=generic rule=1\n"
-                                               "gemm_i8 m=4%s # count=3 kernel=generic rule=0\n",
+                                               "gemm_i8 m=4%s # count=3 kernel=generic rule=0\n"
+                                               "gemm_i8 m=2%s # count=1 kernel=generic rule=0\n",
                                                rest, rest, rest));
     ck_assert_int_eq(count_entries("."), 2);
 }
@@ -72,22 +45,6 @@ START_TEST(a_line_replays_on_another_card) {
     ck_assert_has(choice.problem, "compute_units=60");
     api->context_destroy(card);
     ck_assert_int_eq(occurrences(read_text("t"), "# device="), 1);
-}
-END_TEST
-
-START_TEST(a_full_op_says_what_it_dropped_and_crowds_out_no_other) {
-    gemm work = open_traced("t");
-    bool issued = true;
-    for (int64_t cols = 1; cols <= 4096 + 100; cols++) {
-        kd_tensor empty = kd_dense(NULL, KD_F32, 2, (int64_t[]){0, cols});
-        issued &=
-            api->gelu(work.context, &(kd_gelu_args){sizeof(kd_gelu_args), &empty, &empty}, NULL) == KD_OK;
-    }
-    ck_assert(issued && issue(&work, 4, 1));
-    close_gemm(&work);
-    ck_assert_int_eq(occurrences(read_text("t"), "\ngelu "), 4096);
-    ck_assert_has(read_text("t"), " dropped=100\n");
-    ck_assert_int_eq(count_of(GEMM_PROBLEM), 1);
 }
 END_TEST
 
@@ -158,38 +115,6 @@ START_TEST(processes_that_share_a_file_lose_no_call) {
 }
 END_TEST
 
-START_TEST(contexts_add_to_what_the_file_holds) {
-    write_text("real", "# kerndial trace 1\r\n# device=hip:0 arch=gfx906 compute_units=60 dropped=7\r\n"
-                       "softmax rows=1 cols=2 # count=9 kernel=generic rule=0\r\nsoftmax rows=5 cols=5");
-    ck_assert(!symlink("real", "t") && !chmod("real", 0640));
-    gemm first = open_traced("t"), second = open_traced("t");
-    ck_assert(issue(&first, 4, 2) && issue(&second, 4, 3));
-    close_gemm(&first);
-    close_gemm(&second);
-    ck_assert_int_eq(count_of(GEMM_PROBLEM), 5);
-    ck_assert_has(read_text("real"),
-                  "count=5 kernel=generic rule=0\n"
-                  "# device=hip:0 arch=gfx906 compute_units=60 dropped=7\n"
-                  "softmax rows=1 cols=2 # count=9 kernel=generic rule=0\nsoftmax rows=5 cols=5\n");
-    struct stat status;
-    ck_assert(!stat("real", &status) && (status.st_mode & 0777) == 0640);
-}
-END_TEST
-
-START_TEST(a_child_that_exits_writes_its_own_calls_only) {
-    gemm work = open_gemm();
-    ck_assert_ok(api->trace_start(work.context, "t"));
-    ck_assert(issue(&work, 4, 10));
-    pid_t child = fork();
-    if (!child)
-        exit(!issue(&work, 4, 1));
-    expect_success(child);
-    ck_assert_int_eq(count_of(GEMM_PROBLEM), 1);
-    close_gemm(&work);
-    ck_assert_int_eq(count_of(GEMM_PROBLEM), 11);
-}
-END_TEST
-
 START_TEST(a_killed_server_leaves_its_trace) {
     pid_t server = fork();
     if (!server) {
@@ -203,43 +128,137 @@ START_TEST(a_killed_server_leaves_its_trace) {
 }
 END_TEST
 
-START_TEST(a_failed_write_changes_nothing_and_can_be_repeated) {
-    static const char old[] = "# kerndial trace 1\nsoftmax rows=5 cols=5\n";
-    write_text("t", old);
+static gemm open_started(void) {
     gemm work = open_gemm();
     ck_assert_ok(api->trace_start(work.context, "t"));
-    ck_assert(issue(&work, 4, 2));
+    return work;
+}
 
-    struct rlimit usual;
-    getrlimit(RLIMIT_FSIZE, &usual);
-    signal(SIGXFSZ, SIG_IGN);
-    setrlimit(RLIMIT_FSIZE, &(struct rlimit){100, usual.rlim_max});
-    kd_status status = api->trace_stop(work.context);
-    setrlimit(RLIMIT_FSIZE, &usual);
-    ck_assert_fails(status, KD_IO_ERROR, "cannot write the trace: File too large");
-    ck_assert_str_eq(read_text("t"), old);
-    ck_assert_int_eq(count_entries("."), 2);
+static bool issue_one_offs(kd_context *context, int64_t first, int count) {
+    bool issued = true;
+    for (int64_t cols = first; cols < first + count; cols++)
+        issued &= issue_empty_gelu(context, cols, 1);
+    return issued;
+}
 
-    ck_assert_ok(api->trace_stop(work.context));
-    ck_assert_int_eq(count_of(GEMM_PROBLEM), 2);
+static const int one_offs[] = {4096, 50000};
+
+START_TEST(a_hot_shape_that_comes_late_is_counted_and_comes_first) {
+    gemm work = open_started();
+    ck_assert(issue_one_offs(work.context, 2, one_offs[_i]) && issue_empty_gelu(work.context, 1, 10000));
+    ck_assert(issue(&work, GEMM_M, 1));
     close_gemm(&work);
+    ck_assert_int_eq(count_of("gelu rows=0 cols=1"), 10000);
+    ck_assert_int_eq(count_of(GEMM_PROBLEM), 1);
+    ck_assert_has(read_text("t"), formatted(" dropped=%ld\ngelu rows=0 cols=1 ", total_of("dropped=")));
+    ck_assert_int_eq(total_of("count=") + total_of("dropped="), one_offs[_i] + 10000 + 1);
+    ck_assert_int_eq(total_of("dropped=") > 0, _i);
+    ck_assert_int_le(occurrences(read_text("t"), "\ngelu "), 8192);
 }
 END_TEST
 
-START_TEST(a_bad_path_is_refused_at_the_start) {
-    gemm work = open_gemm();
-    ck_assert_fails(api->trace_stop(work.context), KD_INVALID_ARGUMENT, "not traced");
-    ck_assert_fails(api->trace_start(work.context, ""), KD_INVALID_ARGUMENT, "empty");
-    ck_assert_fails(api->trace_start(work.context, "."), KD_IO_ERROR, "needs a regular file");
-    ck_assert_fails(api->trace_start(work.context, "c.yaml"), KD_IO_ERROR, "will not write over");
-    ck_assert_ok(api->trace_start(work.context, "t"));
-    ck_assert_fails(api->trace_start(work.context, "u"), KD_INVALID_ARGUMENT, "already traced to /");
+START_TEST(what_is_costly_outlasts_a_flood_of_one_offs) {
+    enum { ROUNDS_OF_TEN = 5000 };
+    gemm work = open_started();
+    static float large[1024][1024];
+    kd_tensor x = kd_dense(large, KD_F32, 2, (int64_t[]){1024, 1024});
+    ck_assert_ok(api->gelu(work.context, &(kd_gelu_args){sizeof(kd_gelu_args), &x, &x}, NULL));
+    bool issued = issue_one_offs(work.context, 1 << 20, 10000);
+    for (int round = 0; round < ROUNDS_OF_TEN; round++)
+        issued &= issue_one_offs(work.context, 2 + 10 * round, 10) && issue_empty_gelu(work.context, 1, 1);
+    ck_assert(issued);
     close_gemm(&work);
+    ck_assert_has(read_text("t"), formatted(" dropped=%ld\ngelu rows=0 cols=1 ", total_of("dropped=")));
+    ck_assert_int_eq(count_of("gelu rows=0 cols=1"), ROUNDS_OF_TEN);
+    ck_assert_int_eq(count_of("gelu rows=1024 cols=1024"), 1);
+    ck_assert_int_eq(total_of("count=") + total_of("dropped="), 1 + 10000 + 11 * ROUNDS_OF_TEN);
+}
+END_TEST
 
-    kd_context *context;
-    setenv("KERNDIAL_TRACE", "absent/t", 1);
-    ck_assert_fails(try_open("cpu", NULL, &context), KD_IO_ERROR,
-                    "absent/t: cannot write the trace: No such file");
+enum { FLOOD = 20000 };
+
+static void *flood(void *context) {
+    issue_one_offs(context, 1, FLOOD);
+    return NULL;
+}
+
+START_TEST(threads_that_evict_each_other_account_for_every_call) {
+    gemm work = open_traced("t");
+    pthread_t threads[WORKERS];
+    for (int i = 0; i < WORKERS; i++)
+        ck_assert(!pthread_create(&threads[i], NULL, flood, work.context));
+    for (int i = 0; i < WORKERS; i++)
+        pthread_join(threads[i], NULL);
+    close_gemm(&work);
+    ck_assert_int_eq(total_of("count=") + total_of("dropped="), (long)WORKERS * FLOOD);
+    for (int calls = WORKERS + 1; calls <= 2 * WORKERS; calls++)
+        ck_assert_int_eq(occurrences(read_text("t"), formatted("count=%d ", calls)), 0);
+}
+END_TEST
+
+START_TEST(a_forked_worker_leaves_its_calls_however_it_ends) {
+    gemm work = open_started();
+    ck_assert(issue(&work, GEMM_M, 1000));
+    for (int calls = 1; calls <= 100; calls *= 10) {
+        pid_t worker = fork();
+        if (!worker) {
+            issue(&work, GEMM_M, calls);
+            if (calls == 1)
+                exit(0);
+            if (calls == 10)
+                raise(SIGKILL);
+            _exit(0);
+        }
+        ck_assert_int_eq(waitpid(worker, NULL, 0), worker);
+    }
+    close_gemm(&work);
+    ck_assert_int_eq(count_of(GEMM_PROBLEM), 1111);
+}
+END_TEST
+
+START_TEST(a_worker_killed_while_it_writes_loses_no_call) {
+    write_text("t", HEADER);
+    gemm work = open_started();
+    ck_assert(issue(&work, GEMM_M, 5));
+    int file = open("t", O_RDWR);
+    ck_assert(!flock(file, LOCK_EX));
+    pid_t worker = fork();
+    if (!worker)
+        _exit(api->trace_stop(work.context));
+    pause_ms(200); /* by now it waits for the file, unless the machine is so busy that it has yet to begin */
+    ck_assert(!kill(worker, SIGKILL) && waitpid(worker, NULL, 0) == worker && !close(file));
+    close_gemm(&work);
+    ck_assert_int_eq(count_of(GEMM_PROBLEM), 5);
+}
+END_TEST
+
+static atomic_bool forking_is_over;
+
+static void *trace_in_batches(void *context) {
+    for (int batch = 0; batch < 40; batch++) {
+        api->trace_start(context, "t");
+        issue_one_offs(context, 1 + 100 * batch, 100);
+        api->trace_stop(context);
+    }
+    atomic_store(&forking_is_over, true);
+    return NULL;
+}
+
+START_TEST(children_that_fork_and_exit_tear_nothing) {
+    gemm work = open_gemm();
+    pthread_t thread;
+    ck_assert(!pthread_create(&thread, NULL, trace_in_batches, work.context));
+    while (!atomic_load(&forking_is_over)) {
+        pid_t child = fork();
+        if (!child)
+            exit(0);
+        waitpid(child, NULL, 0);
+    }
+    pthread_join(thread, NULL);
+    close_gemm(&work);
+    ck_assert_int_eq(occurrences(read_text("t"), "\n"), 2 + 4000);
+    ck_assert_int_eq(occurrences(read_text("t"), "\ngelu rows=0 cols="), 4000);
+    ck_assert_int_eq(total_of("count="), 4000);
 }
 END_TEST
 
@@ -248,14 +267,16 @@ Suite *kd_suite(void) {
     TCase *tests = new_suite("config-trace", &suite);
     tcase_add_test(tests, each_problem_has_its_count_kernel_and_rule);
     tcase_add_test(tests, a_line_replays_on_another_card);
-    tcase_add_test(tests, a_full_op_says_what_it_dropped_and_crowds_out_no_other);
     tcase_add_test(tests, threads_lose_no_call);
     tcase_add_test(tests, starting_and_stopping_is_safe_under_load);
     tcase_add_test(tests, processes_that_share_a_file_lose_no_call);
-    tcase_add_test(tests, contexts_add_to_what_the_file_holds);
-    tcase_add_test(tests, a_child_that_exits_writes_its_own_calls_only);
     tcase_add_test(tests, a_killed_server_leaves_its_trace);
-    tcase_add_test(tests, a_failed_write_changes_nothing_and_can_be_repeated);
-    tcase_add_test(tests, a_bad_path_is_refused_at_the_start);
+    tcase_add_loop_test(tests, a_hot_shape_that_comes_late_is_counted_and_comes_first, 0, COUNT(one_offs));
+    tcase_add_test(tests, what_is_costly_outlasts_a_flood_of_one_offs);
+    tcase_add_test(tests, threads_that_evict_each_other_account_for_every_call);
+    tcase_add_test(tests, a_forked_worker_leaves_its_calls_however_it_ends);
+    tcase_add_test(tests, a_worker_killed_while_it_writes_loses_no_call);
+    if (!*KD_SANITIZE) /* whose own locks may be held at the fork, and whose leak check runs at each exit */
+        tcase_add_test(tests, children_that_fork_and_exit_tear_nothing);
     return suite;
 }

@@ -1,0 +1,18 @@
+/* The values of keys and parameters, as text. Nothing here depends on the host's locale. */
+#ifndef KD_CONFIG_VALUES_H
+#define KD_CONFIG_VALUES_H
+
+#include "op.h"
+#include "word.h"
+
+/* Each gives false with the thread's error message set. */
+
+/* A whole number, such as 4096, 4_096, 4096.0 or 0x1000. The message calls it `name`. */
+bool kd_read_integer(const char *name, kd_word word, int64_t *number);
+bool kd_read_value(const kd_key *key, kd_word word, int64_t *value);
+bool kd_read_param(const kd_param_info *param, kd_word word, int32_t *value);
+
+/* Appends `before` and the value, as kd_append does. */
+bool kd_append_value(char *text, size_t size, const char *before, const kd_key *key, int64_t value);
+
+#endif
