@@ -14,8 +14,17 @@ endforeach()
 kd_embed("${CMAKE_CURRENT_BINARY_DIR}/embedded.c" ${embedded})
 file(CREATE_LINK "${PROJECT_SOURCE_DIR}/configs" "${PROJECT_BINARY_DIR}/kerndial-configs" SYMBOLIC)
 
+# The problem notation's parser, which the command and conformance link too: #include "notation/notation.h".
+add_library(kerndial-notation STATIC notation/notation.c notation/word.c)
+set_target_properties(kerndial-notation PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
+# Its users see this one folder of the plugin.
+file(MAKE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/include")
+file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/notation" "${CMAKE_CURRENT_BINARY_DIR}/include/notation" SYMBOLIC)
+target_include_directories(kerndial-notation PUBLIC "${CMAKE_CURRENT_BINARY_DIR}/include")
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(APPEND sources ${KD_LAUNCHERS})
+list(FILTER sources EXCLUDE REGEX "/plugin/notation/[^/]*$")
 add_library(kerndial MODULE ${sources} "${CMAKE_CURRENT_BINARY_DIR}/embedded.c")
 add_dependencies(kerndial kerndial-kernels)
 
@@ -34,7 +43,7 @@ set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "${call_option
 
 set_target_properties(kerndial PROPERTIES C_VISIBILITY_PRESET hidden)
 target_include_directories(kerndial PRIVATE . "${PROJECT_SOURCE_DIR}/kernels" "${KD_YAML_INCLUDE}")
-target_link_libraries(kerndial PRIVATE kerndial-abi "${KD_YAML_LIBRARY}" Threads::Threads m)
+target_link_libraries(kerndial PRIVATE kerndial-abi kerndial-notation "${KD_YAML_LIBRARY}" Threads::Threads m)
 target_link_options(kerndial PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 if(NOT KD_SANITIZE)
   target_link_options(kerndial PRIVATE LINKER:--no-undefined)
