@@ -15,7 +15,7 @@ static const struct {
     [FLAG_MODEL] = {"model", "NAME", "the problems of a built-in model, or of a Hugging Face config.json"},
     [FLAG_TOKENS] = {"tokens", "LIST", "the batch sizes for --model, as 1,16,512"},
     [FLAG_OUTPUT] = {"output", "FILE", "the file to write; -o for short"},
-    [FLAG_BUDGET] = {"budget", "SECONDS", "stop timing after this long, and write what was found"},
+    [FLAG_BUDGET] = {"budget", "SECONDS", "time for about this long, and write what was found"},
     [FLAG_ALL] = {"all", NULL, "every kernel and parameter value that accepts the problem"},
     [FLAG_SAMPLE] = {"sample", "N", "simulate only N workgroups of each launch; 0 for all"},
     [FLAG_QUICK] = {"quick", NULL, "fewer and smaller cases"},

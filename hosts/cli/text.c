@@ -55,25 +55,3 @@ bool parse_integer(const char *digits, int64_t *value) {
     *value = strtoll(digits, &end, 10);
     return !errno && !*end;
 }
-
-void print_json_string(const char *string) {
-    putchar('"');
-    for (const unsigned char *at = (const unsigned char *)string; *at; at++) {
-        if (*at == '"' || *at == '\\')
-            printf("\\%c", *at);
-        else if (*at < ' ')
-            printf("\\u%04x", *at);
-        else
-            putchar(*at);
-    }
-    putchar('"');
-}
-
-void print_json_pairs(const char *pairs) {
-    char name[64], value[64];
-    int used;
-    putchar('{');
-    for (const char *at = pairs; sscanf(at, " %63[^=]=%63s%n", name, value, &used) == 2; at += used)
-        printf("%s\"%s\": %s", at == pairs ? "" : ", ", name, value);
-    putchar('}');
-}

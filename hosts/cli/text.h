@@ -33,9 +33,4 @@ void *resize(void *items, size_t count, size_t item_size);
 /* Accepts decimal digits with an optional minus sign, and nothing else. */
 bool parse_integer(const char *digits, int64_t *value);
 
-void print_json_string(const char *string);
-
-/* Prints "name=value ..." as a JSON object. */
-void print_json_pairs(const char *pairs);
-
 #endif

@@ -8,7 +8,7 @@ target_compile_definitions(kerndial-rigged PRIVATE KD_BUILD_DIR="${PROJECT_BINAR
 add_library(kerndial-test-shell STATIC shell.c)
 target_link_libraries(kerndial-test-shell PUBLIC kerndial-test-support)
 
-foreach(suite commands run bench tune simulated)
+foreach(suite commands run files bench models tune tune_output simulated)
   kd_add_suite(cli-${suite} ${suite}.c)
   target_link_libraries(test-cli-${suite} PRIVATE kerndial-test-shell)
   add_dependencies(test-cli-${suite} kerndial kerndial-cli kerndial-example kerndial-rigged)

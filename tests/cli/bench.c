@@ -32,7 +32,7 @@ START_TEST(bench_derives_rates_from_the_time_with_or_without_graphs) {
     succeed("%s" EVEN_COSTS "kerndial bench --json gemm_i8 m=10 n=100 k=200 out=i32 kernel=generic",
             _i ? "RIGGED_NO_GRAPHS=1 " : "");
     ck_assert_has(out, "\"kernel\": \"generic\"");
-    ck_assert_has(out, "\"bytes\": 26000, \"operations\": 400000, \"correct\": true, \"us\": 4, ");
+    ck_assert_has(out, "\"bytes\": 26000, \"operations\": 400000, \"correct\": true, \"us\": 4.0, ");
     ck_assert_has(out, "\"gb_per_s\": 6.5, \"tops\": 0.1}\n");
 }
 
@@ -61,27 +61,20 @@ START_TEST(bench_reads_a_trace) {
     ck_assert_has(err, "lacks 7 calls");
 }
 
-START_TEST(bench_reads_a_hugging_face_config) {
-    write_text("config.json",
-               "{\n\t\"text_config\": {\"hidden_size\": 64, \"intermediate_size\": 160, \"head_dim\": 24,"
-               "\"num_attention_heads\": 4, \"num_key_value_heads\": 2, \"vocab_size\": 200}}");
-    succeed(EVEN_COSTS "kerndial bench --model . --tokens 2,100 scales=32");
-    static const char *const shapes[] = {"m=2 n=96 k=64",          "m=2 n=48 k=64",  "m=2 n=64 k=96",
-                                         "m=2 n=160 k=64",         "m=2 n=200 k=64", "m=100 n=64 k=160",
-                                         "softmax rows=2 cols=200"};
-    for (int i = 0; i < COUNT(shapes); i++)
-        ck_assert_has(out, shapes[i]);
-    ck_assert_int_eq(occurrences(out, " scales=32"), 11);
-    ck_assert_has(out, "quantize rows=100 cols=160 per=32");
-}
-
 START_TEST(report_tests_and_times_every_kernel) {
     succeed(EVEN_COSTS "kerndial report --quick --op gemm_i8 > report; cat report");
     ck_assert_starts(out, "# kerndial ");
     ck_assert_has(out, "selftest passed");
     ck_assert_lacks(out, KD_SOURCE_DIR);
-    succeed("for k in $(kerndial kernels gemm_i8 | grep -v 'not available' | cut -d ' ' -f 1); do "
+    succeed("kernels=$(kerndial kernels gemm_i8 | grep -v 'not available' | cut -d ' ' -f 1); for k in "
+            "$kernels; do "
             "grep -q \"^gemm_i8 m=.* $k .* 4.00 .* ok\" report || { echo $k; exit 1; }; done");
+}
+
+START_TEST(report_takes_no_name_for_markup) {
+    succeed("cp \"$CONFIGS/cpu.yaml\" $'<b>`x\\n\\xe9.yaml'; " EVEN_COSTS
+            "kerndial report --quick --op rope --config *.yaml");
+    ck_assert_has(out, "\n- Config: `` <b>`x\\x0a\xc3\xa9.yaml ``\n");
 }
 
 START_TEST(report_of_an_unknown_op_starts_no_page) {
@@ -118,12 +111,7 @@ static const refusal refusals[] = {
     {1, "kerndial bench --trace /dev/null", "holds no problems"},
     {1, "kerndial bench --trace \"$(command -v kerndial)\"", "not a text file"},
     {2, "printf '\\ngelu rows=1 cols=x' | kerndial bench --trace /dev/stdin", "/dev/stdin:2: "},
-    {2, "kerndial bench --model llama4", "llama3-8b"},
-    {2, "kerndial bench --model llama3-8b --tokens 1,,2", "--tokens"},
-    {1, "kerndial bench --model absent.json", "cannot read absent.json"},
-    {1, "echo '{\"hidden_size\": 8' | kerndial bench --model /dev/stdin", "/dev/stdin:2:1"},
-    {1, "echo '{\"hidden_size\": 8}' | kerndial bench --model /dev/stdin", "lacks intermediate_size"},
-    {1, "echo '{\"hidden_size\": -8}' | kerndial bench --model /dev/stdin", "hidden_size must be"},
+    {1, "kerndial bench gelu rows=$(seq -s, 200) cols=$(seq -s, 200)", "combinations"},
     {1, "kerndial-example tpu", "tpu"},
     {2, "kerndial-example --fast", "usage"},
     {1, "KERNDIAL_LIBRARY=./absent.so kerndial-example", "absent.so"},
@@ -143,8 +131,8 @@ Suite *kd_suite(void) {
     tcase_add_test(tests, bench_counts_a_floating_product_too);
     tcase_add_test(tests, bench_never_times_a_wrong_result);
     tcase_add_test(tests, bench_reads_a_trace);
-    tcase_add_test(tests, bench_reads_a_hugging_face_config);
     tcase_add_test(tests, report_tests_and_times_every_kernel);
+    tcase_add_test(tests, report_takes_no_name_for_markup);
     tcase_add_test(tests, report_of_an_unknown_op_starts_no_page);
     tcase_add_loop_test(tests, the_example_is_right, 0, 2);
     tcase_add_loop_test(tests, bad_input_is_refused, 0, COUNT(refusals));

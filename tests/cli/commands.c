@@ -111,11 +111,37 @@ START_TEST(explain_gives_json) {
     ck_assert_has(out, "\"}]}\n");
 }
 
+START_TEST(json_is_utf8_whatever_the_path) {
+    write_text("\xe4\xb8\xad caf\xe9.yaml", two_rules);
+    succeed("kerndial explain --json --arch gfx906 --config *.yaml gemm_i8 m=9 n=64 k=64");
+    ck_assert_has(out, "/\xe4\xb8\xad caf\xc3\xa9.yaml\"");
+}
+
+START_TEST(explain_names_the_file_of_an_inherited_rule) {
+    write_text("two.yaml", two_rules);
+    succeed("kerndial explain --arch gfx906 --config two.yaml gelu rows=1 cols=4096");
+    ck_assert_has(out, " at embedded:gfx906.yaml:");
+    ck_assert_lacks(out, "two.yaml");
+}
+
+START_TEST(a_gpu_that_cannot_be_used_gets_one_line) {
+    static const char hidden[] =
+        "unset KERNDIAL_DEVICES; export CUDA_VISIBLE_DEVICES=-1 KERNDIAL_HIP_LIBRARY=./absent.so; ";
+    static const char *const uses[] = {"explain gelu rows=1 cols=8", "tune gelu rows=1 cols=8 -o new.yaml"};
+    succeed("%s kerndial %s", hidden, uses[_i]);
+    ck_assert_int_eq(occurrences(err, "using the CPU"), 1);
+    ck_assert_has(err, "absent.so");
+    succeed("%s kerndial %s --device cpu", hidden, uses[_i]);
+    ck_assert_lacks(err, "using the CPU");
+}
+
 static const refusal refusals[] = {
     {2, "kerndial", "usage"},
     {2, "kerndial tunes", "unknown command 'tunes'"},
     {2, "kerndial help tunes", "unknown command 'tunes'"},
     {2, "kerndial devices --json", "unknown flag '--json'"},
+    {2, "kerndial tune -o", "--output needs a value"},
+    {2, "kerndial devices -o x", "unknown flag '-o'"},
     {2, "kerndial devices cpu", "unexpected 'cpu'"},
     {2, "KERNDIAL_DEVICES=tpu kerndial devices", "tpu"},
     {1, "KERNDIAL_LIBRARY=./absent.so kerndial devices", "absent.so"},
@@ -154,6 +180,9 @@ Suite *kd_suite(void) {
     tcase_add_test(tests, check_goes_through_every_file);
     tcase_add_test(tests, explain_names_the_rule_and_those_that_lost);
     tcase_add_test(tests, explain_gives_json);
+    tcase_add_test(tests, json_is_utf8_whatever_the_path);
+    tcase_add_test(tests, explain_names_the_file_of_an_inherited_rule);
+    tcase_add_loop_test(tests, a_gpu_that_cannot_be_used_gets_one_line, 0, 2);
     tcase_add_loop_test(tests, bad_input_is_refused, 0, COUNT(refusals));
     return suite;
 }

@@ -1,7 +1,9 @@
 /* The real plugin behind a clock that the test sets, so that bench and tune can be tested without timing
  * anything. RIGGED_COSTS is a list of "TEXT:FIXED:PER_ROW"; a GEMM takes FIXED + PER_ROW * m microseconds by
  * the first entry whose TEXT is part of "kernel params". A "!" after the entry also spoils that kernel's
- * result. With RIGGED_NO_GRAPHS set, nothing can be captured. */
+ * result. With RIGGED_NO_GRAPHS set, nothing can be captured. With RIGGED_NOISE=N, generic takes ten times as
+ * long until it has been timed N times. The command RIGGED_DO runs before the first GEMM that has RIGGED_WHEN
+ * in its "kernel params problem". */
 #include <kerndial/loader.h>
 #include <stdbool.h>
 
@@ -16,6 +18,20 @@ struct kd_graph {
 static const kd_api *real;
 static double clock_microseconds;
 static kd_graph *capturing;
+
+static int noisy_timings;
+static bool captured_generic;
+
+static void do_when_asked(const kd_choice *choice) {
+    char call[sizeof *choice];
+    snprintf(call, sizeof call, "%s %s %s", choice->kernel, choice->params, choice->problem);
+    const char *when = getenv("RIGGED_WHEN"), *command = getenv("RIGGED_DO");
+    if (when && command && strstr(call, when)) {
+        unsetenv("RIGGED_WHEN");
+        if (system(command)) // NOLINT(bugprone-command-processor)
+            abort();
+    }
+}
 
 static double cost_of(const kd_choice *choice, int64_t rows, bool *spoils) {
     char name[256], part[64];
@@ -43,7 +59,11 @@ static kd_status gemm_i8(kd_context *context, const kd_gemm_i8_args *args, const
         return status;
     bool spoils = false;
     double cost = cost_of(&choice, args->c->shape[args->c->rank - 2], &spoils);
+    bool generic = !strcmp(choice.kernel, "generic");
+    cost *= generic && noisy_timings > 0 ? 10 : 1;
+    do_when_asked(&choice);
     if (capturing) {
+        captured_generic = generic;
         capturing->microseconds += cost;
         return KD_OK;
     }
@@ -84,6 +104,7 @@ static kd_status capture_begin(kd_context *context, kd_stream stream) {
 
 static kd_status capture_end(kd_context *context, kd_stream stream, kd_graph **graph) {
     (void)context, (void)stream;
+    noisy_timings -= captured_generic;
     *graph = capturing;
     capturing = NULL;
     return KD_OK;
@@ -121,6 +142,8 @@ const kd_api *kd_get_api(uint32_t version) {
     real = kd_plugin_open(&plugin, KD_BUILD_DIR "/libkerndial.so");
     if (!real || version > KD_ABI_VERSION)
         return NULL;
+    const char *noise = getenv("RIGGED_NOISE");
+    noisy_timings = noise ? (int)strtol(noise, NULL, 10) : 0;
     rigged = *real;
 #define RIG(function) rigged.function = function
     RIG(gemm_i8), RIG(context_device), RIG(memory_free);

@@ -57,7 +57,7 @@ void expect_status(int status, const char *format, ...) {
     if (child == 0) {
         dup2(fileno(output), STDOUT_FILENO);
         dup2(fileno(errors), STDERR_FILENO);
-        execl("/bin/sh", "sh", "-c", command, (char *)NULL);
+        execlp("bash", "bash", "-e", "-o", "pipefail", "-c", command, (char *)NULL);
         _exit(127);
     }
     int ended = 0;
@@ -78,6 +78,27 @@ void expect_refusal(const refusal *bad) {
     ck_assert_msg(strstr(err, bad->message), "%s\nsaid: %.2000s", bad->command, err);
     succeed(fingerprint);
     ck_assert_str_eq(out, before);
+}
+
+void expect_only_added_lines(const char *before, const char *after) {
+    expect_status(1, "diff --minimal \"%s\" \"%s\"", before, after); /* 2 is diff's own failure */
+    ck_assert_has(out, "\n> ");
+    ck_assert_lacks(out, "\n< ");
+}
+
+void require_a_choice_of_gemm(void) {
+    const kd_api *api = kd_test_api();
+    kd_context_options options = {.size = sizeof options, .device = "cpu"};
+    kd_context *context = NULL;
+    if (api->context_create(&options, &context) != KD_OK)
+        return; /* for the tests to fail */
+    int count = 0;
+    kd_kernel_info kernel = {.size = sizeof kernel};
+    for (int i = 0; api->kernel_info(context, "gemm_i8", i, &kernel) == KD_OK; i++)
+        count += kernel.available;
+    api->context_destroy(context);
+    if (count == 1)
+        kd_skip_suite("this processor has the generic GEMM alone, so there is nothing to choose");
 }
 
 void write_text(const char *path, const char *text) {

@@ -16,7 +16,8 @@ extern char out[1 << 17], err[1 << 17];
 /* A test case whose tests each start in an empty folder, with KERNDIAL_DEVICES=cpu. */
 TCase *shell_case(Suite *suite);
 
-/* Fails the test, showing the command and its output, unless it exits with `status`. */
+/* Fails the test, showing the command and its output, unless it exits with `status`. The first step that
+ * fails, in a pipe too, ends the command. */
 __attribute__((format(printf, 2, 3))) void expect_status(int status, const char *format, ...);
 #define succeed(...) expect_status(0, __VA_ARGS__)
 
@@ -27,6 +28,12 @@ typedef struct refusal {
 } refusal;
 
 void expect_refusal(const refusal *bad);
+
+/* The second file must be the first with more lines. */
+void expect_only_added_lines(const char *before, const char *after);
+
+/* For kd_suite: skips the suite unless the CPU has several GEMM kernels. */
+void require_a_choice_of_gemm(void);
 
 void write_text(const char *path, const char *text);
 int occurrences(const char *text, const char *part);

@@ -45,8 +45,7 @@ START_TEST(tune_writes_parameters_and_keeps_the_shipped_text) {
     succeed(RIGGED("split_k=2:1:0 :9:0") "kerndial tune" ON_SIMULATOR "gemm_i8 m=1 n=16 k=2048 -o new.yaml");
     succeed("kerndial explain --arch gfx906 --config new.yaml gemm_i8 m=1 n=16 k=2048");
     ck_assert_has(out, "split_k=2");
-    succeed("diff \"$CONFIGS/gfx906.yaml\" new.yaml | grep '^<' || true");
-    ck_assert_str_eq(out, "");
+    expect_only_added_lines("$CONFIGS/gfx906.yaml", "new.yaml");
 }
 
 Suite *kd_suite(void) {

@@ -1,23 +1,24 @@
 /* kerndial bench */
-#include "bench/table.h"
-
-#include <stdlib.h>
+#include "bench/counts.h"
+#include "bench/timing.h"
+#include "problems/gather.h"
 
 typedef struct benchmark {
     table output;
-    bool everyone;
+    bool all_kernels;
     int64_t sample;
     int wrong;
 } benchmark;
 
-static int run_contest(benchmark *job, contest *match) {
-    for (int i = 0; i < match->count; i++) {
-        trial *entry = &match->trials[i];
-        if (match->on->device.simulated) {
-            TRY(count_trial(&job->output, match, entry, job->sample));
+static int run_comparison(benchmark *job, comparison *compared) {
+    TRY(load_workload(compared));
+    for (int i = 0; i < compared->count; i++) {
+        trial *entry = &compared->trials[i];
+        if (compared->on->device.simulated) {
+            TRY(count_trial(&job->output, compared, entry, job->sample));
         } else {
-            TRY(measure_trial(match, entry));
-            print_timed_trial(&job->output, match, entry, i == 0 && match->count > 1);
+            TRY(measure_trial(compared, entry));
+            TRY(print_timed_trial(&job->output, compared, entry, i == 0 && compared->count > 1));
         }
         job->wrong += entry->wrong;
     }
@@ -25,7 +26,7 @@ static int run_contest(benchmark *job, contest *match) {
 }
 
 static int bench_problems(session *on, const command_line *line, problem_list *problems) {
-    benchmark job = {.output = {line->flags[FLAG_JSON]}, .everyone = line->flags[FLAG_ALL], .sample = -1};
+    benchmark job = {.output = {line->flags[FLAG_JSON]}, .all_kernels = line->flags[FLAG_ALL], .sample = -1};
     TRY(number_flag(line, FLAG_SAMPLE, 0, &job.sample));
     if (job.sample >= 0 && !on->device.simulated)
         return fail("--sample is for a simulated device, and %s is real", on->device.id);
@@ -39,11 +40,11 @@ static int bench_problems(session *on, const command_line *line, problem_list *p
     if (!on->device.simulated)
         print_table_heading(&job.output);
     for (int i = 0; i < problems->count; i++) {
-        contest match;
-        int status = open_contest(on, &problems->items[i], job.everyone, &match);
+        comparison compared;
+        int status = open_comparison(on, &problems->items[i], job.all_kernels, &compared);
         if (!status)
-            status = run_contest(&job, &match);
-        close_contest(&match);
+            status = run_comparison(&job, &compared);
+        close_comparison(&compared);
         TRY(status);
     }
     return job.wrong ? fail("wrong results: %d", job.wrong) : 0;
@@ -52,7 +53,7 @@ static int bench_problems(session *on, const command_line *line, problem_list *p
 static int bench(session *on, const command_line *line) {
     problem_list problems = {0};
     int status = bench_problems(on, line, &problems);
-    free(problems.items);
+    free_problems(&problems);
     return status;
 }
 

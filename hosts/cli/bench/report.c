@@ -1,5 +1,6 @@
 /* kerndial report: the selftest, and a time for every kernel, as one page of Markdown. */
 #include "bench/table.h"
+#include "bench/timing.h"
 #include "selftest.h"
 
 #include <stdlib.h>
@@ -21,6 +22,23 @@ typedef struct report {
     int wrong;
 } report;
 
+/* As a code span, in which Markdown takes nothing for markup. The span's fence outnumbers the name's
+ * backticks. */
+static void print_file_name(const char *label, const char *path) {
+    json_t *utf8 = json_of_text(basename(path));
+    text name = {0}, fence = {0};
+    text_add(&fence, "`");
+    for (const char *at = json_string_value(utf8); *at; at++) {
+        text_add(&name, (unsigned char)*at < ' ' ? "\\x%02x" : "%c", *at);
+        text_add(&fence, "%s", *at == '`' ? "`" : "");
+    }
+    const char *padding = fence.length > 1 ? " " : "";
+    printf("- %s: %s%s%s%s%s\n", label, fence.chars, padding, text_of(&name), padding, fence.chars);
+    text_free(&name);
+    text_free(&fence);
+    json_decref(utf8);
+}
+
 static int print_heading(const report *job) {
     const kd_device_info *device = &job->on->device;
     kd_config_info config = {.size = sizeof config};
@@ -35,9 +53,9 @@ static int print_heading(const report *job) {
            device->kind == KD_DEVICE_CPU ? "threads" : "compute units",
            (double)device->memory_bytes / (1 << 30), device->simulated ? ", simulated" : "");
     if (device->runtime[0])
-        printf("- Runtime: %s\n", basename(device->runtime));
-    printf("- Config: %s\n- System: %s %s %s\n- Date: %s\n", basename(config.path), system.sysname,
-           system.release, system.machine, date);
+        print_file_name("Runtime", device->runtime);
+    print_file_name("Config", config.path);
+    printf("- System: %s %s %s\n- Date: %s\n", system.sysname, system.release, system.machine, date);
     return 0;
 }
 
@@ -87,12 +105,12 @@ static int add_problems_of(report *job, const char *op) {
     int first = job->problems.count;
     for (const char *const *shape = job->line->flags[FLAG_QUICK] ? quick_shapes : full_shapes; *shape;
          shape++) {
-        char typed[PROBLEM_BYTES], single[PROBLEM_BYTES];
-        snprintf(typed, sizeof typed, "%s %s", op, *shape);
-        int head = (int)strcspn(typed, ",");
-        snprintf(single, sizeof single, "%.*s%s", head, typed, strchrnul(typed + head, ' '));
-        if (accepts(job, single, NULL))
-            TRY(add_problems(job->on, typed, 0, &job->problems));
+        char *typed = formatted("%s %s", op, *shape), *comma = strchrnul(typed, ',');
+        char *single = formatted("%.*s%s", (int)(comma - typed), typed, strchrnul(comma, ' '));
+        int status = accepts(job, single, NULL) ? add_problems(job->on, typed, 0, &job->problems) : 0;
+        free(single);
+        free(typed);
+        TRY(status);
     }
     kd_kernel_info kernel = {.size = sizeof kernel};
     for (int index = 0; api->kernel_info(job->on->context, op, index, &kernel) == KD_OK; index++)
@@ -104,25 +122,26 @@ static int add_problems_of(report *job, const char *op) {
 /* ---- Times ---- */
 
 /* A kernel with parameters is shown at its best, and as the rules select it. */
-static bool worth_a_line(const contest *match, const trial *entry) {
-    if (entry == match->trials || entry->wrong)
+static bool worth_a_line(const comparison *compared, const trial *entry) {
+    if (entry == compared->trials || entry->wrong)
         return true;
-    for (int i = 0; i < match->count; i++) {
-        const trial *other = &match->trials[i];
+    for (int i = 0; i < compared->count; i++) {
+        const trial *other = &compared->trials[i];
         if (!other->wrong && !strcmp(other->who.kernel, entry->who.kernel) && other->seconds < entry->seconds)
             return false;
     }
     return true;
 }
 
-static int time_contest(report *job, const table *times, contest *match) {
-    for (int i = 0; i < match->count; i++) {
-        TRY(measure_trial(match, &match->trials[i]));
-        job->wrong += match->trials[i].wrong;
+static int time_comparison(report *job, const table *times, comparison *compared) {
+    TRY(load_workload(compared));
+    for (int i = 0; i < compared->count; i++) {
+        TRY(measure_trial(compared, &compared->trials[i]));
+        job->wrong += compared->trials[i].wrong;
     }
-    for (int i = 0; i < match->count; i++)
-        if (worth_a_line(match, &match->trials[i]))
-            print_timed_trial(times, match, &match->trials[i], i == 0);
+    for (int i = 0; i < compared->count; i++)
+        if (worth_a_line(compared, &compared->trials[i]))
+            TRY(print_timed_trial(times, compared, &compared->trials[i], i == 0));
     return 0;
 }
 
@@ -140,11 +159,11 @@ static int print_times(report *job) {
     for (int i = 0; i < job->problems.count; i++) {
         if (!isatty(STDOUT_FILENO))
             fprintf(stderr, "[%d/%d] %s\n", i + 1, job->problems.count, job->problems.items[i].brief);
-        contest match;
-        int status = open_contest(job->on, &job->problems.items[i], true, &match);
+        comparison compared;
+        int status = open_comparison(job->on, &job->problems.items[i], true, &compared);
         if (!status)
-            status = time_contest(job, &times, &match);
-        close_contest(&match);
+            status = time_comparison(job, &times, &compared);
+        close_comparison(&compared);
         TRY(status);
     }
     printf("```\n");
@@ -171,7 +190,7 @@ static int make_report(session *on, const command_line *line) {
     report job = {on, line};
     bool passed = false;
     int status = print_report(&job, &passed);
-    free(job.problems.items);
+    free_problems(&job.problems);
     TRY(status);
     return passed && !job.wrong ? 0 : fail("some results on %s are wrong", on->device.id);
 }

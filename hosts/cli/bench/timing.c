@@ -1,5 +1,4 @@
-/* Times a contest's kernels with the device's events. */
-#include "bench/contest.h"
+#include "bench/timing.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -32,22 +31,22 @@ static void free_interval(const session *on, const interval *span) {
         api->event_destroy(on->context, span->end);
 }
 
-static int time_one_call(const contest *match, const trial *entry, interval *span, double *seconds) {
-    kd_call call = forcing(match->on->call, &entry->who);
-    TRY(start_interval(match->on, span));
-    TRY(conformance_checked(kd_workload_run(match->workload, 0, &call)));
-    TRY(end_interval(match->on, span));
-    return checked(api->event_elapsed(match->on->context, span->start, span->end, seconds));
+static int time_one_call(const comparison *compared, const trial *entry, interval *span, double *seconds) {
+    kd_call call = forcing(compared->on->call, &entry->who);
+    TRY(start_interval(compared->on, span));
+    TRY(conformance_checked(kd_workload_run(compared->workload, 0, &call)));
+    TRY(end_interval(compared->on, span));
+    return checked(api->event_elapsed(compared->on->context, span->start, span->end, seconds));
 }
 
-int probe_trial(contest *match, trial *entry) {
+int probe_trial(comparison *compared, trial *entry) {
     entry->seconds = INFINITY;
     for (int attempt = 0; attempt < 2; attempt++) {
         interval span = {0};
         double seconds = 0;
-        int status = time_one_call(match, entry, &span, &seconds);
-        free_interval(match->on, &span);
-        TRY(blame(match, entry, status));
+        int status = time_one_call(compared, entry, &span, &seconds);
+        free_interval(compared->on, &span);
+        TRY(blame(compared, entry, status));
         entry->seconds = fmin(entry->seconds, seconds);
         if (seconds > 5 * slow_seconds)
             break;
@@ -56,19 +55,19 @@ int probe_trial(contest *match, trial *entry) {
 }
 
 /* One kernel's graph, and its replays. */
-typedef struct lap {
+typedef struct timed_graph {
     kd_call call;
     kd_graph *graph; /* NULL on a runtime that cannot capture, where the calls are made each time */
     int calls;
     bool evicts; /* the graph touches too little to empty the caches by itself */
     interval replays[MAX_REPLAYS];
-} lap;
+} timed_graph;
 
 /* Whole rounds through the copies where that is affordable; otherwise each copy at most once. */
-static void plan_lap(const contest *match, double seconds, lap *run) {
-    int copies = match->info.copies;
+static void plan_graph(const comparison *compared, double seconds, timed_graph *run) {
+    int copies = compared->info.copies;
     int calls = (int)fmin(ceil(replay_seconds / seconds), MAX_CALLS_PER_REPLAY);
-    bool rotation_is_cold = (uint64_t)copies * match->info.bytes >= match->cold_bytes;
+    bool rotation_is_cold = (uint64_t)copies * compared->info.bytes >= compared->cold_bytes;
     run->evicts =
         !rotation_is_cold || copies > MAX_CALLS_PER_REPLAY || (copies > 1 && copies * seconds > slow_seconds);
     if (run->evicts)
@@ -77,38 +76,38 @@ static void plan_lap(const contest *match, double seconds, lap *run) {
         run->calls = (calls + copies - 1) / copies * copies;
 }
 
-static int make_calls(const contest *match, const lap *run) {
+static int make_calls(const comparison *compared, const timed_graph *run) {
     for (int turn = 0; turn < run->calls; turn++)
-        TRY(conformance_checked(kd_workload_run(match->workload, (uint64_t)turn, &run->call)));
+        TRY(conformance_checked(kd_workload_run(compared->workload, (uint64_t)turn, &run->call)));
     return 0;
 }
 
-static int launch_lap(const contest *match, const lap *run) {
-    return run->graph ? checked(api->graph_launch(match->on->context, run->graph, run->call.stream))
-                      : make_calls(match, run);
+static int launch_graph(const comparison *compared, const timed_graph *run) {
+    return run->graph ? checked(api->graph_launch(compared->on->context, run->graph, run->call.stream))
+                      : make_calls(compared, run);
 }
 
-static int capture_lap(contest *match, const trial *entry, lap *run) {
-    const session *on = match->on;
-    plan_lap(match, entry->seconds, run);
-    if (run->evicts && !match->evictor)
-        TRY(checked(api->allocate(on->context, match->cold_bytes, &match->evictor)));
+static int capture_graph(comparison *compared, const trial *entry, timed_graph *run) {
+    const session *on = compared->on;
+    plan_graph(compared, entry->seconds, run);
+    if (run->evicts && !compared->evictor)
+        TRY(checked(api->allocate(on->context, compared->cold_bytes, &compared->evictor)));
 
     run->call = forcing(on->call, &entry->who);
     kd_status begun = api->capture_begin(on->context, run->call.stream);
     if (begun != KD_OK)
         return begun == KD_UNSUPPORTED ? 0 : checked(begun);
-    int status = make_calls(match, run);
+    int status = make_calls(compared, run);
     kd_status ended = api->capture_end(on->context, run->call.stream, &run->graph);
     return status ? status : checked(ended);
 }
 
-static int replay_lap(const contest *match, const lap *run, interval *span) {
-    const session *on = match->on;
+static int replay_graph(const comparison *compared, const timed_graph *run, interval *span) {
+    const session *on = compared->on;
     if (run->evicts)
-        TRY(checked(api->fill(on->context, match->evictor, 1, match->cold_bytes, on->call.stream)));
+        TRY(checked(api->fill(on->context, compared->evictor, 1, compared->cold_bytes, on->call.stream)));
     TRY(start_interval(on, span));
-    TRY(launch_lap(match, run));
+    TRY(launch_graph(compared, run));
     return end_interval(on, span);
 }
 
@@ -117,7 +116,7 @@ static int ascending(const void *a, const void *b) {
     return (x > y) - (x < y);
 }
 
-static int read_lap(const session *on, const lap *run, int replays, trial *entry) {
+static int read_times(const session *on, const timed_graph *run, int replays, trial *entry) {
     double seconds[MAX_REPLAYS] = {0};
     for (int i = 0; i < replays; i++)
         TRY(checked(
@@ -125,39 +124,60 @@ static int read_lap(const session *on, const lap *run, int replays, trial *entry
     qsort(seconds, (size_t)replays, sizeof *seconds, ascending);
     double median = fmax(seconds[replays / 2], 1e-9);
     entry->seconds = median / run->calls;
+    entry->fastest = fmin(entry->fastest, seconds[0] / run->calls);
     entry->spread = (seconds[replays - 1 - replays / 4] - seconds[replays / 4]) / median;
     return 0;
 }
 
 /* Everything is queued before anything is awaited, so the device does not wait for the host. */
-static int run_laps(contest *match, trial *const *entries, int count, int replays, lap *laps) {
-    const session *on = match->on;
-    for (int i = 0; i < count; i++) {
-        TRY(capture_lap(match, entries[i], &laps[i]));
-        if (entries[i]->seconds > slow_seconds && replays > SLOW_REPLAYS)
-            replays = SLOW_REPLAYS;
-    }
+static int time_graphs(comparison *compared, trial *const *entries, int count, int replays,
+                       timed_graph *graphs) {
+    const session *on = compared->on;
+    for (int i = 0; i < count; i++)
+        TRY(capture_graph(compared, entries[i], &graphs[i]));
     for (int i = 0; i < count; i++)
         if (entries[i]->seconds <= slow_seconds)
-            TRY(launch_lap(match, &laps[i]));
+            TRY(launch_graph(compared, &graphs[i]));
     for (int replay = 0; replay < replays; replay++)
         for (int i = 0; i < count; i++)
-            TRY(replay_lap(match, &laps[i], &laps[i].replays[replay]));
+            TRY(replay_graph(compared, &graphs[i], &graphs[i].replays[replay]));
     for (int i = 0; i < count; i++)
-        TRY(read_lap(on, &laps[i], replays, entries[i]));
+        TRY(read_times(on, &graphs[i], replays, entries[i]));
     return 0;
 }
 
-int time_trials(contest *match, trial *const *entries, int count, int replays) {
-    const session *on = match->on;
-    lap laps[MAX_TIMED_TOGETHER] = {0};
-    int status = run_laps(match, entries, count, replays, laps);
+static int affordable_replays(trial *const *entries, int count, int replays) {
+    for (int i = 0; i < count; i++)
+        if (entries[i]->seconds > slow_seconds && replays > SLOW_REPLAYS)
+            return SLOW_REPLAYS;
+    return replays;
+}
+
+double seconds_to_time(trial *const *entries, int count, int replays) {
+    double round = 0;
+    for (int i = 0; i < count; i++)
+        round += fmax(entries[i]->seconds, replay_seconds);
+    return round * affordable_replays(entries, count, replays);
+}
+
+int time_trials(comparison *compared, trial *const *entries, int count, int replays) {
+    const session *on = compared->on;
+    timed_graph graphs[MAX_TIMED_TOGETHER] = {0};
+    int status = time_graphs(compared, entries, count, affordable_replays(entries, count, replays), graphs);
     api->stream_synchronize(on->context, on->call.stream);
     for (int i = 0; i < count; i++) {
-        if (laps[i].graph)
-            api->graph_destroy(on->context, laps[i].graph);
+        if (graphs[i].graph)
+            api->graph_destroy(on->context, graphs[i].graph);
         for (int replay = 0; replay < MAX_REPLAYS; replay++)
-            free_interval(on, &laps[i].replays[replay]);
+            free_interval(on, &graphs[i].replays[replay]);
     }
     return status;
+}
+
+int measure_trial(comparison *compared, trial *entry) {
+    TRY(check_trial(compared, entry));
+    if (entry->wrong)
+        return 0;
+    TRY(probe_trial(compared, entry));
+    return time_trials(compared, &entry, 1, 7);
 }

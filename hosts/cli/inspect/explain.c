@@ -1,32 +1,27 @@
 /* kerndial explain */
+#include "json.h"
 #include "notation.h"
 
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 typedef struct explanation {
     const char *problem;
     candidate forced;
     kd_choice choice;
-    kd_config_info config;
-    int lost_count;
+    const char *file; /* that holds the op's rules */
+    json_t *lost;
 } explanation;
 
-static int for_each_lost_rule(const session *on, explanation *why, kd_lost_rule_fn *print) {
+static int for_each_lost_rule(const session *on, explanation *why, kd_lost_rule_fn *visit) {
     if (why->forced.kernel[0])
         return 0;
-    kd_explain_args args = {.size = sizeof args,
-                            .problem = why->problem,
-                            .choice = &why->choice,
-                            .lost_rule = print,
-                            .user = why};
+    kd_explain_args args = {.size = sizeof args, .problem = why->problem, .lost_rule = visit, .user = why};
     return checked(api->explain(on->context, &args));
 }
 
 static void print_lost_rule(void *user, int32_t rule, int32_t line, const char *kernel, const char *reason) {
     const explanation *why = user;
-    printf("lost: rule %d at %s:%d (%s): %s\n", rule, why->config.path, line, kernel, reason);
+    printf("lost: rule %d at %s:%d (%s): %s\n", rule, why->file, line, kernel, reason);
 }
 
 static int print_plain(const session *on, explanation *why) {
@@ -35,48 +30,48 @@ static int print_plain(const session *on, explanation *why) {
     if (choice->params[0])
         printf("params: %s\n", choice->params);
     if (choice->rule)
-        printf("rule: %d at %s:%d\n", choice->rule, why->config.path, choice->line);
+        printf("rule: %d at %s:%d\n", choice->rule, why->file, choice->line);
     else if (why->forced.kernel[0])
         printf("rule: none, as the kernel was forced\n");
     else
-        printf("rule: none in %s applies\n", why->config.path);
+        printf("rule: none in %s applies\n", why->file);
     printf("problem: %s\n", choice->problem);
     if (choice->workspace_bytes)
         printf("workspace: %" PRIu64 " bytes\n", choice->workspace_bytes);
     return for_each_lost_rule(on, why, print_lost_rule);
 }
 
-static void print_lost_rule_as_json(void *user, int32_t rule, int32_t line, const char *kernel,
-                                    const char *reason) {
-    explanation *why = user;
-    printf("%s{\"rule\": %d, \"line\": %d, \"kernel\": \"%s\", \"reason\": ", why->lost_count++ ? ", " : "",
-           rule, line, kernel);
-    print_json_string(reason);
-    putchar('}');
+static void add_lost_rule(void *user, int32_t rule, int32_t line, const char *kernel, const char *reason) {
+    const explanation *why = user;
+    json_array_append_new(why->lost, json_pack("{si si ss so}", "rule", rule, "line", line, "kernel", kernel,
+                                               "reason", json_of_text(reason)));
 }
 
 static int print_json(const session *on, explanation *why) {
     const kd_choice *choice = &why->choice;
-    printf("{\"kernel\": \"%s\", \"params\": ", choice->kernel);
-    print_json_pairs(choice->params);
-    printf(", \"arch\": \"%s\", \"problem\": \"%s\", \"file\": ", on->device.arch, choice->problem);
-    print_json_string(why->config.path);
-    if (choice->rule)
-        printf(", \"rule\": %d, \"line\": %d", choice->rule, choice->line);
-    else
-        printf(", \"rule\": null, \"line\": null");
-    printf(", \"workspace_bytes\": %" PRIu64 ", \"lost\": [", choice->workspace_bytes);
-    TRY(for_each_lost_rule(on, why, print_lost_rule_as_json));
-    printf("]}\n");
-    return 0;
+    json_t *object =
+        json_pack("{ss so ss ss so}", "kernel", choice->kernel, "params", json_of_params(choice->params),
+                  "arch", on->device.arch, "problem", choice->problem, "file", json_of_text(why->file));
+    json_object_set_new(object, "rule", choice->rule ? json_integer(choice->rule) : json_null());
+    json_object_set_new(object, "line", choice->rule ? json_integer(choice->line) : json_null());
+    json_object_set_new(object, "workspace_bytes", json_integer((json_int_t)choice->workspace_bytes));
+    why->lost = json_array();
+    json_object_set_new(object, "lost", why->lost);
+    int status = for_each_lost_rule(on, why, add_lost_rule);
+    if (!status)
+        return print_json_line(object);
+    json_decref(object);
+    return status;
 }
 
 static int explain_typed(const session *on, const char *typed, text *problem, bool json) {
-    explanation why = {.config.size = sizeof why.config};
+    explanation why = {0};
+    kd_config_info config = {.size = sizeof config};
     TRY(split_problem(on, typed, problem, &why.forced));
     why.problem = text_of(problem);
     TRY(checked(choose(on, why.problem, &why.forced, &why.choice)));
-    TRY(checked(api->config_info(on->context, &why.config)));
+    TRY(checked(api->config_info(on->context, &config)));
+    why.file = why.choice.inherited_from[0] ? why.choice.inherited_from : config.path;
     return json ? print_json(on, &why) : print_plain(on, &why);
 }
 

@@ -2,9 +2,30 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+
+/* A call may pass over every rule of its op, and a config has limits of its own. */
+enum { MAX_NEW_RULES = 1000 };
+
+/* The verdicts of one op. */
+typedef struct op_verdicts {
+    const session *on;
+    verdict *items;
+    int count, key_count;
+    bool *varies; /* by key: whether these problems differ in it */
+} op_verdicts;
+
+static kd_key_info key_at(const char *op, int index) {
+    kd_key_info key = {.size = sizeof key};
+    api->key_info(op, index, &key);
+    return key;
+}
+
+/* The caller frees it. Empty for a key that problems leave out. */
+static char *value_in(const verdict *result, const char *key) {
+    const char *value = find_value(result->task->full, key);
+    return value ? formatted("%.*s", (int)strcspn(value, " "), value) : formatted("%s", "");
+}
 
 /* ---- Which keys a rule tests ---- */
 
@@ -31,20 +52,17 @@ static bool would_overreach(const session *on, const verdict *result, const kd_k
     return false;
 }
 
-static bool needs_test(const session *on, const verdict_list *verdicts, const verdict *result,
-                       const char *name, const char *value) {
-    kd_key_info key = {.size = sizeof key};
-    for (int index = 0; api->key_info(result->task->op, index, &key) == KD_OK; index++)
-        if (!strcmp(key.name, name))
-            break;
-    if (!key.values)
-        return strcmp(name, "compute_units") != 0;
-    for (int i = 0; i < verdicts->count; i++) {
-        const problem *other = verdicts->items[i].task;
-        if (!strcmp(other->op, result->task->op) && !has_word(other->full, name, value))
-            return true;
+static void find_varying_keys(op_verdicts *op) {
+    const char *name = op->items->task->op;
+    for (kd_key_info key = {.size = sizeof key}; api->key_info(name, op->key_count, &key) == KD_OK;
+         op->key_count++) {
+        char *value = value_in(op->items, key.name);
+        op->varies = resize(op->varies, (size_t)op->key_count + 1, sizeof *op->varies);
+        op->varies[op->key_count] = false;
+        for (int i = 1; i < op->count; i++)
+            op->varies[op->key_count] |= !has_word(op->items[i].task->full, key.name, value);
+        free(value);
     }
-    return find_value(result->task->brief, name) || would_overreach(on, result, &key);
 }
 
 /* ---- Ranges of sizes ---- */
@@ -63,13 +81,13 @@ static const trial *as_winner(const verdict *result, const candidate *who) {
 }
 
 /* Of the kernels that tie on the first, takes the one that goes on winning the longest. */
-static range longest_range(verdict **family, int count) {
-    range longest = {family, 0};
+static range longest_range(verdict **timed, int count) {
+    range longest = {timed, 0};
     const candidate *use = NULL;
-    for (int i = 0; i < family[0]->winner_count; i++) {
-        const candidate *who = &family[0]->winners[i]->who;
+    for (int i = 0; i < timed[0]->winner_count; i++) {
+        const candidate *who = &timed[0]->winners[i]->who;
         int length = 1;
-        while (length < count && as_winner(family[length], who))
+        while (length < count && same_family(timed[0], timed[length]) && as_winner(timed[length], who))
             length++;
         if (length > longest.count) {
             longest.count = length;
@@ -77,30 +95,24 @@ static range longest_range(verdict **family, int count) {
         }
     }
     for (int i = 0; i < longest.count; i++)
-        family[i]->chosen = as_winner(family[i], use);
+        timed[i]->chosen = as_winner(timed[i], use);
     return longest;
 }
 
-static void write_tests(const session *on, const verdict_list *verdicts, range sizes, rule *tuned) {
+static char *test_for(const op_verdicts *op, range sizes, int index) {
     const verdict *first = sizes.members[0], *last = sizes.members[sizes.count - 1];
-    const char *at = strchr(first->task->full, ' ');
-    char value[32];
-    int used;
-    for (int key = 0; key < MAX_KEYS && sscanf(at, " %31[^=]=%31s%n", tuned->keys[key], value, &used) == 2;
-         key++, at += used) {
-        bool tested = false;
-        for (int i = 0; i < sizes.count && !tested; i++)
-            tested = needs_test(on, verdicts, sizes.members[i], tuned->keys[key], value);
-        if (key == 0 && first != last)
-            tuned->tests[key] = formatted("{min: %" PRId64 ", max: %" PRId64 "}", first->size, last->size);
-        else if (tested)
-            tuned->tests[key] = formatted("%s", value);
-    }
+    if (index == 0)
+        return formatted("%" PRId64 " %" PRId64, first->size, last->size);
+    kd_key_info key = key_at(first->task->op, index);
+    bool tested = !key.values || op->varies[index] || find_value(first->task->brief, key.name);
+    for (int i = 0; i < sizes.count && !tested; i++)
+        tested = would_overreach(op->on, sizes.members[i], &key);
+    return tested ? value_in(first, key.name) : formatted("%s", "");
 }
 
-static void add_rule(const session *on, const verdict_list *verdicts, range sizes, rule_list *rules) {
-    rule tuned = {
-        .op = sizes.members[0]->task->op, .use = sizes.members[0]->chosen->who, .least_gain = INFINITY};
+static void add_rule(const op_verdicts *op, range sizes, rule_list *rules) {
+    rule tuned = {sizes.members[0]->task->op, sizes.members[0]->chosen->who, op->key_count,
+                  .least_gain = INFINITY};
     for (int i = 0; i < sizes.count; i++) {
         const trial *before = sizes.members[i]->trials, *after = sizes.members[i]->chosen;
         if (after == before)
@@ -111,79 +123,101 @@ static void add_rule(const session *on, const verdict_list *verdicts, range size
     }
     if (isinf(tuned.least_gain))
         return; /* the rules in force already say so */
-    write_tests(on, verdicts, sizes, &tuned);
-    rules->items = resize(rules->items, (size_t)rules->count + 1, sizeof tuned);
+    tuned.tests = (char **)resize(NULL, (size_t)op->key_count, sizeof(char *));
+    for (int key = 0; key < op->key_count; key++)
+        tuned.tests[key] = test_for(op, sizes, key);
     rules->items[rules->count++] = tuned;
 }
 
 /* ---- Lists of values ---- */
 
 static void free_rule(rule *tuned) {
-    for (int key = 0; key < MAX_KEYS; key++)
+    for (int key = 0; key < tuned->key_count; key++)
         free(tuned->tests[key]);
+    free((void *)tuned->tests);
 }
 
-/* Rules that differ in the value of one key become one, with a list there. */
-static bool absorb(rule *kept, const rule *other) {
-    if (strcmp(kept->op, other->op) != 0 || !same_candidate(&kept->use, &other->use))
-        return false;
-    int differences = 0, key = 0;
-    for (int i = 0; i < MAX_KEYS; i++) {
-        if (strcmp(kept->tests[i] ? kept->tests[i] : "", other->tests[i] ? other->tests[i] : "") != 0) {
-            differences++;
-            key = i;
+static int compare_but_for(const rule *x, const rule *y, int skipped) {
+    int order = strcmp(name_of(&x->use).text, name_of(&y->use).text);
+    for (int key = 0; key < x->key_count && !order; key++)
+        order = key == skipped ? !*x->tests[key] - !*y->tests[key] : strverscmp(x->tests[key], y->tests[key]);
+    return order;
+}
+
+static int with_key_last(const void *a, const void *b, void *last) {
+    const rule *x = a, *y = b;
+    int key = *(int *)last, order = compare_but_for(x, y, key);
+    return order ? order : strverscmp(x->tests[key], y->tests[key]);
+}
+
+/* Rules that differ in this key alone become one, with a list there. Returns how many are left. */
+static int merge_rules(rule *rules, int count, int key) {
+    qsort_r(rules, (size_t)count, sizeof *rules, with_key_last, &key);
+    int kept = 0;
+    for (int next = 0; next < count;) {
+        rule merged = rules[next];
+        text values = {0};
+        text_add(&values, "%s", merged.tests[key]);
+        for (next++; next < count && !compare_but_for(&merged, &rules[next], key); next++) {
+            text_join(&values, " ", rules[next].tests[key]);
+            merged.least_gain = fmin(merged.least_gain, rules[next].least_gain);
+            merged.most_gain = fmax(merged.most_gain, rules[next].most_gain);
+            free_rule(&rules[next]);
         }
+        free(merged.tests[key]);
+        merged.tests[key] = formatted("%s", values.chars);
+        text_free(&values);
+        rules[kept++] = merged;
     }
-    if (differences != 1 || key == 0 || !kept->tests[key] || !other->tests[key])
-        return false;
-    char *both = formatted("%s, %s", kept->tests[key], other->tests[key]);
-    free(kept->tests[key]);
-    kept->tests[key] = both;
-    kept->least_gain = fmin(kept->least_gain, other->least_gain);
-    kept->most_gain = fmax(kept->most_gain, other->most_gain);
-    return true;
+    return kept;
 }
 
-static void merge_rules(rule_list *rules) {
-    int count = 0;
-    for (int i = 0; i < rules->count; i++) {
-        int into = 0;
-        while (into < count && !absorb(&rules->items[into], &rules->items[i]))
-            into++;
-        if (into < count)
-            free_rule(&rules->items[i]);
-        else
-            rules->items[count++] = rules->items[i];
+/* ---- All the rules ---- */
+
+static void add_rules_of_op(op_verdicts op, rule_list *rules) {
+    find_varying_keys(&op);
+    verdict **timed = (verdict **)resize(NULL, (size_t)op.count, sizeof(verdict *));
+    int count = 0, first = rules->count;
+    for (int i = 0; i < op.count; i++)
+        if (op.items[i].trials)
+            timed[count++] = &op.items[i];
+    for (int done = 0; done < count;) {
+        range sizes = longest_range(timed + done, count - done);
+        add_rule(&op, sizes, rules);
+        done += sizes.count;
     }
-    rules->count = count;
+    for (int key = 1; key < op.key_count; key++)
+        rules->count = first + merge_rules(rules->items + first, rules->count - first, key);
+    free((void *)timed);
+    free(op.varies);
 }
 
-/* The timed members of the family of verdict `first`, or none if an earlier verdict has led it. */
-static int gather_family(verdict_list *verdicts, int first, verdict **family) {
-    int count = 0;
-    for (int i = 0; i < verdicts->count; i++) {
-        if (!verdicts->items[i].trials || !same_family(&verdicts->items[i], &verdicts->items[first]))
-            continue;
-        if (i < first)
-            return 0;
-        family[count++] = &verdicts->items[i];
+static rule_list rules_for(const session *on, verdict_list *verdicts) {
+    rule_list rules = {resize(NULL, (size_t)verdicts->count, sizeof(rule)), 0};
+    for (int first = 0, end = 0; first < verdicts->count; first = end) {
+        while (end < verdicts->count &&
+               !strcmp(verdicts->items[end].task->op, verdicts->items[first].task->op))
+            end++;
+        add_rules_of_op((op_verdicts){on, verdicts->items + first, end - first}, &rules);
     }
-    return verdicts->items[first].trials ? count : 0;
+    return rules;
 }
 
 rule_list make_rules(const session *on, verdict_list *verdicts) {
-    rule_list rules = {0};
-    verdict **family = (verdict **)resize(NULL, (size_t)verdicts->count, sizeof(verdict *));
-    for (int first = 0; first < verdicts->count; first++) {
-        int count = gather_family(verdicts, first, family);
-        for (int done = 0; done < count;) {
-            range sizes = longest_range(family + done, count - done);
-            add_rule(on, verdicts, sizes, &rules);
-            done += sizes.count;
-        }
+    rule_list rules = rules_for(on, verdicts);
+    int served = verdicts->count;
+    while (rules.count > MAX_NEW_RULES && served) {
+        free_rules(&rules);
+        served /= 2;
+        for (verdict **result = verdicts->by_priority + served;
+             result < verdicts->by_priority + verdicts->count; result++)
+            if ((*result)->trials && !(*result)->trials->wrong)
+                keep_incumbent(*result);
+        rules = rules_for(on, verdicts);
     }
-    free((void *)family);
-    merge_rules(&rules);
+    if (served < verdicts->count)
+        warn("one run adds at most %d rules, so only the first %d problems change kernel", MAX_NEW_RULES,
+             served);
     return rules;
 }
 
@@ -193,12 +227,37 @@ void free_rules(rule_list *rules) {
     free(rules->items);
 }
 
-void write_when(const rule *tuned, text *to) {
-    for (int key = 0; key < MAX_KEYS; key++) {
-        const char *test = tuned->tests[key] ? tuned->tests[key] : "";
-        bool list = key > 0 && strchr(test, ',');
-        if (*test)
-            text_add(to, list ? "%s%s: [%s]" : "%s%s: %s", key ? ", " : "{", tuned->keys[key], test);
+void write_when(const rule *tuned, const char *quote, text *to) {
+    char *rest;
+    int64_t least = strtoll(tuned->tests[0], &rest, 10), most = strtoll(rest, NULL, 10);
+    text_add(to, "{%s%s%s: ", quote, key_at(tuned->op, 0).name, quote);
+    if (least == most)
+        text_add(to, "%" PRId64, least);
+    else
+        text_add(to, "{%smin%s: %" PRId64 ", %smax%s: %" PRId64 "}", quote, quote, least, quote, quote, most);
+    for (int index = 1; index < tuned->key_count; index++) {
+        const char *test = tuned->tests[index];
+        if (!*test)
+            continue;
+        kd_key_info key = key_at(tuned->op, index);
+        const char *mark = key.values ? quote : "";
+        bool list = strchr(test, ' ');
+        text_add(to, ", %s%s%s: %s", quote, key.name, quote, list ? "[" : "");
+        for (const char *at = test; *at; at += *at == ' ') {
+            int length = (int)strcspn(at, " ");
+            text_add(to, "%s%s%.*s%s", at == test ? "" : ", ", mark, length, at, mark);
+            at += length;
+        }
+        text_add(to, "%s", list ? "]" : "");
     }
     text_add(to, "}");
+}
+
+void write_gain(const rule *tuned, text *to) {
+    if (tuned->least_gain == 0)
+        text_add(to, "the earlier kernel gave a wrong result");
+    else if (tuned->most_gain - tuned->least_gain < 0.01)
+        text_add(to, "%.2f times as fast", tuned->least_gain);
+    else
+        text_add(to, "%.2f to %.2f times as fast", tuned->least_gain, tuned->most_gain);
 }

@@ -1,10 +1,11 @@
-/* Three rounds, each dearer and with fewer kernels: a plain call, a few replays, and a final. */
+/* Rounds, each dearer and with fewer kernels: a plain call, a few replays, a final, and a second timing of
+ * its winners against the incumbent. */
 #include "tune/search.h"
 
+#include "tune/estimate.h"
+
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <time.h>
 
 static const double least_gain = 0.015;     /* below this, or the measured spread, the incumbent stays */
@@ -14,17 +15,32 @@ static const double loser_ratio = 2;        /* of a plain call to the best */
 static const double launch_seconds = 25e-6; /* what a plain call may add to a replayed one */
 static const double hopeless_ratio = 4;
 static const double dear_seconds = 5e-3; /* a call that is worth sparing */
+static const double long_seconds = 0.1;  /* a call that is a fair timing by itself */
 
 enum { SCREENING_REPLAYS = 3 };
 
-static double now(void) {
+/* The fewest calls that lead to a verdict. A kernel for which the budget lacks them is not started. */
+enum { INCUMBENT_CALLS = 3, CHALLENGER_CALLS = 8 };
+
+typedef struct search_state {
+    comparison compared;
+    trial **ranking; /* those still in the running, fastest first */
+    int ranked;
+    double deadline;
+    bool cut_short;
+    const verdict *near, *far; /* timed relatives: the next smaller one, and one of half that size */
+} search_state;
+
+double now(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
-bool same_family(const verdict *a, const verdict *b) {
-    return !strcmp(a->task->op, b->task->op) && !strcmp(a->family, b->family);
+static bool has_time(search_state *state, double seconds) {
+    bool enough = now() + seconds < state->deadline;
+    state->cut_short |= !enough;
+    return enough;
 }
 
 static double seconds_of(const verdict *earlier, const candidate *who) {
@@ -36,179 +52,171 @@ static double seconds_of(const verdict *earlier, const candidate *who) {
 
 /* The largest timed relative of at most `size`. */
 static const verdict *relative_of(const verdict_list *verdicts, const verdict *current, int64_t size) {
-    for (const verdict *other = current; other-- > verdicts->items;)
-        if (other->trials && other->size && other->size <= size && same_family(other, current))
+    for (const verdict *other = current; other > verdicts->items && same_family(--other, current);)
+        if (other->trials && other->size <= size)
             return other;
     return NULL;
 }
 
 /* A kernel that is far behind at a smaller size, and whose time already grows with the size, cannot catch up.
  * Gives its extrapolated time if its calls are dear, and otherwise 0. */
-static double hopeless_time(const verdict_list *verdicts, const verdict *current, const contest *match,
-                            const candidate *who) {
-    const verdict *near = relative_of(verdicts, current, current->size);
-    const verdict *far = near ? relative_of(verdicts, near, near->size / 2) : NULL;
+static double hopeless_time(const search_state *state, int64_t size, const candidate *who) {
+    const verdict *near = state->near, *far = state->far;
     double at_near = seconds_of(near, who), at_far = seconds_of(far, who);
     if (!far || at_far <= 0 || at_near < dear_seconds ||
         at_near / at_far < 0.8 * (double)near->size / (double)far->size)
         return 0;
-    for (int i = 0; i < match->count; i++) {
-        double rival = seconds_of(near, &match->trials[i].who);
+    for (int i = 0; i < state->compared.count; i++) {
+        double rival = seconds_of(near, &state->compared.trials[i].who);
         if (rival > 0 && hopeless_ratio * rival < at_near)
-            return at_near * (double)current->size / (double)near->size;
+            return at_near * (double)size / (double)near->size;
     }
     return 0;
 }
-
-typedef struct tournament {
-    contest match;
-    trial **ranking; /* those still in the running, fastest first */
-    int ranked;
-    double deadline;
-} tournament;
 
 static int faster_first(const void *a, const void *b) {
     double x = (*(trial *const *)a)->seconds, y = (*(trial *const *)b)->seconds;
     return (x > y) - (x < y);
 }
 
-static void rank(tournament *play) {
-    qsort((void *)play->ranking, (size_t)play->ranked, sizeof(trial *), faster_first);
+static void rank(search_state *state) {
+    qsort((void *)state->ranking, (size_t)state->ranked, sizeof(trial *), faster_first);
 }
 
-static int probe_everyone(tournament *play, const verdict_list *verdicts, const verdict *current) {
-    contest *match = &play->match;
-    for (int i = 0; i < match->count && (i == 0 || now() < play->deadline); i++) {
-        trial *entry = &match->trials[i];
-        entry->seconds = i > 0 ? hopeless_time(verdicts, current, match, &entry->who) : 0;
-        if (entry->seconds > 0)
-            continue;
-        TRY(probe_trial(match, entry));
-        play->ranking[play->ranked++] = entry;
+static int probe_all(search_state *state, int64_t size) {
+    comparison *compared = &state->compared;
+    for (int i = 0; i < compared->count; i++) {
+        trial *entry = &compared->trials[i];
+        if (i > 0) {
+            bool affordable = has_time(state, CHALLENGER_CALLS * entry->seconds);
+            entry->seconds = hopeless_time(state, size, &entry->who);
+            if (!affordable || entry->seconds > 0)
+                continue;
+        }
+        TRY(probe_trial(compared, entry));
+        state->ranking[state->ranked++] = entry;
     }
-    rank(play);
+    rank(state);
     return 0;
 }
 
 /* Only a kernel that passes its check here stays in the running. */
-static int screen(tournament *play) {
-    contest *match = &play->match;
+static int screen(search_state *state) {
+    comparison *compared = &state->compared;
     double best = INFINITY;
     int kept = 0;
-    for (int i = 0; i < play->ranked; i++) {
-        trial *entry = play->ranking[i];
+    for (int i = 0; i < state->ranked; i++) {
+        trial *entry = state->ranking[i];
         bool out_of_reach = entry->seconds > loser_ratio * best + launch_seconds;
-        bool out_of_time = kept && now() > play->deadline;
-        /* The incumbent gets a fair time for the table, unless its one call was long enough to be that. */
-        if (entry == match->trials ? out_of_reach && entry->seconds > 0.1 : out_of_reach || out_of_time)
+        if ((out_of_reach && (entry != compared->trials || entry->seconds > long_seconds)) ||
+            !has_time(state, entry->seconds + seconds_to_time(&entry, 1, SCREENING_REPLAYS)))
             continue;
-        TRY(check_trial(match, entry));
+        TRY(check_trial(compared, entry));
         if (entry->wrong)
             continue;
-        TRY(time_trials(match, &entry, 1, SCREENING_REPLAYS));
+        TRY(time_trials(compared, &entry, 1, SCREENING_REPLAYS));
         best = fmin(best, entry->seconds);
-        play->ranking[kept++] = entry;
+        state->ranking[kept++] = entry;
     }
-    play->ranked = kept;
-    rank(play);
-    return kept ? 0 : fail("no kernel gives a right result for %s", match->task->brief);
+    state->ranked = kept;
+    rank(state);
+    return kept || state->cut_short ? 0
+                                    : fail("no kernel gives a right result for %s", compared->task->brief);
 }
 
 /* One burst of noise must not unseat the incumbent, so it is left out only when it is slow and far behind. */
-static int play_final(tournament *play) {
-    double best = play->ranking[0]->seconds;
+static int time_finalists(search_state *state) {
+    double best = state->ranking[0]->seconds;
     int kept = 0, challengers = 0;
-    for (int i = 0; i < play->ranked; i++) {
-        trial *entry = play->ranking[i];
+    for (int i = 0; i < state->ranked; i++) {
+        trial *entry = state->ranking[i];
         bool qualifies = entry->seconds * (1 - entry->spread) <= finalist_ratio * best;
-        if (entry == play->match.trials)
+        if (entry == state->compared.trials)
             qualifies = entry->seconds < dear_seconds || entry->seconds < hopeless_ratio * best;
         else if (qualifies)
             qualifies = ++challengers < MAX_TIMED_TOGETHER;
         if (qualifies)
-            play->ranking[kept++] = entry;
+            state->ranking[kept++] = entry;
     }
-    play->ranked = kept;
-    if (kept > 1)
-        TRY(time_trials(&play->match, play->ranking, kept, MAX_REPLAYS));
-    rank(play);
+    state->ranked = kept;
+    if (kept > 1 && has_time(state, 2 * seconds_to_time(state->ranking, kept, MAX_REPLAYS)))
+        TRY(time_trials(&state->compared, state->ranking, kept, MAX_REPLAYS));
+    rank(state);
     return 0;
 }
 
-static void name_winners(const tournament *play, verdict *result) {
-    const trial *best = play->ranking[0], *incumbent = play->match.trials;
-    double noise = fmax(least_gain, (best->spread + incumbent->spread) / 2);
-    bool incumbent_stays = false;
-    for (int i = 0; i < play->ranked; i++)
-        incumbent_stays |= play->ranking[i] == incumbent && incumbent->seconds <= best->seconds * (1 + noise);
-    if (incumbent_stays)
-        result->winners[result->winner_count++] = incumbent;
-    for (int i = 0; !incumbent_stays && i < play->ranked; i++)
-        if (play->ranking[i]->seconds <= best->seconds * (1 + tie))
-            result->winners[result->winner_count++] = play->ranking[i];
-    result->chosen = result->winners[0];
+/* Other work on the machine only ever adds time, so a true win also shows between the fastest replays. */
+static bool beats(const trial *challenger, const trial *incumbent) {
+    double noise = fmax(least_gain, (challenger->spread + incumbent->spread) / 2);
+    return incumbent->wrong || (challenger->seconds * (1 + noise) < incumbent->seconds &&
+                                challenger->fastest * (1 + least_gain) < incumbent->fastest);
 }
 
-static int decide(tournament *play, const verdict_list *verdicts, verdict *current) {
-    contest *match = &play->match;
-    play->ranking = (trial **)resize(NULL, (size_t)match->count, sizeof(trial *));
-    TRY(probe_everyone(play, verdicts, current));
-    TRY(screen(play));
-    TRY(play_final(play));
-    name_winners(play, current);
-    current->trials = match->trials;
-    current->count = match->count;
-    match->trials = NULL;
+static void keep_winners(search_state *state, double most_seconds) {
+    const trial *incumbent = state->compared.trials;
+    int kept = 0;
+    for (int i = 0; i < state->ranked; i++)
+        if (state->ranking[i]->seconds <= most_seconds && beats(state->ranking[i], incumbent))
+            state->ranking[kept++] = state->ranking[i];
+    state->ranked = kept;
+}
+
+/* The fastest of many noisy timings is partly luck, so a win counts only if it holds in a timing of its own.
+ */
+static int confirm_winners(search_state *state) {
+    trial *incumbent = state->compared.trials;
+    double best = state->ranking[0]->seconds;
+    keep_winners(state, best * (1 + tie));
+    if (!state->ranked || incumbent->wrong)
+        return 0;
+    int replays = incumbent->seconds > fmax(long_seconds, hopeless_ratio * best) ? 1 : MAX_REPLAYS;
+    state->ranking[state->ranked++] = incumbent;
+    if (!has_time(state, seconds_to_time(state->ranking, state->ranked, replays))) {
+        state->ranked = 0;
+        return 0;
+    }
+    TRY(time_trials(&state->compared, state->ranking, state->ranked, replays));
+    keep_winners(state, INFINITY);
     return 0;
 }
 
-static int smaller_first(const void *a, const void *b) {
-    const verdict *x = a, *y = b;
-    if (x->size != y->size)
-        return x->size < y->size ? -1 : 1;
-    if (x->task->calls != y->task->calls)
-        return x->task->calls > y->task->calls ? -1 : 1;
-    return (x->task > y->task) - (x->task < y->task);
-}
+static int decide(search_state *state, verdict *current, bool *fits) {
+    comparison *compared = &state->compared;
+    if (isfinite(state->deadline))
+        TRY(estimate_trials(compared));
+    if (!has_time(state, INCUMBENT_CALLS * compared->trials->seconds))
+        return 0;
+    *fits = !load_workload(compared);
+    if (!*fits)
+        return 0;
+    state->ranking = (trial **)resize(NULL, (size_t)compared->count, sizeof(trial *));
+    TRY(probe_all(state, current->size));
+    TRY(screen(state));
+    if (!state->ranked)
+        return 0;
+    TRY(time_finalists(state));
+    TRY(confirm_winners(state));
 
-/* Small problems go first: they are a server's decode steps, and the most that a short budget can buy. */
-static void line_up(const problem_list *problems, verdict_list *verdicts) {
-    *verdicts = (verdict_list){resize(NULL, (size_t)problems->count, sizeof(verdict)), problems->count};
-    for (int i = 0; i < problems->count; i++) {
-        char *family;
-        int64_t size = strtoll(strchr(problems->items[i].full, '=') + 1, &family, 10);
-        verdicts->items[i] = (verdict){.task = &problems->items[i], .family = family, .size = size};
+    current->trials = compared->trials;
+    current->count = compared->count;
+    compared->trials = NULL;
+    keep_incumbent(current);
+    for (int i = 0; i < state->ranked; i++) {
+        current->winners[i] = state->ranking[i];
+        current->winner_count = i + 1;
     }
-    qsort(verdicts->items, (size_t)verdicts->count, sizeof(verdict), smaller_first);
-}
-
-int search(const session *on, const problem_list *problems, double budget, verdict_list *verdicts) {
-    line_up(problems, verdicts);
-    double start = now(), deadline = budget > 0 ? start + budget : INFINITY;
-    int done = 0, skipped = 0;
-    for (; done < verdicts->count && now() < deadline; done++) {
-        verdict *current = &verdicts->items[done];
-        tournament play = {.deadline = deadline};
-        /* A problem that does not fit beside a running server is left as it is. */
-        bool opened = open_contest(on, current->task, true, &play.match) == 0;
-        int status = opened ? decide(&play, verdicts, current) : 0;
-        close_contest(&play.match);
-        free((void *)play.ranking);
-        TRY(status);
-        skipped += !opened;
-        fprintf(stderr, "[%d/%d, %.0f s] %s: %s\n", done + 1, verdicts->count, now() - start,
-                current->task->brief, opened ? name_of(&current->chosen->who).text : "skipped");
-    }
-    if (skipped && skipped == done)
-        return fail("no problem could be timed");
-    if (now() >= deadline)
-        warn("the budget of %g s ran out; %d of %d problems were not reached, and keep their rules", budget,
-             verdicts->count - done, verdicts->count);
+    current->chosen = current->winners[0];
     return 0;
 }
 
-void free_verdicts(verdict_list *verdicts) {
-    for (int i = 0; i < verdicts->count; i++)
-        free(verdicts->items[i].trials);
-    free(verdicts->items);
+int search(const session *on, const verdict_list *verdicts, verdict *current, double deadline, bool *fits) {
+    search_state state = {.deadline = deadline, .near = relative_of(verdicts, current, current->size)};
+    state.far = state.near ? relative_of(verdicts, state.near, state.near->size / 2) : NULL;
+    *fits = true;
+    int status = open_comparison(on, current->task, true, &state.compared);
+    if (!status)
+        status = decide(&state, current, fits);
+    close_comparison(&state.compared);
+    free((void *)state.ranking);
+    return status;
 }

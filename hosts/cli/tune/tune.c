@@ -1,53 +1,19 @@
 /* kerndial tune */
-#include "atomic_file.h"
-#include "tune/rewrite.h"
+#include "problems/gather.h"
+#include "tune/output.h"
+#include "tune/schedule.h"
 
-#include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 typedef struct tuning {
     session *on;
-    const char *destination;
     problem_list problems;
+    tune_output output;
+    checkpoint saved;
     verdict_list verdicts;
     rule_list rules;
-    atomic_file file;
 } tuning;
-
-/* ---- The new file is proven before it replaces anything ---- */
-
-static int check_selection(const session *tuned, const verdict_list *verdicts) {
-    for (int i = 0; i < verdicts->count; i++) {
-        const verdict *result = &verdicts->items[i];
-        kd_choice choice;
-        TRY(checked(choose(tuned, result->task->full, NULL, &choice)));
-        candidate selected = candidate_of(&choice);
-        if (result->chosen && !same_candidate(&selected, &result->chosen->who))
-            return fail("the tuned rules give %s to %s, and not to %s", result->task->brief,
-                        name_of(&selected).text, name_of(&result->chosen->who).text);
-    }
-    return 0;
-}
-
-static int check_draft(const tuning *job) {
-    TRY(checked(api->config_check(job->file.temporary, NULL, NULL)));
-    kd_context_options options = {
-        .size = sizeof options, .device = job->on->device.id, .config = job->file.temporary};
-    session tuned = {0};
-    TRY(checked(api->context_create(&options, &tuned.context)));
-    int status = check_selection(&tuned, &job->verdicts);
-    api->context_destroy(tuned.context);
-    return status;
-}
-
-static int write_draft(tuning *job, config_source *source) {
-    TRY(atomic_open(&job->file, job->destination));
-    char *content = rewrite_config(source, &job->rules, job->on->device.name);
-    fputs(content, job->file.stream);
-    free(content);
-    TRY(atomic_close(&job->file));
-    return check_draft(job);
-}
 
 /* ---- Before and after ---- */
 
@@ -70,7 +36,7 @@ static void print_summary(const tuning *job) {
     double traced_before = 0, traced_after = 0;
     printf("%-*s  %-26s %10s  %-26s %10s %8s\n", width, "problem", "before", "us", "after", "us", "speed-up");
     for (int i = 0; i < job->verdicts.count; i++) {
-        const verdict *result = &job->verdicts.items[i];
+        const verdict *result = job->verdicts.by_priority[i];
         print_verdict(result, width);
         if (!result->chosen)
             continue;
@@ -81,7 +47,7 @@ static void print_summary(const tuning *job) {
     printf("\n");
     if (traced_after > 0)
         printf("The traced calls would take %.4g s, where they took %.4g s.\n", traced_after, traced_before);
-    printf("%s: %d of %d problems change kernel; new rules: %d.\n", job->destination, changed,
+    printf("%s: %d of %d problems change kernel; new rules: %d.\n", job->output.name, changed,
            job->verdicts.count, job->rules.count);
 }
 
@@ -89,7 +55,7 @@ static void print_summary(const tuning *job) {
 
 static int read_budget(const char *typed, double *seconds) {
     char *end = NULL;
-    *seconds = typed ? strtod(typed, &end) : 0;
+    *seconds = typed ? strtod(typed, &end) : INFINITY;
     if (typed && (!(*seconds > 0) || (*end && strcmp(end, "s") != 0)))
         return fail_unknown("--budget takes a positive number of seconds, not '%s'", typed);
     return 0;
@@ -106,45 +72,34 @@ static int prepare(tuning *job, const command_line *line) {
             "%s is simulated, so nothing on it can be timed. Tune on the card itself; bench gives counts "
             "here",
             device->id);
-    if (!job->destination)
-        return fail("tune needs -o FILE, the config to write");
-
-    /* Now, rather than after minutes of timing. */
-    TRY(atomic_open(&job->file, job->destination));
-    bool regular = job->file.temporary[0];
-    atomic_discard(&job->file);
-    return regular ? session_prepare_calls(job->on) : fail("%s is not a regular file", job->destination);
-}
-
-static int search_and_write(tuning *job, config_source *source, double budget) {
-    TRY(search(job->on, &job->problems, budget, &job->verdicts));
-    job->rules = make_rules(job->on, &job->verdicts);
-    TRY(write_draft(job, source));
-    print_summary(job);
-    TRY(flush_output()); /* the last step that can fail and leave the old file */
-    TRY(atomic_commit(&(atomic_file *){&job->file}, 1));
-    api->config_check(job->destination, print_warning, NULL);
-    return 0;
+    TRY(open_output(job->on, line, &job->output));
+    open_checkpoint(job->on, job->output.path, &job->saved);
+    return session_prepare_calls(job->on);
 }
 
 static int carry_out(tuning *job, const command_line *line) {
     double budget;
-    config_source source;
     TRY(read_budget(line->flags[FLAG_BUDGET], &budget));
     TRY(prepare(job, line));
-    TRY(load_config_source(job->on, &source));
-    int status = search_and_write(job, &source, budget);
-    free_config_source(&source);
-    return status;
+    TRY(tune_problems(job->on, &job->problems, budget, &job->saved, &job->verdicts));
+    job->rules = make_rules(job->on, &job->verdicts);
+    TRY(stage_output(job->on, &job->output, &job->rules, &job->verdicts));
+    print_summary(job);
+    TRY(flush_output()); /* while a failure still leaves the old file */
+    TRY(commit_output(&job->output));
+    remove(job->saved.path);
+    api->config_check(job->output.name, print_warning, NULL);
+    return 0;
 }
 
 static int tune_in_session(session *on, const command_line *line) {
-    tuning job = {.on = on, .destination = line->flags[FLAG_OUTPUT]};
+    tuning job = {.on = on};
     int status = carry_out(&job, line);
-    atomic_discard(&job.file);
     free_rules(&job.rules);
     free_verdicts(&job.verdicts);
-    free(job.problems.items);
+    close_checkpoint(&job.saved);
+    close_output(&job.output);
+    free_problems(&job.problems);
     return status;
 }
 
@@ -161,14 +116,15 @@ const command tune_command = {
     .operands = "PROBLEM... | --trace FILE | --model NAME   -o FILE",
     .flags =
         WITH(DEVICE) | WITH(CONFIG) | WITH(TRACE) | WITH(MODEL) | WITH(TOKENS) | WITH(OUTPUT) | WITH(BUDGET),
-    .help = "Times every kernel and parameter value that accepts each problem, with cold caches, and rejects "
-            "any\n"
-            "that gives a wrong result. It writes the config in force with rules for the winners ahead of "
-            "its own.\n"
-            "A kernel stays when the gain is within noise. The file is written whole or not at all.\n"
-            "\n"
-            "  kerndial tune --model llama3-8b -o tuned.yaml\n"
-            "  kerndial tune --trace server.trace --budget 60 -o tuned.yaml\n",
+    .help =
+        "Times every kernel and parameter value that accepts each problem, with cold caches, and rejects "
+        "any\n"
+        "that gives a wrong result. Rules for wins that hold in a second timing are added to FILE; a new "
+        "FILE\n"
+        "starts from the config in force. A stopped run leaves FILE as it was, and the next one resumes.\n"
+        "\n"
+        "  kerndial tune --model llama3-8b -o tuned.yaml\n"
+        "  kerndial tune --trace server.trace --budget 60 -o tuned.yaml\n",
     .print_more_help = print_problem_help,
     .run = tune,
 };

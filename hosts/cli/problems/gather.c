@@ -1,0 +1,98 @@
+#include "problems/gather.h"
+
+#include "files.h"
+#include "problems/models.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { TRACE_LIMIT = 256 << 20 }; /* as the plugin's */
+
+static const char spaces[] = " \t\r\n";
+
+/* A word without '=' opens a problem. Keys that come before the first belong to the model. */
+static int add_operands(const session *on, const command_line *line, text *model_keys, problem_list *list) {
+    text words = {0}, typed = {0};
+    join_words(line, &words);
+    char *rest = NULL;
+    int status = 0;
+    for (char *word = words.chars ? strtok_r(words.chars, spaces, &rest) : NULL; word && !status;) {
+        text_join(strchr(word, '=') && !typed.length ? model_keys : &typed, " ", word);
+        word = strtok_r(NULL, spaces, &rest);
+        if (typed.length && !(word && strchr(word, '='))) {
+            status = add_problems(on, typed.chars, 0, list);
+            text_free(&typed);
+        }
+    }
+    text_free(&words);
+    text_free(&typed);
+    return status;
+}
+
+static uint64_t number_after(const char *comment, const char *label) {
+    const char *found = strstr(comment, label);
+    return found ? strtoull(found + strlen(label), NULL, 10) : 0;
+}
+
+static int add_traced_lines(const session *on, const char *path, char *content, problem_list *list) {
+    int problems = 0;
+    uint64_t dropped = 0;
+    for (int number = 1; content; number++) {
+        char *end = content + strcspn(content, "\r\n"), *comment = content;
+        content = *end ? end + 1 + !strncmp(end, "\r\n", 2) : NULL;
+        *end = '\0';
+        char *typed = strsep(&comment, "#");
+        if (comment)
+            dropped += number_after(comment, " dropped=");
+        if (!typed[strspn(typed, spaces)])
+            continue;
+        char *place = formatted("%s:%d", path, number);
+        set_message_place(place);
+        int status = add_problems(on, typed, comment ? number_after(comment, "count=") : 0, list);
+        set_message_place(NULL);
+        free(place);
+        TRY(status);
+        problems++;
+    }
+    if (dropped)
+        warn("%s: the trace was full, and lacks %" PRIu64 " calls", path, dropped);
+    return problems ? 0 : fail("%s holds no problems", path);
+}
+
+static int add_trace(const session *on, const char *path, problem_list *list) {
+    blob content;
+    int status = read_text_file(path, TRACE_LIMIT, &content);
+    if (!status)
+        status = add_traced_lines(on, path, content.bytes, list);
+    free(content.bytes);
+    return status;
+}
+
+int gather_problems(const session *on, const command_line *line, problem_list *list) {
+    const char *model = line->flags[FLAG_MODEL], *tokens = line->flags[FLAG_TOKENS];
+    if (tokens && !model)
+        return fail("--tokens goes with --model");
+    text model_keys = {0};
+    int status = add_operands(on, line, &model_keys, list);
+    if (!status && model)
+        status = add_model_problems(on, model, tokens, text_of(&model_keys), list);
+    else if (!status && model_keys.length)
+        status = fail_unknown("a problem starts with its op, as in: gemm_i8 %s", model_keys.chars);
+    text_free(&model_keys);
+    TRY(status);
+    if (line->flags[FLAG_TRACE])
+        TRY(add_trace(on, line->flags[FLAG_TRACE], list));
+    return list->count ? 0
+                       : fail("name a problem (as gemm_i8 m=1 n=4096 k=4096), --trace FILE or --model NAME");
+}
+
+void print_problem_help(void) {
+    text models = {0};
+    list_models(&models);
+    printf("\nA problem is OP KEY=VALUE..., as for explain; a list, as m=1,16, stands for one problem per "
+           "value.\n"
+           "Keys without an op, as scales=32, apply to the GEMMs of --model. The built-in models:\n  %s\n",
+           text_of(&models));
+    text_free(&models);
+}

@@ -1,0 +1,25 @@
+/* The shapes of a decoder's weights, from its sizes or from a Hugging Face config.json. */
+#ifndef KD_CLI_SHAPES_H
+#define KD_CLI_SHAPES_H
+
+#include "cli.h"
+
+typedef struct model_sizes {
+    int64_t hidden, feed_forward, heads, kv_heads, head_size, vocabulary;
+} model_sizes;
+
+typedef struct weight_shape {
+    int64_t n, k;
+} weight_shape;
+
+/* Start from {0}, and free `layers`. */
+typedef struct model_shapes {
+    weight_shape *layers;
+    int layer_count;
+    weight_shape logits;
+} model_shapes;
+
+void llama_shapes(const model_sizes *sizes, model_shapes *shapes);
+int read_model_shapes(const char *path, model_shapes *shapes);
+
+#endif

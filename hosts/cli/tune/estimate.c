@@ -1,0 +1,75 @@
+#include "tune/estimate.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* In bytes moved in the same time, within an order of magnitude on CPUs and GPUs alike. */
+static const double launch_cost = 1 << 18, element_cost = 8, multiply_cost = 1.0 / 32;
+
+/* The work of a sample problem: multiplications for a GEMM, and otherwise elements. */
+static const double sample_multiplies = 1 << 24, sample_elements = 1 << 18;
+static const double large_ratio = 8; /* to that work */
+
+static const char *const size_keys[] = {"m", "n", "k", "batch", "rows", "cols", "inner"};
+
+static double size_of(const char *full, const char *key) {
+    const char *value = find_value(full, key);
+    return value ? strtod(value, NULL) : 1;
+}
+
+static double work_of(const char *full) {
+    double work = 1;
+    for (int i = 0; i < COUNT(size_keys); i++)
+        work *= size_of(full, size_keys[i]);
+    return work;
+}
+
+double nominal_cost(const char *full) {
+    if (!find_value(full, "k"))
+        return launch_cost + element_cost * work_of(full);
+    double m = size_of(full, "m"), n = size_of(full, "n"), k = size_of(full, "k");
+    return launch_cost + size_of(full, "batch") * (n * k + m * k + 4 * m * n) + multiply_cost * work_of(full);
+}
+
+/* Halves the largest size until the work is small. Sizes stay multiples of a block of 32. */
+static char *shrunk(const char *full, double most_work) {
+    char *small = formatted("%s", full);
+    while (work_of(small) > most_work) {
+        const char *largest = size_keys[0];
+        for (int i = 1; i < COUNT(size_keys); i++)
+            if (size_of(small, size_keys[i]) > size_of(small, largest))
+                largest = size_keys[i];
+        char *half = formatted("%" PRId64, (int64_t)(size_of(small, largest) / 64) * 32), *before = small;
+        small = with_value(before, largest, half);
+        free(before);
+        free(half);
+    }
+    return small;
+}
+
+static int probe_on_sample(comparison *compared, comparison *sample) {
+    TRY(load_workload(sample));
+    double scale = work_of(compared->task->full) / work_of(sample->task->full);
+    for (trial *entry = compared->trials; entry < compared->trials + compared->count; entry++) {
+        kd_choice choice;
+        if (choose(sample->on, sample->task->full, &entry->who, &choice) != KD_OK)
+            continue;
+        TRY(probe_trial(sample, entry));
+        entry->seconds *= scale;
+    }
+    return 0;
+}
+
+int estimate_trials(comparison *compared) {
+    const char *full = compared->task->full;
+    double most_work = find_value(full, "k") ? sample_multiplies : sample_elements;
+    if (work_of(full) < large_ratio * most_work)
+        return 0;
+    char *small = shrunk(full, most_work);
+    problem task = {.op = compared->task->op, .full = small, .brief = small};
+    comparison sample = {.on = compared->on, .task = &task};
+    int status = probe_on_sample(compared, &sample);
+    close_comparison(&sample);
+    free(small);
+    return status;
+}
