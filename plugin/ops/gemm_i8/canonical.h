@@ -1,7 +1,7 @@
 #ifndef KD_OPS_GEMM_I8_CANONICAL_H
 #define KD_OPS_GEMM_I8_CANONICAL_H
 
-#include "gemm_i8/args.h"
+#include "gemm/args.h"
 #include "ops/operand.h"
 
 /* Checks that the operands' shapes agree, and reduces them to the work's matrices and the problem's keys.

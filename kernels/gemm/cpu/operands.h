@@ -1,0 +1,116 @@
+/* The forms in which CPU kernels multiply. All are exact; integer sums may wrap on the way to the true
+ * one. */
+#ifndef KD_GEMM_CPU_OPERANDS_H
+#define KD_GEMM_CPU_OPERANDS_H
+
+#include "arch/cpu/vectors.h"
+#include "gemm/cpu/task.h"
+
+enum kd_form {
+    KD_SHORTS,  /* a - a_zero and b as int16 */
+    KD_BYTES,   /* a as signed bytes (u8 less 128), and b made unsigned by adding kd_lift */
+    KD_NIBBLES, /* as KD_BYTES, with a's odd k in the second half, apart as i4 weights have them */
+    /* The magnitudes of KD_BYTES, and in the second half a mask of the negative ones. That complements b, and
+     * |a| ~b = a b + a. */
+    KD_MAGNITUDES
+};
+
+enum {
+    KD_PIECE_BLOCKS = KD_PIECE / KD_GEMM_BLOCK,
+    KD_BLOCK_WORDS = KD_GEMM_BLOCK / 4,
+    KD_SECOND_HALF = KD_PIECE,
+    KD_SUMS_PITCH =
+        KD_GEMM_PATCH_COLS + 16 /* not a power of two, so that rows spread over the cache's sets */
+};
+
+/* A piece of one row of a, padded with zeros. */
+typedef struct kd_packed_row {
+    _Alignas(KD_CACHE_LINE) char values[2 * KD_PIECE];
+    uint32_t excess[KD_PIECE_BLOCKS]; /* what each block's products hold too much */
+    float scale[KD_PIECE_BLOCKS];
+} kd_packed_row;
+
+/* A patch's results before the epilogue: integers, or with block scales floats. */
+typedef uint32_t kd_sums_row[KD_SUMS_PITCH];
+
+/* The values of k whose part of a is packed at one time. It starts on a piece. */
+typedef struct kd_span {
+    int first, end;
+} kd_span;
+
+KD_INLINE int kd_least(int a, int b) {
+    return a < b ? a : b;
+}
+
+KD_INLINE int kd_round_up(int value, int step) {
+    return (value + step - 1) / step * step;
+}
+
+KD_INLINE int kd_piece_depth(const kd_gemm_patch *patch, int k) {
+    return kd_least(patch->work->k - k, KD_PIECE);
+}
+
+KD_INLINE int kd_piece_blocks(const kd_gemm_patch *patch, int k) {
+    return (kd_piece_depth(patch, k) + KD_GEMM_BLOCK - 1) / KD_GEMM_BLOCK;
+}
+
+KD_INLINE bool kd_has_i4(const kd_gemm_patch *patch) {
+    return patch->operand[KD_GEMM_B].view.dtype == KD_I4;
+}
+
+KD_INLINE int kd_lift(const kd_gemm_patch *patch) {
+    return kd_has_i4(patch) ? 8 : 128;
+}
+
+/* Whether a's bytes, read as signed, differ from the values to multiply. */
+KD_INLINE bool kd_is_shifted(const kd_gemm_patch *patch) {
+    return patch->operand[KD_GEMM_A].view.dtype == KD_U8 || patch->operand[KD_GEMM_A_ZERO].view.data;
+}
+
+KD_INLINE int32_t kd_zero_at(const kd_gemm_patch *patch, int row, int block) {
+    const kd_matrix *zero = &patch->operand[KD_GEMM_A_ZERO];
+    return zero->view.data ? ((const int32_t *)zero->view.data)[row * zero->row + block * zero->col] : 0;
+}
+
+/* Bytes cannot hold a - a_zero, so the epilogue corrects for it by the sums of b's rows. Unless those are
+ * given, a further row of ones in a computes them. */
+KD_INLINE int kd_packed_rows(const kd_gemm_patch *patch, enum kd_form form) {
+    return patch->rows +
+           (form != KD_SHORTS && kd_is_shifted(patch) && !patch->operand[KD_GEMM_B_SUM].view.data);
+}
+
+KD_INLINE kd_words kd_negative_bytes(kd_words bytes) {
+    return (kd_words)((kd_signed_bytes)bytes < 0);
+}
+
+KD_INLINE kd_words kd_byte_magnitudes(kd_words bytes) {
+    const kd_bytes negative = (kd_bytes)kd_negative_bytes(bytes);
+    return (kd_words)(((kd_bytes)bytes ^ negative) - negative);
+}
+
+KD_INLINE uint32_t kd_piece_excess(const kd_packed_row *row) {
+    kd_words total = {0};
+    KD_UNROLL
+    for (int block = 0; block < KD_PIECE_BLOCKS; block += KD_LANES)
+        total += kd_load_words(row->excess + block);
+    return kd_total_of_words(total);
+}
+
+#define kd_pack_values KD_ISA(kd_pack_values)
+#define kd_pack_a KD_ISA(kd_pack_a)
+#define kd_gather_or KD_ISA(kd_gather_or)
+#define kd_finish_patch KD_ISA(kd_finish_patch)
+
+/* Packs the values and scales of the piece at `k` of one of kd_packed_rows. */
+void kd_pack_values(const kd_gemm_patch *patch, enum kd_form form, int m, int k, kd_packed_row *row);
+
+/* Packs the piece that starts at `k` of each of kd_packed_rows, with its excess. */
+void kd_pack_a(const kd_gemm_patch *patch, enum kd_form form, int k, kd_packed_row *rows);
+
+/* `count` elements of an optional matrix, or as many times `absent`. */
+void kd_gather_or(const kd_matrix *matrix, int64_t at, int64_t stride, int count, float absent, float *to);
+
+/* Runs the epilogue, and writes the patch of c. */
+void kd_finish_patch(const kd_gemm_patch *patch, enum kd_form form, kd_sums_row *sums);
+
+#endif

@@ -1,0 +1,119 @@
+/* Brings rows of a into the form that a kernel multiplies. */
+#include "gemm/cpu/operands.h"
+
+enum { ROWS_AHEAD = 4 };
+
+static void put(kd_packed_row *row, enum kd_form form, int at, int value) {
+    int16_t wide = (int16_t)value;
+    if (form == KD_SHORTS)
+        memcpy(row->values + at * sizeof wide, &wide, sizeof wide);
+    else
+        row->values[form == KD_NIBBLES ? at % 2 * KD_SECOND_HALF + at / 2 : at] = (char)value;
+}
+
+/* These two return how far whole vectors reached. `flip` turns u8 into signed bytes, 128 less. */
+static int pack_shorts(const char *from, int depth, uint8_t flip, int zero, char *to) {
+    const uint16_t kept = flip ? 0xff : 0xffff;
+    int at = 0;
+    for (; at + KD_VECTOR_BYTES / 2 <= depth; at += KD_VECTOR_BYTES / 2)
+        kd_store_words(to + 2 * at,
+                       (kd_words)(((kd_ushorts)kd_widen_bytes(from + at) & kept) - (uint16_t)zero));
+    return at;
+}
+
+static int pack_bytes(const char *from, int depth, uint8_t flip, enum kd_form form, char *to) {
+    int at = 0;
+    for (; at + KD_VECTOR_BYTES <= depth; at += KD_VECTOR_BYTES) {
+        kd_words bytes = kd_load_words(from + at) ^ flip * 0x01010101u;
+        if (form != KD_NIBBLES) {
+            kd_store_words(to + at, bytes);
+        } else {
+            kd_store_halves(to + at / 2, kd_narrow((bytes & 0xff) | (bytes >> 8 & 0xff00)));
+            kd_store_halves(to + KD_SECOND_HALF + at / 2,
+                            kd_narrow((bytes >> 8 & 0xff) | (bytes >> 16 & 0xff00)));
+        }
+    }
+    return at;
+}
+
+static void pack_row(const kd_gemm_patch *patch, enum kd_form form, int m, int k, kd_packed_row *row) {
+    const kd_matrix *a = &patch->operand[KD_GEMM_A];
+    const char *from = a->view.data + m * a->row + k * a->col;
+    const uint8_t flip = a->view.dtype == KD_U8 ? 128 : 0;
+    const int depth = kd_piece_depth(patch, k);
+    KD_UNROLL
+    for (int line = 0; line < KD_PIECE; line += KD_CACHE_LINE)
+        kd_prefetch(from, ROWS_AHEAD * a->row + line);
+    int at = 0;
+    if (a->col == 1 && !patch->operand[KD_GEMM_A_ZERO].col)
+        at = form == KD_SHORTS ? pack_shorts(from, depth, flip, kd_zero_at(patch, m, 0), row->values)
+                               : pack_bytes(from, depth, flip, form, row->values);
+    for (; at < depth; at++) {
+        int value = (((uint8_t)from[at * a->col] ^ flip) ^ 128) - 128;
+        put(row, form, at,
+            form == KD_SHORTS ? value + flip - kd_zero_at(patch, m, (k + at) / KD_GEMM_BLOCK) : value);
+    }
+}
+
+static void split_signs(kd_packed_row *row) {
+    for (int at = 0; at < KD_PIECE; at += KD_VECTOR_BYTES) {
+        const kd_words bytes = kd_load_words(row->values + at);
+        kd_store_words(row->values + at, kd_byte_magnitudes(bytes));
+        kd_store_words(row->values + KD_SECOND_HALF + at, kd_negative_bytes(bytes));
+    }
+}
+
+KD_INLINE kd_words excess_at(const char *values, enum kd_form form, kd_words lift) {
+    const kd_words first = kd_load_words(values), second = kd_load_words(values + KD_SECOND_HALF), none = {0};
+    if (form == KD_MAGNITUDES)
+        return kd_dot_bytes(none, first, second);
+    const kd_words partial = kd_dot_bytes(none, lift, first);
+    return form == KD_NIBBLES ? kd_dot_bytes(partial, lift, second) : partial;
+}
+
+KD_INLINE void find_excess(kd_packed_row *row, enum kd_form form, kd_words lift) {
+    const int words = form == KD_NIBBLES ? KD_BLOCK_WORDS / 2 : KD_BLOCK_WORDS;
+    for (int block = 0; block < KD_PIECE_BLOCKS; block += KD_LANES) {
+        kd_words terms[KD_BLOCK_WORDS];
+        KD_UNROLLED_FOR (i, words)
+            terms[i] =
+                kd_partial_total(excess_at(row->values + (block * words + i * KD_LANES) * 4, form, lift));
+        kd_store_words(row->excess + block, kd_run_totals(terms, words));
+    }
+}
+
+void kd_gather_or(const kd_matrix *matrix, int64_t at, int64_t stride, int count, float absent, float *to) {
+    kd_run run = matrix->view.data ? kd_run_at(matrix->view, at, stride, count)
+                                   : (kd_run){{(char *)&absent, KD_F32, sizeof absent}, 0, count};
+    kd_gather(&run, to);
+}
+
+void kd_pack_values(const kd_gemm_patch *patch, enum kd_form form, int m, int k, kd_packed_row *row) {
+    const kd_matrix *scale = &patch->operand[KD_GEMM_A_SCALE];
+    const int depth = kd_piece_depth(patch, k);
+    if (depth < KD_PIECE)
+        memset(row, 0, sizeof *row);
+    if (m < patch->rows)
+        pack_row(patch, form, m, k, row);
+    else
+        memset(row->values, 1, depth);
+    if (patch->work->blocked)
+        kd_gather_or(scale, m * scale->row + k / KD_GEMM_BLOCK * scale->col, scale->col,
+                     depth / KD_GEMM_BLOCK, 1, row->scale);
+}
+
+void kd_pack_a(const kd_gemm_patch *patch, enum kd_form form, int k, kd_packed_row *rows) {
+    const kd_words lift = kd_words_of(kd_lift(patch) * 0x01010101u);
+    for (int m = 0, count = kd_packed_rows(patch, form); m < count; m++) {
+        kd_pack_values(patch, form, m, k, &rows[m]);
+        switch (form) {
+        case KD_SHORTS: memset(rows[m].excess, 0, sizeof rows[m].excess); break;
+        case KD_BYTES: find_excess(&rows[m], KD_BYTES, lift); break;
+        case KD_NIBBLES: find_excess(&rows[m], KD_NIBBLES, lift); break;
+        case KD_MAGNITUDES:
+            split_signs(&rows[m]);
+            find_excess(&rows[m], KD_MAGNITUDES, lift);
+            break;
+        }
+    }
+}

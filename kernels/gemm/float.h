@@ -1,0 +1,39 @@
+/* gemm_float, as its kernels receive it: a kd_gemm_work that has a, b and c alone. */
+#ifndef KD_GEMM_FLOAT_H
+#define KD_GEMM_FLOAT_H
+
+#include "arch/convert.h"
+#include "gemm/args.h"
+
+/* A sum is a chain of at most this many terms before it joins a second one, which bounds its error. */
+enum { KD_FLOAT_CHAIN = 128 };
+
+typedef struct kd_float_matrices {
+    kd_matrix a, b, c;
+} kd_float_matrices;
+
+KD_INLINE void kd_skip_elements(kd_matrix *matrix, int64_t count) {
+    matrix->view.data += count * matrix->view.element_bytes;
+}
+
+/* One batch's matrices, from row m of a and row n of b on. */
+KD_INLINE kd_float_matrices kd_float_matrices_at(const kd_gemm_work *work, uint64_t batch, int64_t m,
+                                                 int64_t n) {
+    kd_float_matrices at = {work->operand[KD_GEMM_A], work->operand[KD_GEMM_B], work->operand[KD_GEMM_C]};
+    int64_t a = m * at.a.row, b = n * at.b.row, c = m * at.c.row + n * at.c.col;
+    for (int d = 0; d < work->batch_rank; d++) {
+        const kd_batch_dim *dim = &work->batch_dim[d];
+        uint64_t outer = d + 1 < work->batch_rank ? batch / (uint64_t)dim->size : 0;
+        int64_t index = (int64_t)(batch - outer * (uint64_t)dim->size);
+        a += index * dim->stride[KD_GEMM_A];
+        b += index * dim->stride[KD_GEMM_B];
+        c += index * dim->stride[KD_GEMM_C];
+        batch = outer;
+    }
+    kd_skip_elements(&at.a, a);
+    kd_skip_elements(&at.b, b);
+    kd_skip_elements(&at.c, c);
+    return at;
+}
+
+#endif
