@@ -2,8 +2,8 @@
 #ifndef KD_CONFIG_DOCUMENT_H
 #define KD_CONFIG_DOCUMENT_H
 
+#include "notation/word.h"
 #include "report.h"
-#include "word.h"
 
 /* Both hold after aliases expand, which bounds the time of any walk over the tree. */
 enum { KD_MOST_DEPTH = 32, KD_MOST_NODES = 400000 };

@@ -3,7 +3,7 @@
 #define KD_CONFIG_FIELDS_H
 
 #include "document.h"
-#include "word.h"
+#include "notation/word.h"
 
 enum { KD_IGNORED_FIELD = -2 };
 

@@ -48,7 +48,7 @@ int kd_find_key_word(const kd_key *key, kd_word word) {
     static const char *const synonyms[][5] = {{"no", "false", "off", "0"}, {"yes", "true", "on", "1"}};
     kd_names valid = {key_word, key};
     for (int flag = 0; flag < KD_COUNT(synonyms); flag++) {
-        if (kd_names_index((kd_names){listed_name, (const void *)synonyms[flag]}, word) < 0)
+        if (kd_word_index(word, synonyms[flag]) < 0)
             continue;
         for (const char *const *synonym = synonyms[flag]; *synonym; synonym++) {
             int index = kd_names_index(valid, kd_word_of(*synonym));

@@ -3,8 +3,8 @@
 #ifndef KD_CONFIG_NAMES_H
 #define KD_CONFIG_NAMES_H
 
+#include "notation/word.h"
 #include "op.h"
-#include "word.h"
 
 /* These give an index, or -1. `names` ends in NULL, and `what` says what they are, as "key". */
 int kd_find_name(const char *const *names, const char *what, kd_word word);

@@ -142,7 +142,7 @@ static bool read_schema(const kd_node *node, kd_report *report) {
     int64_t schema = 0;
     if (!kd_read_scalar(node, "the schema's number", &word, report))
         return true;
-    if (!kd_read_integer("schema", word, &schema))
+    if (kd_word_integer(word, &schema))
         schema = 0;
     if (schema < 1)
         kd_report_error(report, node->at, "unknown schema '%.*s'; write %d", KD_SHOWN(word), KD_SCHEMA);

@@ -2,9 +2,9 @@
 #ifndef KD_CONFIG_PARSE_H
 #define KD_CONFIG_PARSE_H
 
+#include "notation/word.h"
 #include "report.h"
 #include "rules.h"
-#include "word.h"
 
 enum { KD_SCHEMA = 1, KD_MOST_RULES = 10000 };
 

@@ -2,34 +2,12 @@
 
 #include "message.h"
 #include "names.h"
+#include "notation/notation.h"
 #include "values.h"
 
-static const char *skip_spaces(const char *at) {
-    while (kd_is_space(*at))
-        at++;
-    return at;
-}
-
-static bool at_end(const char *at) {
-    at = skip_spaces(at);
-    return !*at || *at == '#';
-}
-
-static kd_word take_word(const char **cursor) {
-    const char *start = skip_spaces(*cursor), *end = start;
-    while (*end && *end != '=' && *end != '#' && !kd_is_space(*end))
-        end++;
-    *cursor = end;
-    return (kd_word){start, (size_t)(end - start)};
-}
-
-static kd_status take_pair(const char **cursor, kd_word *name, kd_word *value) {
-    *name = take_word(cursor);
-    *cursor = skip_spaces(*cursor);
-    if (**cursor != '=')
-        return kd_fail(KD_UNKNOWN_NAME, "expected name=value, found '%.*s'", KD_SHOWN(*name));
-    ++*cursor;
-    *value = take_word(cursor);
+static kd_status require_value(kd_item item) {
+    if (!item.value.at)
+        return kd_fail(KD_UNKNOWN_NAME, "expected name=value, found '%.*s'", KD_SHOWN(item.name));
     return KD_OK;
 }
 
@@ -66,18 +44,17 @@ static kd_status fill_defaults(kd_problem *problem, const bool *given, int compu
 }
 
 kd_status kd_problem_read(const char *string, int compute_units, kd_problem *problem) {
-    int id = kd_find_op(take_word(&string));
+    int id = kd_find_op(kd_notation_op(&string));
     if (id < 0)
         return KD_UNKNOWN_NAME;
     const kd_op *op = kd_ops[id];
     *problem = (kd_problem){.op = op};
 
     bool given[KD_MAX_KEYS] = {0};
-    while (!at_end(string)) {
-        kd_word name, value;
-        KD_TRY(take_pair(&string, &name, &value));
-        int key = kd_find_key(op, name);
-        if (key < 0 || !kd_read_value(&op->keys[key], value, &problem->key[key]))
+    for (kd_item item; kd_notation_next(&string, &item);) {
+        KD_TRY(require_value(item));
+        int key = kd_find_key(op, item.name);
+        if (key < 0 || !kd_read_value(&op->keys[key], item.value, &problem->key[key]))
             return KD_UNKNOWN_NAME;
         KD_TRY(mark_given(&given[key], op->keys[key].name));
     }
@@ -104,13 +81,12 @@ void kd_params_default(const kd_kernel *kernel, int32_t params[KD_MAX_PARAMS]) {
 
 kd_status kd_params_read(const char *string, const kd_kernel *kernel, int32_t *params) {
     bool given[KD_MAX_PARAMS] = {0};
-    while (!at_end(string)) {
-        kd_word name, value;
-        KD_TRY(take_pair(&string, &name, &value));
-        int index = kd_find_param(kernel, name);
+    for (kd_item item; kd_notation_next(&string, &item);) {
+        KD_TRY(require_value(item));
+        int index = kd_find_param(kernel, item.name);
         if (index < 0)
             return KD_UNKNOWN_NAME;
-        if (!kd_read_param(&kernel->params[index], value, &params[index]))
+        if (!kd_read_param(&kernel->params[index], item.value, &params[index]))
             return kd_fail(KD_INVALID_ARGUMENT, "%s: %s", kernel->name, kd_last_error());
         KD_TRY(mark_given(&given[index], kernel->params[index].name));
     }

@@ -1,4 +1,4 @@
-/* The notation of problems, "op key=value ...", and of parameters, "name=value ...". */
+/* Problems as "op key=value ...", and parameters as "name=value ...", read and written. */
 #ifndef KD_CONFIG_PROBLEM_H
 #define KD_CONFIG_PROBLEM_H
 

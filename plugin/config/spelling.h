@@ -2,7 +2,7 @@
 #ifndef KD_CONFIG_SPELLING_H
 #define KD_CONFIG_SPELLING_H
 
-#include "word.h"
+#include "notation/word.h"
 
 typedef struct kd_names {
     /* NULL after the last name; empty for an index that is not valid here. */

@@ -2,8 +2,8 @@
 #ifndef KD_CONFIG_TEXT_H
 #define KD_CONFIG_TEXT_H
 
+#include "notation/word.h"
 #include "report.h"
-#include "word.h"
 
 #define KD_ENCODING_ADVICE \
     "a config is text in UTF-8, or in UTF-16 with a byte order mark; iconv converts other encodings"

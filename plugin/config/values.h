@@ -2,13 +2,10 @@
 #ifndef KD_CONFIG_VALUES_H
 #define KD_CONFIG_VALUES_H
 
+#include "notation/word.h"
 #include "op.h"
-#include "word.h"
 
-/* Each gives false with the thread's error message set. */
-
-/* A whole number, such as 4096, 4_096, 4096.0 or 0x1000. The message calls it `name`. */
-bool kd_read_integer(const char *name, kd_word word, int64_t *number);
+/* These give false with the thread's error message set. */
 bool kd_read_value(const kd_key *key, kd_word word, int64_t *value);
 bool kd_read_param(const kd_param_info *param, kd_word word, int32_t *value);
 

@@ -1,8 +1,8 @@
 #include "lines.h"
 
 #include "config/problem.h"
-#include "config/word.h"
 #include "cost.h"
+#include "notation/notation.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -57,33 +57,34 @@ static char *trim(char *text) {
     return text;
 }
 
-/* Finds "<name>=<digits>" at the start of `text`, and gives what follows; NULL if it is not there. */
-static char *read_count(char *text, const char *name, uint64_t *count) {
-    text += strspn(text, " \t");
-    if (strncmp(text, name, strlen(name)) != 0)
-        return NULL;
-    char *digits = text + strlen(name), *end = digits + strspn(digits, "0123456789");
-    if (end == digits || (*end && !kd_is_space(*end)))
-        return NULL;
-    *count = strtoull(digits, NULL, 10);
-    return end;
+static bool is_count(kd_item item, const char *name, uint64_t *count) {
+    int64_t number;
+    if (!item.value.at || !kd_word_is(item.name, name) || kd_word_integer(item.value, &number) || number < 0)
+        return false;
+    *count = (uint64_t)number;
+    return true;
 }
 
 static entry cut_line(char *line, const char *device) {
-    entry typed = {TYPED, device, line, ""}, cut = typed;
-    char *comment = strchr(line, '#'), *content = comment ? comment + 1 + strspn(comment + 1, " \t") : NULL;
-    if (comment == line && !strncmp(content, "device=", strlen("device="))) {
-        char *dropped = strstr(content, KD_TRACE_DROPPED);
-        if (dropped && !(cut.after = read_count(dropped, "dropped=", &cut.count)))
-            return typed;
-        if (dropped)
-            *dropped = '\0';
-        return (entry){DEVICE, trim(content), content, cut.after, cut.count};
+    const char *rest = kd_notation_comment(line);
+    uint64_t count = 0;
+    kd_item item;
+    kd_notation_next(&rest, &item);
+    if (*line != '#' && is_count(item, "count", &count)) {
+        *strchr(line, '#') = '\0';
+        return (entry){COUNTED, device, trim(line), rest, count};
     }
-    if (!comment || comment == line || !(cut.after = read_count(content, "count=", &cut.count)))
-        return typed;
-    *comment = '\0';
-    return (entry){COUNTED, device, trim(line), cut.after, cut.count};
+    if (*line != '#' || !item.value.at || !kd_word_is(item.name, "device"))
+        return (entry){TYPED, device, line, ""};
+
+    char *fields = line + (item.name.at - line);
+    while (kd_notation_next(&rest, &item)) {
+        if (is_count(item, "dropped", &count)) {
+            line[item.name.at - line] = '\0';
+            return (entry){DEVICE, fields, trim(fields), rest, count};
+        }
+    }
+    return (entry){DEVICE, fields, fields, ""};
 }
 
 /* Returns the end of the entries. */

@@ -16,6 +16,10 @@ endforeach()
 set_target_properties(retiring-plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 add_dependencies(test-config-retired retiring-plugin)
 
+kd_add_suite(config-spelling spelling.c ../../plugin/config/spelling.c ../../plugin/config/message.c ../../plugin/error.c)
+target_include_directories(test-config-spelling PRIVATE "$<TARGET_PROPERTY:kerndial,INCLUDE_DIRECTORIES>")
+target_link_libraries(test-config-spelling PRIVATE kerndial-notation)
+
 add_executable(list-names list_names.c)
 target_link_libraries(list-names PRIVATE kerndial-abi)
 set_target_properties(list-names PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")

@@ -15,6 +15,8 @@ endfunction()
 
 kd_add_fuzzer(config config.c)
 kd_add_fuzzer(problem problem.c)
+kd_add_fuzzer(trace trace.c)
 kd_add_fuzzer(npy npy.c "${PROJECT_SOURCE_DIR}/hosts/cli/npy.c")
 add_dependencies(fuzz-config kerndial)
 add_dependencies(fuzz-problem kerndial)
+add_dependencies(fuzz-trace kerndial)
