@@ -5,7 +5,8 @@ target_link_libraries(overhead PRIVATE kerndial-abi m)
 set_target_properties(overhead PROPERTIES BUILD_RPATH "$ORIGIN")
 
 add_executable(operator-loop operator_loop.c)
-target_link_libraries(operator-loop PRIVATE kerndial-conformance)
+target_include_directories(operator-loop PRIVATE "${KD_JANSSON_INCLUDE}")
+target_link_libraries(operator-loop PRIVATE kerndial-conformance "${KD_JANSSON_LIBRARY}")
 
 # cpu/run builds this one, with oneDNN's library. This target lets the linters see it.
 if(KD_ONEDNN_INCLUDE)

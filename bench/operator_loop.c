@@ -6,6 +6,7 @@
  *
  * It must lie beside kerndial and libkerndial.so, and leaves its files in a temporary folder. */
 #include <conformance/workload.h>
+#include <jansson.h>
 #include <kerndial/loader.h>
 #include <limits.h>
 #include <math.h>
@@ -106,27 +107,30 @@ static void reload_under_load(void) {
            rounds * problem_count);
 }
 
-static void read_times(void) {
-    FILE *lines = fopen("times.json", "r");
-    require(lines, "cannot read times.json");
-    for (char line[1024]; fgets(line, sizeof line, lines);) {
-        const char *microseconds = strstr(line, "\"us\": ");
-        for (int i = 0; microseconds && i < problem_count; i++) {
-            served *problem = &problems[i];
-            char opening[512];
-            int length = snprintf(opening, sizeof opening, "\"problem\": \"%s\"", problem->choice.problem);
-            if (!strstr(line, opening))
-                continue;
-            double us = strtod(strchr(microseconds, ' '), NULL);
-            problem->fastest_us = fmin(problem->fastest_us, us);
-            if (!strstr(line, "\"selected\": true"))
-                continue;
-            snprintf(opening + length, sizeof opening - (size_t)length, ", \"kernel\": \"%s\"",
-                     problem->choice.kernel);
-            require(strstr(line, opening), "the server does not run the kernel that the tuned file selects");
+static void note_time(json_t *line) {
+    const char *full, *kernel;
+    int selected;
+    double us;
+    require(!json_unpack(line, "{ss ss sb sF}", "problem", &full, "kernel", &kernel, "selected", &selected,
+                         "us", &us),
+            "times.json has a line without a time");
+    for (served *problem = problems; problem < problems + problem_count; problem++) {
+        if (strcmp(full, problem->choice.problem) != 0)
+            continue;
+        problem->fastest_us = fmin(problem->fastest_us, us);
+        if (selected) {
+            require(!strcmp(kernel, problem->choice.kernel),
+                    "the server does not run the kernel that the tuned file selects");
             problem->selected_us = us;
         }
     }
+}
+
+static void read_times(void) {
+    FILE *lines = fopen("times.json", "r");
+    require(lines, "cannot read times.json");
+    for (json_t *line; (line = json_loadf(lines, JSON_DISABLE_EOF_CHECK, NULL)); json_decref(line))
+        note_time(line);
     fclose(lines);
 }
 

@@ -8,7 +8,8 @@ add_executable(kerndial-cli ${sources})
 set_target_properties(kerndial-cli PROPERTIES OUTPUT_NAME kerndial)
 # Of the simulator it takes kdsim.h alone, and finds the counters with dlsym.
 target_include_directories(kerndial-cli PRIVATE . "${KD_YAML_INCLUDE}" "${KD_JANSSON_INCLUDE}" "${PROJECT_SOURCE_DIR}/sim")
-target_link_libraries(kerndial-cli PRIVATE kerndial-abi kerndial-conformance "${KD_YAML_LIBRARY}" "${KD_JANSSON_LIBRARY}" m)
+target_link_libraries(kerndial-cli PRIVATE kerndial-abi kerndial-conformance kerndial-notation
+                      "${KD_YAML_LIBRARY}" "${KD_JANSSON_LIBRARY}" m)
 
 file(RELATIVE_PATH installed_plugin "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
 target_compile_definitions(kerndial-cli PRIVATE KD_INSTALLED_PLUGIN_FOLDER="${installed_plugin}")

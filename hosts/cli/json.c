@@ -1,5 +1,6 @@
 #include "json.h"
 
+#include "notation/notation.h"
 #include "text.h"
 
 #include <stdlib.h>
@@ -24,10 +25,9 @@ json_t *json_of_text(const char *bytes) {
 
 json_t *json_of_params(const char *params) {
     json_t *object = json_object();
-    for (char *equals; (equals = strchr(params, '=')); params = equals + strspn(equals, " ")) {
-        size_t length = (size_t)(equals - params);
-        json_object_setn_new(object, params, length, json_integer(strtoll(equals + 1, &equals, 10)));
-    }
+    for (kd_item item; kd_notation_next(&params, &item);)
+        json_object_setn_new(object, item.name.at, item.name.length,
+                             json_integer(strtoll(item.value.at, NULL, 10)));
     return object;
 }
 

@@ -22,26 +22,18 @@ kd_call forcing(kd_call call, const candidate *forced) {
 }
 
 const char *value_for(const char *word, const char *key) {
-    size_t length = strlen(key);
-    return !strncmp(word, key, length) && word[length] == '=' ? word + length + 1 : NULL;
-}
-
-const char *find_value(const char *problem, const char *key) {
-    for (const char *space = strchr(problem, ' '); space; space = strchr(space + 1, ' '))
-        if (value_for(space + 1, key))
-            return value_for(space + 1, key);
-    return NULL;
+    kd_item item = kd_notation_argument(word);
+    return kd_word_is(item.name, key) ? item.value.at : NULL;
 }
 
 bool has_word(const char *problem, const char *key, const char *value) {
-    const char *found = find_value(problem, key);
-    return found && strcspn(found, " ") == strlen(value) && !strncmp(found, value, strlen(value));
+    return kd_word_is(kd_notation_value(problem, key), value);
 }
 
 char *with_value(const char *problem, const char *key, const char *value) {
-    const char *old = find_value(problem, key);
-    return old ? formatted("%.*s%s%s", (int)(old - problem), problem, value, strchrnul(old, ' '))
-               : formatted("%s %s=%s", problem, key, value);
+    kd_word old = kd_notation_value(problem, key);
+    return old.at ? formatted("%.*s%s%s", (int)(old.at - problem), problem, value, old.at + old.length)
+                  : formatted("%s %s=%s", problem, key, value);
 }
 
 void join_words(const command_line *line, text *joined) {
@@ -85,7 +77,9 @@ int take_forced_kernel(const session *on, const char *op, char **words, int *cou
             if ((size_t)snprintf(forced->params + used, room, "%s%s", used ? " " : "", words[i]) >= room)
                 return fail_unknown("'%s' is too long for a parameter", words[i]);
         } else if (!value_for(words[i], "kernel")) {
-            words[kept++] = words[i];
+            char *word = words[i];
+            words[i] = words[kept];
+            words[kept++] = word;
         }
     }
     *count = kept;
@@ -93,18 +87,20 @@ int take_forced_kernel(const session *on, const char *op, char **words, int *cou
 }
 
 int split_problem(const session *on, const char *typed, text *problem, candidate *forced) {
-    char *copy = formatted("%s", typed);
-    char **words = (char **)resize(NULL, strlen(copy) / 2 + 1, sizeof *words), *rest = NULL;
-    int count = 0;
-    for (char *word = strtok_r(copy, " \t\r\n", &rest); word; word = strtok_r(NULL, " \t\r\n", &rest))
-        words[count++] = word;
-
-    int status = count ? take_forced_kernel(on, words[0], words, &count, forced)
+    char **items = (char **)resize(NULL, strlen(typed), sizeof *items);
+    int item_count = 0;
+    for (kd_item item; kd_notation_next(&typed, &item);)
+        items[item_count++] = item.value.at ? formatted("%.*s=%.*s", WHOLE(item.name), WHOLE(item.value))
+                                            : formatted("%.*s", WHOLE(item.name));
+    int count = item_count;
+    int status = count ? take_forced_kernel(on, items[0], items, &count, forced)
                        : fail("a problem is needed, as in: gemm_i8 m=1 n=4096 k=14336");
-    for (int i = 0; i < count; i++)
-        text_join(problem, " ", words[i]);
-    free((void *)words);
-    free(copy);
+    for (int i = 0; i < item_count; i++) {
+        if (i < count)
+            text_join(problem, " ", items[i]);
+        free(items[i]);
+    }
+    free((void *)items);
     return status;
 }
 

@@ -1,8 +1,12 @@
-/* Problems as they are typed: "op key=value ...", with "kernel=NAME" and its parameters to force one. */
+/* What the command adds to the problem notation: "kernel=NAME" and its parameters force a kernel. */
 #ifndef KD_CLI_NOTATION_H
 #define KD_CLI_NOTATION_H
 
+#include "notation/notation.h"
 #include "text.h"
+
+/* The arguments of "%.*s" for a kd_word. */
+#define WHOLE(word) (int)(word).length, (word).at
 
 /* A kernel with values for its parameters. An empty name leaves the choice to the rules. */
 typedef struct candidate {
@@ -16,11 +20,8 @@ bool same_candidate(const candidate *a, const candidate *b);
 /* `call` with the candidate forced. It borrows the candidate's strings. */
 kd_call forcing(kd_call call, const candidate *forced);
 
-/* The value if `word` is "key=value", and otherwise NULL. */
+/* The value if the argument `word` is "key=value", and otherwise NULL. */
 const char *value_for(const char *word, const char *key);
-
-/* Where a key's value starts in a problem, or NULL. */
-const char *find_value(const char *problem, const char *key);
 
 /* Whether the problem has the word "key=value". */
 bool has_word(const char *problem, const char *key, const char *value);
@@ -31,7 +32,8 @@ char *with_value(const char *problem, const char *key, const char *value);
 /* The command's operands as one line, so that a problem may be one quoted argument or many. */
 void join_words(const command_line *line, text *joined);
 
-/* Moves "kernel=NAME", and the words that set that kernel's parameters, from `words` to `forced`. */
+/* Moves "kernel=NAME", and the words that set that kernel's parameters, to `forced`, and to the end of
+ * `words`, past the new `count`. */
 int take_forced_kernel(const session *on, const char *op, char **words, int *count, candidate *forced);
 
 /* Splits a typed problem into what the plugin's explain takes: `problem` and `forced`. */

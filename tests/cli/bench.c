@@ -23,7 +23,8 @@ START_TEST(selftest_says_how_to_repeat_a_failure) {
 }
 
 START_TEST(bench_times_each_op_for_real) {
-    succeed("kerndial bench gemm_i8 m=2 n=64 k=256 softmax rows=4 cols=500 'reduce rows=4 cols=500 op=max'");
+    succeed(
+        "kerndial bench gemm_i8 m=2 n=64 k=256 softmax rows=4 cols=500 'reduce rows = 4 cols=500 op=max'");
     ck_assert_int_eq(occurrences(out, "  ok\n"), 3);
     ck_assert_has(out, "\nreduce rows=4 cols=500 op=max  ");
 }
@@ -98,6 +99,7 @@ static const refusal refusals[] = {
     {2, "kerndial selftest --seed x", "--seed takes a whole number"},
     {1, "kerndial selftest --quick --long", "not both"},
     {1, "kerndial bench", "name a problem"},
+    {2, "echo 'gelu rows=1 cols=8 # count=1,000' | kerndial bench --trace /dev/stdin", "count= takes"},
     {2, "kerndial bench m=1 n=1 k=1", "starts with its op"},
     {2, "kerndial bench gemm_i8 m=1 n=1 k=1 softmax rows=1 colls=1", "colls"},
     {2, "kerndial bench gemm_i8 m=1 n=4,096 k=1", "write 4096"},

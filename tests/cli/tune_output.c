@@ -121,11 +121,11 @@ START_TEST(json_stays_json) {
 }
 
 START_TEST(text_stays_as_given) {
-    write_text("before",
-               "# \xf0\x9f\xa6\x99 \xe2\x80\x9c"
-               "curly\xe2\x80\x9d\xc2\xa0\n" HEAD "x-v: \"1\"\nx-note: \"team #7\"\n"
-               "x-block: |\n  one # two\n\n    three\nx-folded: >-\n  a\n  b\n\t\n"
-               "ops:\n\n   gemm_i8:   # here\n\n         # \xe4\xb8\xad\n      -   use:\xc2\xa0'generic'\n");
+    write_text("before", "# \xf0\x9f\xa6\x99 \xe2\x80\x9c"
+                         "curly\xe2\x80\x9d\xc2\xa0\n" HEAD "x-v: \"1\"\nx-note: \"team #7\"\n"
+                         "x-block: |\n  one # two\n\n    three\nx-folded: >-\n  a\n  b\n\t\n"
+                         "ops:\xe2\x80\x8b\n\n \xc2\xa0 gemm_i8:   # here\n\n         # \xe4\xb8\xad\n    "
+                         "\xc2\xa0 -   use:\xc2\xa0'generic'\n");
     succeed("sed -i '%s' before; cp before my.yaml", _i ? "1s/^/\xef\xbb\xbf/; s/$/\\r/" : "");
     succeed(GENERIC_IS_SLOW TUNE "gemm_i8 m=1 n=64 k=64");
     ck_assert(!selects_generic("gemm_i8 m=1 n=64 k=64"));

@@ -9,51 +9,60 @@
 
 enum { TRACE_LIMIT = 256 << 20 }; /* as the plugin's */
 
-static const char spaces[] = " \t\r\n";
-
 /* A word without '=' opens a problem. Keys that come before the first belong to the model. */
 static int add_operands(const session *on, const command_line *line, text *model_keys, problem_list *list) {
     text words = {0}, typed = {0};
     join_words(line, &words);
-    char *rest = NULL;
+    const char *rest = text_of(&words);
     int status = 0;
-    for (char *word = words.chars ? strtok_r(words.chars, spaces, &rest) : NULL; word && !status;) {
-        text_join(strchr(word, '=') && !typed.length ? model_keys : &typed, " ", word);
-        word = strtok_r(NULL, spaces, &rest);
-        if (typed.length && !(word && strchr(word, '='))) {
+    for (bool more = true; more && !status;) {
+        kd_item item;
+        more = kd_notation_next(&rest, &item);
+        if (typed.length && !item.value.at) {
             status = add_problems(on, typed.chars, 0, list);
             text_free(&typed);
         }
+        text *to = item.value.at && !typed.length ? model_keys : &typed;
+        if (more)
+            text_add(to, "%s%.*s", to->length ? " " : "", WHOLE(kd_item_text(item)));
     }
     text_free(&words);
     text_free(&typed);
     return status;
 }
 
-static uint64_t number_after(const char *comment, const char *label) {
-    const char *found = strstr(comment, label);
-    return found ? strtoull(found + strlen(label), NULL, 10) : 0;
+/* Adds the number that the line's comment gives for `name`, if any. */
+static int add_count(const char *line, const char *name, uint64_t *total) {
+    kd_word digits = kd_notation_value(kd_notation_comment(line), name);
+    int64_t count = 0;
+    if (digits.at && (kd_word_integer(digits, &count) || count < 0))
+        return fail_unknown("%s= takes a whole number, not '%.*s'", name, KD_SHOWN(digits));
+    *total += (uint64_t)count;
+    return 0;
+}
+
+static int add_traced_line(const session *on, const char *line, uint64_t *dropped, int *problems,
+                           problem_list *list) {
+    if (!kd_notation_next(&(const char *){line}, &(kd_item){0}))
+        return add_count(line, "dropped", dropped);
+    uint64_t calls = 0;
+    ++*problems;
+    TRY(add_count(line, "count", &calls));
+    return add_problems(on, line, calls, list);
 }
 
 static int add_traced_lines(const session *on, const char *path, char *content, problem_list *list) {
     int problems = 0;
     uint64_t dropped = 0;
     for (int number = 1; content; number++) {
-        char *end = content + strcspn(content, "\r\n"), *comment = content;
+        char *line = content, *end = line + strcspn(line, "\r\n"), *place = formatted("%s:%d", path, number);
         content = *end ? end + 1 + !strncmp(end, "\r\n", 2) : NULL;
         *end = '\0';
-        char *typed = strsep(&comment, "#");
-        if (comment)
-            dropped += number_after(comment, " dropped=");
-        if (!typed[strspn(typed, spaces)])
-            continue;
-        char *place = formatted("%s:%d", path, number);
         set_message_place(place);
-        int status = add_problems(on, typed, comment ? number_after(comment, "count=") : 0, list);
+        int status = add_traced_line(on, line, &dropped, &problems, list);
         set_message_place(NULL);
         free(place);
         TRY(status);
-        problems++;
     }
     if (dropped)
         warn("%s: the trace was full, and lacks %" PRIu64 " calls", path, dropped);

@@ -6,22 +6,21 @@
 
 enum { MAX_COMBINATIONS = 20000 };
 
-static const char spaces[] = " \t\r\n";
-
 /* Drops each word whose absence leaves the problem the same. */
 static char *abbreviated(const session *on, const char *full) {
-    char *brief = formatted("%s", full);
-    for (char *word = strchr(brief, ' '); word && *word;) {
-        char *next = strchrnul(word + 1, ' '),
-             *shorter = formatted("%.*s%s", (int)(word - brief), brief, next);
+    text brief = {0};
+    const char *rest = full;
+    for (kd_item item; kd_notation_next(&rest, &item);) {
+        char *shorter = formatted("%s%s", text_of(&brief), rest);
         kd_choice choice;
-        if (choose(on, shorter, NULL, &choice) == KD_OK && !strcmp(choice.problem, full))
-            memmove(word, next, strlen(next) + 1);
-        else
-            word = next;
+        if (!item.value.at || choose(on, shorter, NULL, &choice) != KD_OK ||
+            strcmp(choice.problem, full) != 0)
+            text_add(&brief, "%s%.*s", brief.length ? " " : "", WHOLE(kd_item_text(item)));
         free(shorter);
     }
-    return brief;
+    char *kept = formatted("%s", text_of(&brief));
+    text_free(&brief);
+    return kept;
 }
 
 static bool has_no_output(const char *full) {
@@ -44,8 +43,9 @@ static void add_choice(const session *on, const kd_choice *choice, bool forced, 
     if (index) {
         list->items[json_integer_value(index)].calls += calls;
     } else {
+        kd_word op = kd_notation_op(&(const char *){choice->problem});
         json_object_set_new(list->seen, key, json_integer(list->count));
-        item.op = formatted("%.*s", (int)strcspn(choice->problem, " "), choice->problem);
+        item.op = formatted("%.*s", WHOLE(op));
         item.full = formatted("%s", choice->problem);
         item.brief = abbreviated(on, item.full);
         if (!(list->count & (list->count - 1))) /* full at each power of two */
@@ -71,21 +71,31 @@ static int add_problem(const session *on, const char *typed, uint64_t calls, pro
     return 0;
 }
 
+static int count_values(kd_word list) {
+    int count = 1;
+    for (size_t i = 0; i < list.length; i++)
+        count += list.at[i] == ',';
+    return count;
+}
+
 static int add_combinations(const session *on, const char *typed, uint64_t calls, problem_list *list) {
-    const char *comma = strchr(typed, ',');
-    const char *equals = comma ? memrchr(typed, '=', (size_t)(comma - typed)) : NULL;
-    if (!equals)
-        return add_problem(on, typed, calls, list);
-    const char *rest = comma + strcspn(comma, spaces);
+    kd_item item;
+    const char *rest = typed;
+    do {
+        if (!kd_notation_next(&rest, &item))
+            return add_problem(on, typed, calls, list);
+    } while (count_values(item.value) == 1);
+
     int status = 0;
-    for (const char *value = equals + 1; !status && value <= rest;) {
-        int length = (int)strcspn(value, ", \t\r\n");
+    for (const char *value = item.value.at; !status && value <= rest;) {
+        const char *comma = memchr(value, ',', (size_t)(rest - value));
+        int length = (int)((comma ? comma : rest) - value);
         if (length == 0)
             return fail_unknown("a list has an empty value, in '%s'; write it without spaces, as m=1,16",
                                 typed);
-        if (length == 3 && value[0] == '0' && value > comma)
+        if (length == 3 && value[0] == '0' && value > item.value.at)
             return fail_unknown("a comma separates the values of a list; write 4096, not 4,096");
-        char *one = formatted("%.*s%.*s%s", (int)(equals + 1 - typed), typed, length, value, rest);
+        char *one = formatted("%.*s%.*s%s", (int)(item.value.at - typed), typed, length, value, rest);
         status = add_combinations(on, one, calls, list);
         free(one);
         value += length + 1;
@@ -95,12 +105,9 @@ static int add_combinations(const session *on, const char *typed, uint64_t calls
 
 int add_problems(const session *on, const char *typed, uint64_t calls, problem_list *list) {
     double combinations = 1;
-    for (const char *word = typed; *word; word += strspn(word, spaces)) {
-        int values = 1;
-        for (; !strchr(spaces, *word); word++)
-            values += *word == ',';
-        combinations *= values;
-    }
+    const char *rest = typed;
+    for (kd_item item; kd_notation_next(&rest, &item);)
+        combinations *= count_values(item.value);
     if (combinations > MAX_COMBINATIONS)
         return fail("the lists of one problem make more than %d combinations", MAX_COMBINATIONS);
     return add_combinations(on, typed, calls, list);

@@ -85,7 +85,7 @@ static void write_product(weight_shape weight, int64_t tokens, const char *gemm_
     text_add(lines, "gemm_i8 m=%" PRId64 " n=%" PRId64 " k=%" PRId64 " %s\n", tokens, weight.n, weight.k,
              gemm_keys);
     text_add(lines, "quantize rows=%" PRId64 " cols=%" PRId64 " per=%s\n", tokens, weight.k,
-             strstr(gemm_keys, "scales=32") ? "32" : "row");
+             has_word(gemm_keys, "scales", "32") ? "32" : "row");
 }
 
 static void write_problems(const model_shapes *shapes, int64_t tokens, const char *gemm_keys, text *lines) {

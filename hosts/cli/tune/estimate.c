@@ -13,7 +13,7 @@ static const double large_ratio = 8; /* to that work */
 static const char *const size_keys[] = {"m", "n", "k", "batch", "rows", "cols", "inner"};
 
 static double size_of(const char *full, const char *key) {
-    const char *value = find_value(full, key);
+    const char *value = kd_notation_value(full, key).at;
     return value ? strtod(value, NULL) : 1;
 }
 
@@ -25,7 +25,7 @@ static double work_of(const char *full) {
 }
 
 double nominal_cost(const char *full) {
-    if (!find_value(full, "k"))
+    if (!kd_notation_value(full, "k").at)
         return launch_cost + element_cost * work_of(full);
     double m = size_of(full, "m"), n = size_of(full, "n"), k = size_of(full, "k");
     return launch_cost + size_of(full, "batch") * (n * k + m * k + 4 * m * n) + multiply_cost * work_of(full);
@@ -62,7 +62,7 @@ static int probe_on_sample(comparison *compared, comparison *sample) {
 
 int estimate_trials(comparison *compared) {
     const char *full = compared->task->full;
-    double most_work = find_value(full, "k") ? sample_multiplies : sample_elements;
+    double most_work = kd_notation_value(full, "k").at ? sample_multiplies : sample_elements;
     if (work_of(full) < large_ratio * most_work)
         return 0;
     char *small = shrunk(full, most_work);

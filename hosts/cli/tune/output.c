@@ -20,7 +20,7 @@ static int load_source(kd_context *context, config_source *source) {
         TRY(read_if_present(config.path, &source->file));
     source->content = resize(NULL, CONFIG_LIMIT, 1);
     TRY(checked(api->config_text(context, source->content, CONFIG_LIMIT)));
-    return parse_tree(source->content, source->file.bytes, &source->tree);
+    return parse_tree(source->content, &source->tree);
 }
 
 static void free_source(config_source *source) {
@@ -114,7 +114,10 @@ static int check_selection(const session *tuned, const verdict_list *verdicts) {
 int stage_output(const session *on, tune_output *output, const rule_list *rules,
                  const verdict_list *verdicts) {
     TRY(atomic_open(&output->file, output->name));
-    splice_rules(&output->base.tree, &output->shipped.tree, rules, on->device.name, output->file.stream);
+    edit_list edits = {0};
+    splice_rules(&output->base.tree, &output->shipped.tree, rules, on->device.name, &edits);
+    write_edited(&edits, output->base.content, output->base.file.bytes, output->file.stream);
+    free_edits(&edits);
     TRY(atomic_close(&output->file));
 
     kd_context_options options = {

@@ -23,8 +23,8 @@ static kd_key_info key_at(const char *op, int index) {
 
 /* The caller frees it. Empty for a key that problems leave out. */
 static char *value_in(const verdict *result, const char *key) {
-    const char *value = find_value(result->task->full, key);
-    return value ? formatted("%.*s", (int)strcspn(value, " "), value) : formatted("%s", "");
+    kd_word value = kd_notation_value(result->task->full, key);
+    return formatted("%.*s", (int)value.length, value.at ? value.at : "");
 }
 
 /* ---- Which keys a rule tests ---- */
@@ -104,7 +104,7 @@ static char *test_for(const op_verdicts *op, range sizes, int index) {
     if (index == 0)
         return formatted("%" PRId64 " %" PRId64, first->size, last->size);
     kd_key_info key = key_at(first->task->op, index);
-    bool tested = !key.values || op->varies[index] || find_value(first->task->brief, key.name);
+    bool tested = !key.values || op->varies[index] || kd_notation_value(first->task->brief, key.name).at;
     for (int i = 0; i < sizes.count && !tested; i++)
         tested = would_overreach(op->on, sizes.members[i], &key);
     return tested ? value_in(first, key.name) : formatted("%s", "");
@@ -250,6 +250,13 @@ void write_when(const rule *tuned, const char *quote, text *to) {
         }
         text_add(to, "%s", list ? "]" : "");
     }
+    text_add(to, "}");
+}
+
+void write_params(const rule *tuned, const char *quote, text *to) {
+    const char *params = tuned->use.params, *before = "{";
+    for (kd_item item; kd_notation_next(&params, &item); before = ", ")
+        text_add(to, "%s%s%.*s%s: %.*s", before, quote, WHOLE(item.name), quote, WHOLE(item.value));
     text_add(to, "}");
 }
 

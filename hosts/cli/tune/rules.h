@@ -25,6 +25,7 @@ void free_rules(rule_list *rules);
 
 /* As "{m: {min: 1, max: 8}, n: [4096, 14336], dtype: i8}", with `quote` around each word. */
 void write_when(const rule *tuned, const char *quote, text *to);
+void write_params(const rule *tuned, const char *quote, text *to);
 void write_gain(const rule *tuned, text *to);
 
 #endif

@@ -30,8 +30,11 @@ static void line_up(const problem_list *problems, verdict_list *verdicts) {
                                (verdict **)resize(NULL, count, sizeof(verdict *)), problems->count};
     for (size_t i = 0; i < count; i++) {
         const problem *task = &problems->items[i];
-        char *family;
-        int64_t size = strtoll(strchr(task->full, '=') + 1, &family, 10);
+        const char *family = task->full + strlen(task->op);
+        kd_item first_key;
+        int64_t size;
+        kd_notation_next(&family, &first_key);
+        kd_word_integer(first_key.value, &size);
         verdicts->items[i] = (verdict){task, family, size, (double)task->calls * nominal_cost(task->full)};
         verdicts->by_priority[i] = &verdicts->items[i];
     }

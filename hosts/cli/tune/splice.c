@@ -8,20 +8,13 @@
 
 static const char rule_mark[] = "# tuned: ";
 
-/* Replaces the file's bytes from `start` to `end` with a stretch of the splicer's `added`. */
-typedef struct edit {
-    size_t start, end, added_start, added_end;
-} edit;
-
 typedef struct splicer {
-    const char *bytes;
+    const char *content;
     const yaml_tree *shipped;
     const rule_list *rules;
     const char *device_name;
     bool json; /* words get quotes, so that the file stays JSON */
-    text added;
-    edit *edits;
-    size_t edit_count;
+    edit_list *edits;
 } splicer;
 
 /* Where and how the items of a list or a map are being written. */
@@ -31,30 +24,21 @@ typedef struct cursor {
     bool flow, needs_comma;
 } cursor;
 
-/* Puts all that was written since the last edit in the place of these bytes. */
-static void add_edit(splicer *s, size_t start, size_t end) {
-    size_t from = s->edit_count ? s->edits[s->edit_count - 1].added_end : 0;
-    s->edits = resize(s->edits, s->edit_count + 1, sizeof *s->edits);
-    s->edits[s->edit_count++] = (edit){start, end, from, s->added.length};
-}
-
 /* ---- Lines ---- */
 
 static size_t line_start(const splicer *s, size_t at) {
-    while (at && !strchr("\r\n", s->bytes[at - 1]))
+    while (at && s->content[at - 1] != '\n')
         at--;
     return at;
 }
 
 static int indent_at(const splicer *s, size_t at) {
-    return (int)strspn(s->bytes + line_start(s, at), " ");
+    return (int)strspn(s->content + line_start(s, at), " ");
 }
 
 /* The end of the line on which something ends at `end`. A block scalar ends after its line break. */
 static size_t line_end(const splicer *s, size_t end) {
-    if (line_start(s, end) < end)
-        return end + strcspn(s->bytes + end, "\r\n");
-    return end - 1 - (end > 1 && !strncmp(s->bytes + end - 2, "\r\n", 2));
+    return s->content[end - 1] == '\n' ? end - 1 : end + strcspn(s->content + end, "\n");
 }
 
 /* ---- Copies, in flow style ---- */
@@ -66,12 +50,12 @@ static void write_word(splicer *s, const char *word) {
         plain &= isalnum((unsigned char)*at) || *at == '_';
     if (!strcmp(word, "<<") ||
         (plain && (!s->json || !word[strspn(word, digits)] || !strcmp(word, "null")))) {
-        text_add(&s->added, "%s", word);
+        text_add(&s->edits->added, "%s", word);
         return;
     }
     json_t *string = json_of_text(word); /* whose escapes YAML shares */
     char *quoted = json_dumps(string, JSON_ENCODE_ANY);
-    text_add(&s->added, "%s", *word && quoted ? quoted : "null");
+    text_add(&s->edits->added, "%s", *word && quoted ? quoted : "null");
     free(quoted);
     json_decref(string);
 }
@@ -80,21 +64,21 @@ static void write_word(splicer *s, const char *word) {
 static void write_copy(splicer *s, node *original, size_t at) {
     const node *value = resolved(original);
     if (value != original && !value->edited && !value->shadowed && value->end <= at) {
-        text_add(&s->added, "*%s", value->anchor);
+        text_add(&s->edits->added, "*%s", value->anchor);
     } else if (value->kind == NODE_SCALAR) {
         write_word(s, value->scalar);
     } else {
-        text_add(&s->added, value->kind == NODE_MAP ? "{" : "[");
+        text_add(&s->edits->added, value->kind == NODE_MAP ? "{" : "[");
         for (node *child = value->first; child; child = child->next) {
-            text_add(&s->added, "%s", child == value->first ? "" : ", ");
+            text_add(&s->edits->added, "%s", child == value->first ? "" : ", ");
             if (value->kind == NODE_MAP) {
                 write_copy(s, resolved(child), at);
-                text_add(&s->added, ": ");
+                text_add(&s->edits->added, ": ");
                 child = child->next;
             }
             write_copy(s, child, at);
         }
-        text_add(&s->added, value->kind == NODE_MAP ? "}" : "]");
+        text_add(&s->edits->added, value->kind == NODE_MAP ? "}" : "]");
     }
 }
 
@@ -104,7 +88,7 @@ static void detach_aliases(splicer *s, node *first) {
         detach_aliases(s, child->first);
         if (child->kind == NODE_ALIAS && child->target->edited && !child->edited) {
             write_copy(s, child, child->start);
-            add_edit(s, child->start, child->end);
+            add_edit(s->edits, child->start, child->end);
         }
     }
 }
@@ -112,7 +96,7 @@ static void detach_aliases(splicer *s, node *first) {
 /* ---- New lists and maps ---- */
 
 static void start_item(splicer *s, cursor *in, const char *block_mark) {
-    text_add(&s->added, "%s\n%*s%s", in->flow && in->needs_comma ? "," : "", in->indent, "",
+    text_add(&s->edits->added, "%s\n%*s%s", in->flow && in->needs_comma ? "," : "", in->indent, "",
              in->flow ? "" : block_mark);
     in->needs_comma = true;
 }
@@ -120,47 +104,42 @@ static void start_item(splicer *s, cursor *in, const char *block_mark) {
 static void start_entry(splicer *s, cursor *in, const char *key) {
     start_item(s, in, "");
     write_word(s, key);
-    text_add(&s->added, ":");
+    text_add(&s->edits->added, ":");
 }
 
 static cursor open_nested(splicer *s, cursor outer, const char *bracket) {
-    text_add(&s->added, "%s", outer.flow ? bracket : "");
+    text_add(&s->edits->added, "%s", outer.flow ? bracket : "");
     return (cursor){outer.at, outer.indent + 2, outer.flow};
 }
 
 static void close_nested(splicer *s, cursor in, const char *bracket) {
-    text_add(&s->added, "%s", in.flow ? bracket : "");
+    text_add(&s->edits->added, "%s", in.flow ? bracket : "");
 }
 
 static void write_tuned_rule(splicer *s, cursor *in, const rule *tuned) {
     const char *quote = s->json ? "\"" : "";
     cursor fields = {in->at, in->indent + 2, in->flow};
     start_item(s, in, "- ");
-    text_add(&s->added, "%s%swhen%s: ", in->flow ? "{" : "", quote, quote);
-    write_when(tuned, quote, &s->added);
+    text_add(&s->edits->added, "%s%swhen%s: ", in->flow ? "{" : "", quote, quote);
+    write_when(tuned, quote, &s->edits->added);
     fields.needs_comma = true;
     start_entry(s, &fields, "use");
-    text_add(&s->added, " %s%s%s", quote, tuned->use.kernel, quote);
+    text_add(&s->edits->added, " %s%s%s", quote, tuned->use.kernel, quote);
     if (!in->flow) {
-        text_add(&s->added, "  %s", rule_mark);
-        write_gain(tuned, &s->added);
+        text_add(&s->edits->added, "  %s", rule_mark);
+        write_gain(tuned, &s->edits->added);
     }
     if (tuned->use.params[0]) {
         start_entry(s, &fields, "params");
-        text_add(&s->added, " {%s", quote);
-        for (const char *at = tuned->use.params; *at; at++)
-            if (*at == '=' || *at == ' ')
-                text_add(&s->added, *at == '=' ? "%s: " : ", %s", quote);
-            else
-                text_add(&s->added, "%c", *at);
-        text_add(&s->added, "}");
+        text_add(&s->edits->added, " ");
+        write_params(tuned, quote, &s->edits->added);
     }
     close_nested(s, *in, "}");
 }
 
 static void write_comment(splicer *s, const cursor *in, const char *comment, const char *name) {
     if (!in->flow)
-        text_add(&s->added, "\n%*s# %s %s.", in->indent, "", comment, name);
+        text_add(&s->edits->added, "\n%*s# %s %s.", in->indent, "", comment, name);
 }
 
 static void write_tuned_rules(splicer *s, cursor *in, const char *op) {
@@ -218,26 +197,26 @@ static cursor end_of(const splicer *s, const node *map) {
 static cursor remove_value(splicer *s, const node *map, const node *key) {
     node *value = key->next;
     size_t start = value->start;
-    while (start > key->end && s->bytes[start - 1] == ' ')
+    while (start > key->end && s->content[start - 1] == ' ')
         start--;
-    add_edit(s, start, value->end);
+    add_edit(s->edits, start, value->end);
     return (cursor){map->flow ? value->end : line_end(s, value->end), indent_at(s, key->start), map->flow};
 }
 
 /* `openings` has the first line of each new rule, as its keys. */
 static bool is_superseded(const splicer *s, const json_t *openings, const node *old) {
-    const char *start = s->bytes + old->start;
+    const char *start = s->content + old->start;
     size_t length = line_end(s, old->end) - old->start;
     return memmem(start, length, rule_mark, strlen(rule_mark)) && !memchr(start, '&', length) &&
-           !memchr(start, '*', length) && json_object_getn(openings, start, strcspn(start, "\r\n"));
+           !memchr(start, '*', length) && json_object_getn(openings, start, strcspn(start, "\n"));
 }
 
 static void comment_out(splicer *s, const node *item, int indent) {
-    for (size_t at = line_start(s, item->start); at < item->end; at += strspn(s->bytes + at, "\r\n")) {
+    for (size_t at = line_start(s, item->start); at < item->end; at += strspn(s->content + at, "\n")) {
         size_t mark = at + (indent_at(s, at) < indent ? 0 : (size_t)indent);
-        text_add(&s->added, "# ");
-        add_edit(s, mark, mark);
-        at += strcspn(s->bytes + at, "\r\n");
+        text_add(&s->edits->added, "# ");
+        add_edit(s->edits, mark, mark);
+        at += strcspn(s->content + at, "\n");
     }
 }
 
@@ -250,8 +229,8 @@ static void prepend_rules(splicer *s, const char *op, const node *key) {
         in = (cursor){line_end(s, has_anchor ? list->start + 1 : key->end), indent_at(s, list->body)};
     }
     write_tuned_rules(s, &in, op);
-    text_add(&s->added, "%s", list->flow && list->first ? ", " : "");
-    add_edit(s, in.at, in.at);
+    text_add(&s->edits->added, "%s", list->flow && list->first ? ", " : "");
+    add_edit(s->edits, in.at, in.at);
 }
 
 static void retire_superseded(splicer *s, const char *op, const node *list) {
@@ -285,12 +264,12 @@ static void edit_ops(splicer *s, node *ops) {
         } else if (key) {
             cursor place = remove_value(s, ops, key);
             write_rule_list(s, place, op, key->next);
-            add_edit(s, place.at, place.at);
+            add_edit(s->edits, place.at, place.at);
         }
     }
     cursor end = end_of(s, ops);
     write_op_entries(s, &end, ops, ops);
-    add_edit(s, end.at, end.at);
+    add_edit(s->edits, end.at, end.at);
 }
 
 /* `ops` is absent, empty, an alias or merged in. It gets a map of its own, into which the old one is merged.
@@ -303,55 +282,26 @@ static void replace_ops(splicer *s, node *root, const node *key) {
     cursor in = open_nested(s, place, " {");
     if (old && resolved(old)->first) {
         start_entry(s, &in, "<<");
-        text_add(&s->added, " ");
+        text_add(&s->edits->added, " ");
         write_copy(s, old, in.at);
     }
     write_op_entries(s, &in, NULL, old);
     close_nested(s, in, "}");
-    add_edit(s, place.at, place.at);
-}
-
-static int in_file_order(const void *a, const void *b) {
-    const edit *x = a, *y = b;
-    if (x->start != y->start)
-        return x->start < y->start ? -1 : 1;
-    return (x->added_end > y->added_end) - (x->added_end < y->added_end);
-}
-
-static void write_edited(splicer *s, FILE *to) {
-    const char *first_break = s->bytes + strcspn(s->bytes, "\r\n");
-    const char *line_break = *first_break != '\r' ? "\n" : first_break[1] == '\n' ? "\r\n" : "\r";
-    if (s->edit_count)
-        qsort(s->edits, s->edit_count, sizeof *s->edits, in_file_order);
-    size_t copied = 0;
-    for (size_t i = 0; i < s->edit_count; i++) {
-        const edit *change = &s->edits[i];
-        fwrite(s->bytes + copied, 1, change->start > copied ? change->start - copied : 0, to);
-        for (size_t at = change->added_start; at < change->added_end; at++)
-            if (s->added.chars[at] == '\n')
-                fputs(line_break, to);
-            else
-                fputc(s->added.chars[at], to);
-        copied = change->end > copied ? change->end : copied;
-    }
-    fputs(s->bytes + copied, to);
+    add_edit(s->edits, place.at, place.at);
 }
 
 void splice_rules(yaml_tree *config, const yaml_tree *shipped, const rule_list *rules,
-                  const char *device_name, FILE *to) {
+                  const char *device_name, edit_list *edits) {
+    if (!rules->count)
+        return;
     node *root = config->root, *key = own_key(root, "ops");
-    splicer s = {config->bytes, shipped, rules, device_name,
-                 root->flow && config->bytes[root->first->start] == '"'};
-    if (rules->count) {
-        if (key)
-            key->next->edited = true;
-        if (key && key->next->kind == NODE_MAP)
-            edit_ops(&s, key->next);
-        else
-            replace_ops(&s, root, key);
-        detach_aliases(&s, root);
-    }
-    write_edited(&s, to);
-    text_free(&s.added);
-    free(s.edits);
+    bool json = root->flow && config->content[root->first->start] == '"';
+    splicer s = {config->content, shipped, rules, device_name, json, edits};
+    if (key)
+        key->next->edited = true;
+    if (key && key->next->kind == NODE_MAP)
+        edit_ops(&s, key->next);
+    else
+        replace_ops(&s, root, key);
+    detach_aliases(&s, root);
 }

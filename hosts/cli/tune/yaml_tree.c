@@ -6,19 +6,16 @@
 
 typedef struct reader {
     yaml_parser_t parser;
-    const char *bytes;
+    const char *content;
     size_t *offsets; /* of each character, which is what libyaml's marks count */
     void *anchors;   /* a tsearch tree */
 } reader;
 
-/* Counts as config_text's characters: a byte order mark is none, and CRLF is one. */
-static size_t *index_characters(const char *bytes, size_t *count) {
-    size_t size = strlen(bytes), *offsets = resize(NULL, size + 2, sizeof *offsets);
-    *count = 0;
-    for (size_t at = strncmp(bytes, "\xef\xbb\xbf", 3) ? 0 : 3; at < size; at++)
-        if ((bytes[at] & 0xc0) != 0x80 && !(at && bytes[at] == '\n' && bytes[at - 1] == '\r'))
-            offsets[(*count)++] = at;
-    offsets[*count] = size;
+static size_t *index_characters(const char *content) {
+    size_t size = strlen(content), *offsets = resize(NULL, size + 1, sizeof *offsets);
+    for (size_t at = 0, count = 0; at <= size; at++)
+        if ((content[at] & 0xc0) != 0x80)
+            offsets[count++] = at;
     return offsets;
 }
 
@@ -59,7 +56,7 @@ static int read_node(reader *in, const yaml_event_t *event, node *read) {
     read->flow = is_list ? event->data.sequence_start.style == YAML_FLOW_SEQUENCE_STYLE
                          : event->data.mapping_start.style == YAML_FLOW_MAPPING_STYLE;
     read->body +=
-        is_list && !read->flow && in->bytes[read->body] == '-'; /* only an unindented one is past it */
+        is_list && !read->flow && in->content[read->body] == '-'; /* only an unindented one is past it */
     TRY(read_children(in, read));
     define_anchor(in, is_list ? event->data.sequence_start.anchor : event->data.mapping_start.anchor, read);
     return 0;
@@ -103,15 +100,12 @@ static void keep_node(void *entry) {
     (void)entry;
 }
 
-int parse_tree(const char *content, const char *file, yaml_tree *tree) {
-    size_t characters, file_characters;
-    free(index_characters(content, &characters));
-    free(index_characters(file ? file : "", &file_characters));
-    *tree = (yaml_tree){file && file_characters == characters ? file : content};
-    reader in = {.bytes = tree->bytes};
+int parse_tree(const char *content, yaml_tree *tree) {
+    *tree = (yaml_tree){content};
+    reader in = {.content = content};
     if (!yaml_parser_initialize(&in.parser))
         return fail("out of memory");
-    in.offsets = index_characters(tree->bytes, &characters);
+    in.offsets = index_characters(content);
     yaml_parser_set_input_string(&in.parser, (const unsigned char *)content, strlen(content));
     node stream = {0};
     int status = read_children(&in, &stream);

@@ -1,4 +1,4 @@
-/* A config as a tree of places in its file. libyaml's own tree forgets where aliases stand. */
+/* A config as a tree of places in its text. libyaml's own tree forgets where aliases stand. */
 #ifndef KD_CLI_YAML_TREE_H
 #define KD_CLI_YAML_TREE_H
 
@@ -13,19 +13,18 @@ typedef struct node {
     bool shadowed;             /* a later anchor has the same name */
     bool edited;               /* for the tree's user */
 
-    /* Offsets in the file. `start` is before any anchor; `body` is after a list's first dash or a bracket. */
+    /* Offsets in the text. `start` is before any anchor; `body` is after a list's first dash or a bracket. */
     size_t start, body, end;
 } node;
 
 typedef struct yaml_tree {
-    const char *bytes; /* what the offsets refer to */
+    const char *content;
     node *documents, *root;
 } yaml_tree;
 
-/* `content` is a config that the plugin has accepted, as config_text gives it, so its depth and expanded size
- * are bounded. The offsets refer to `file` if that is the same text in UTF-8, and otherwise to `content`.
- * Both are borrowed. Call free_tree after a failure too. */
-int parse_tree(const char *content, const char *file, yaml_tree *tree);
+/* `content`, which is borrowed, is from config_text. The plugin has accepted it, so its depth and expanded
+ * size are bounded. Call free_tree after a failure too. */
+int parse_tree(const char *content, yaml_tree *tree);
 void free_tree(yaml_tree *tree);
 
 /* The node that an alias stands for, or any other itself. */
