@@ -3,6 +3,7 @@
 #ifndef KD_KERNEL_H
 #define KD_KERNEL_H
 
+#include "index_fault.h"
 #include "keys.h"
 
 #include <kerndial/kerndial.h>
@@ -44,6 +45,7 @@ typedef struct kd_target {
     int wave;
     int compute_units; /* nominal */
     uint32_t features;
+    const char *aliases; /* separated by spaces */
 } kd_target;
 
 enum { KD_MAX_KEYS = 20, KD_MAX_PARAMS = 4 };
@@ -128,6 +130,10 @@ typedef struct kd_grid {
 /* Launches one of the kernel's entries, whose single parameter is the struct at `args`. */
 kd_status kd_launch(const kd_job *job, int entry, kd_grid grid, const void *args);
 
+/* Gives the device address at which the job's GPU kernel reports. It is set even when the status is
+ * KD_INVALID_ARGUMENT, which tells of an earlier launch's fault. */
+kd_status kd_fault_record(const kd_job *job, kd_index_fault **record);
+
 /* A view of a byte matrix for sm_90's tensor memory accelerator: boxes of `box_rows` rows by 128 bytes land
  * in shared memory with the 128-byte swizzle, and read as zero outside the matrix. */
 typedef struct kd_tma_source {
@@ -148,6 +154,11 @@ typedef void kd_task_fn(const void *args, int64_t task, void *scratch);
  * must not point to the caller's stack. */
 kd_status kd_launch_tasks(const kd_job *job, kd_task_fn *task, int64_t count, const void *args,
                           size_t args_bytes);
+
+/* Runs on the calling thread, in the stream's order. Its status is that of the op call, or of graph_launch,
+ * which first runs the rest of the graph. */
+typedef kd_status kd_check_fn(const void *args);
+kd_status kd_launch_check(const kd_job *job, kd_check_fn *check, const void *args, size_t args_bytes);
 
 /* Both are for value >= 0. Most steps are powers of two, and a chain of real divisions would be the slowest
  * part of selection. */

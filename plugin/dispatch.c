@@ -35,6 +35,10 @@ kd_status kd_launch(const kd_job *job, int entry, kd_grid grid, const void *args
     return job->device->driver->launch(job->device, job->functions[entry], &grid, args, job->stream);
 }
 
+kd_status kd_fault_record(const kd_job *job, kd_index_fault **record) {
+    return job->device->driver->fault_record(job->device, job->stream, record);
+}
+
 kd_status kd_tma_descriptor(const kd_job *job, const kd_tma_source *source, void *map) {
     return job->device->driver->tma_descriptor(job->device, source, map);
 }

@@ -5,8 +5,8 @@
  *            unless its comment says otherwise. An event, a graph, or a stream that is being captured serves
  *            one thread at a time.
  * Errors     A failure is a status, and a message from last_error() that names the cause. Outputs are then
- *            untouched, unless the device itself failed between an op's launches. The plugin never exits,
- *            aborts or prints unasked.
+ *            untouched, unless the device itself failed between an op's launches, or scatter's indices are to
+ *            blame. The plugin never exits or aborts, and prints only warnings for which it has no log.
  * Ownership  Arguments are borrowed for the call. Strings and arrays that the plugin returns are static, and
  *            live until it is closed, unless their comment says otherwise.
  * Structs    Each opens with `size`, which the caller sets to its sizeof; ops.h gives the rules. The plugin
@@ -74,8 +74,10 @@ typedef void kd_log_fn(void *user, int32_t level, const char *message);
 
 typedef struct kd_context_options {
     uint64_t size;
-    const char *device; /* an id; NULL for the first that device_info lists */
-    const char *arch;   /* instead of a device: the context explains and makes dry runs, but runs nothing */
+    /* An id; NULL for the first that device_info lists. If that is the CPU although a GPU or its runtime is
+     * installed, and KERNDIAL_DEVICES is not set, one warning says why: to `log`, or else to stderr. */
+    const char *device;
+    const char *arch; /* instead of a device: the context explains and makes dry runs, but runs nothing */
     /* A file, or a folder of <arch>.yaml. NULL takes the first of: KERNDIAL_CONFIG, where it covers this
      * architecture; the plugin's configs folder; the embedded copy. */
     const char *config;
@@ -184,7 +186,8 @@ typedef struct kd_api {
     const char *(*last_error)(void);
 
     /* Lists usable devices, best first: those of KERNDIAL_DEVICES if it is set, else GPUs and then the CPU.
-     * Gives KD_END after the last. To learn why a GPU is missing, create a context for it. */
+     * Gives KD_END after the last. A GPU that cannot be seen, or that the build has no kernels for, is left
+     * out; to learn why, create a context for it. */
     kd_status (*device_info)(int32_t index, kd_device_info *info);
 
     /* Loads all kernels and the config. Not during a graph capture. `options` may be NULL. */
@@ -255,7 +258,9 @@ typedef struct kd_api {
     kd_status (*event_elapsed)(kd_context *context, kd_event *start, kd_event *end, double *seconds);
 
     /* Between these two, called on one thread, the ops, copies and fills of a created stream are recorded
-     * instead of run. KD_UNSUPPORTED where the runtime cannot record kernels, as HIP before 5.5. */
+     * instead of run. KD_UNSUPPORTED where the runtime cannot record kernels, as HIP before 5.5.
+     * Once a capture has failed, HIP refuses all work on its stream, and another thread's synchronous copy is
+     * enough to fail it. So capture on a stream that can be destroyed and replaced; a graph runs on any. */
     kd_status (*capture_begin)(kd_context *context, kd_stream stream);
     kd_status (*capture_end)(kd_context *context, kd_stream stream, kd_graph **graph);
     kd_status (*graph_launch)(kd_context *context, kd_graph *graph, kd_stream stream);
@@ -266,6 +271,10 @@ typedef struct kd_api {
     kd_status (*elementwise)(kd_context *context, const kd_elementwise_args *args, const kd_call *call);
     kd_status (*rope)(kd_context *context, const kd_rope_args *args, const kd_call *call);
     kd_status (*gather)(kd_context *context, const kd_gather_args *args, const kd_call *call);
+    /* An index out of range gives KD_INVALID_ARGUMENT, naming it and the number of rows. On the CPU this call
+     * does, or graph_launch. A GPU reports it once: in the stream's next stream_synchronize, or sooner in a
+     * later scatter, which still runs. A stream from stream_create reports its own calls. Those of graphs and
+     * of the host's streams are reported on whichever stream asks first. */
     kd_status (*scatter)(kd_context *context, const kd_scatter_args *args, const kd_call *call);
     kd_status (*gemm_float)(kd_context *context, const kd_gemm_float_args *args, const kd_call *call);
 } kd_api;

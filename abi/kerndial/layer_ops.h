@@ -66,9 +66,10 @@ typedef struct kd_rope_args {
 } kd_rope_args;
 
 /* gather    y[..., i, :] = x[..., indices[..., i], :]     an index out of range gives a row of NaN
- * scatter   y[..., indices[..., i], :] = x[..., i, :]     an index out of range is skipped
+ * scatter   y[..., indices[..., i], :] = x[..., i, :]     an index out of range is an error
  *
- * scatter leaves y's other rows alone. Where it is given an index twice, each element comes from either. */
+ * scatter leaves y's other rows alone. Where it is given an index twice, each element comes from either.
+ * If an index is out of range, the other rows are still written; kerndial.h says which call reports it. */
 typedef struct kd_indexed_args {
     uint64_t size;
     const kd_tensor *x; /* [..., rows, K], with y's batch dimensions and K */

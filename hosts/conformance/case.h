@@ -101,6 +101,7 @@ struct kd_case {
     float alpha, beta;
     uint32_t axes;
 
+    bool drops_rows;    /* an index is out of range, which the call or the stream must report */
     bool same_bits;     /* every kernel of a device must give the same bits */
     double error_cap;   /* tightens all bounds to this absolute error */
     int64_t operations; /* of a GEMM */

@@ -110,11 +110,20 @@ static kd_status poison_outputs(const trial *t, const kd_call *call, uint8_t poi
                   t->rig->stream);
 }
 
+static kd_status call_and_wait(const trial *t, const kd_call *call, kd_verdict *verdict) {
+    const kd_rig *rig = t->rig;
+    kd_status status = kd_relay(rig->api, t->c->op->call(rig->api, rig->context, t->c, t->views, call));
+    if (status == KD_OK)
+        status = KD_ASK(rig, stream_synchronize, rig->stream);
+    if (t->c->drops_rows && status == KD_OK && verdict->wrong++ == 0)
+        kd_note_add(&verdict->first_wrong, "it did not report an index that is out of range");
+    return t->c->drops_rows && status == KD_INVALID_ARGUMENT ? KD_OK : status;
+}
+
 static kd_status run_once(const trial *t, const kd_call *call, uint8_t poison, kd_verdict *verdict) {
     const kd_rig *rig = t->rig;
     KD_TRY(poison_outputs(t, call, poison));
-    KD_TRY(kd_relay(rig->api, t->c->op->call(rig->api, rig->context, t->c, t->views, call)));
-    KD_TRY(KD_ASK(rig, stream_synchronize, rig->stream));
+    KD_TRY(call_and_wait(t, call, verdict));
     for (int slot = 0; slot < KD_SLOTS; slot++)
         if (is_output(t, slot))
             KD_TRY(kd_download(rig, t->c->tensor[slot], &t->regions[slot], t->seen[slot]));

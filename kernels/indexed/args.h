@@ -3,6 +3,7 @@
 #define KD_INDEXED_ARGS_H
 
 #include "arch/convert.h"
+#include "index_fault.h"
 #include "rows/layer.h"
 
 #include <stdbool.h>
@@ -14,11 +15,15 @@ typedef struct kd_indexed_work {
     int64_t table_rows;
     int64_t x_step, y_step; /* per unit of the index: the table's row stride, and 0 for the other */
     int32_t gathers;
+    kd_index_fault *fault; /* of a scatter on a GPU; its launcher sets it */
 } kd_indexed_work;
 
+KD_INLINE int64_t kd_index_of(const kd_indexed_work *work, const kd_offsets *row) {
+    return kd_load_index(work->space.operand[KD_LAYER_OTHER], row->of[KD_LAYER_OTHER]);
+}
+
 /* Moves a row's offsets to where its index says. False, with nothing moved, if that is out of range. */
-KD_INLINE bool kd_follow_index(const kd_indexed_work *work, kd_offsets *row) {
-    int64_t index = kd_load_index(work->space.operand[KD_LAYER_OTHER], row->of[KD_LAYER_OTHER]);
+KD_INLINE bool kd_follow_index(const kd_indexed_work *work, int64_t index, kd_offsets *row) {
     if ((uint64_t)index >= (uint64_t)work->table_rows)
         return false;
     row->of[KD_LAYER_X] += index * work->x_step;

@@ -9,7 +9,14 @@ static const char *decline(const kd_request *request, uint64_t *workspace_bytes)
     return kd_layer_decline(request, workspace_bytes, true);
 }
 
-KD_LINE_LAUNCHER(run, kd_indexed_call, kd_indexed_work)
+/* A scatter that tells of an earlier one's fault still runs. */
+static kd_status run(const kd_job *job, const void *work) {
+    kd_indexed_call call = {.work = *(const kd_indexed_work *)work};
+    kd_status earlier = call.work.gathers ? KD_OK : kd_fault_record(job, &call.work.fault);
+    if (earlier == KD_OK || earlier == KD_INVALID_ARGUMENT)
+        KD_TRY(kd_lines_run(job, &call.work.space, &call.plan));
+    return earlier;
+}
 
 #define ROW(...) KD_LAYER_PACKED_ROW("indexed_move", move, "an aligned layout", decline, __VA_ARGS__)
 

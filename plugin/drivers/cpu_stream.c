@@ -5,11 +5,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* One recorded launch, with its own copy of the arguments. */
-typedef struct node {
-    struct node *next;
+/* Either tasks, or a check of `tasks.args`. */
+typedef struct launch {
     kd_tasks tasks;
     size_t args_bytes;
+    kd_check_fn *check;
+} launch;
+
+/* A recorded launch, with its own copy of the arguments. */
+typedef struct node {
+    struct node *next;
+    launch launch;
     max_align_t args[];
 } node;
 
@@ -26,27 +32,34 @@ static graph *capture_of(kd_stream handle) {
     return handle ? ((stream *)handle)->capture : NULL;
 }
 
-static kd_status record(graph *capture, const kd_tasks *tasks, size_t args_bytes) {
-    node *added = malloc(sizeof *added + args_bytes);
+static kd_status record(graph *capture, const launch *work) {
+    node *added = malloc(sizeof *added + work->args_bytes);
     if (!added) {
         capture->incomplete = true;
         return kd_fail(KD_OUT_OF_MEMORY, "cpu: no memory to record a launch in the graph");
     }
-    *added = (node){NULL, {tasks->run, added->args, tasks->count}, args_bytes};
-    memcpy(added->args, tasks->args, args_bytes);
+    *added = (node){NULL, *work};
+    added->launch.tasks.args = memcpy(added->args, work->tasks.args, work->args_bytes);
     *capture->end = added;
     capture->end = &added->next;
     return KD_OK;
 }
 
-static kd_status submit(kd_device *device, kd_stream handle, const kd_tasks *tasks, size_t args_bytes) {
+static kd_status submit(kd_device *device, kd_stream handle, const launch *work) {
     graph *capture = capture_of(handle);
-    return capture ? record(capture, tasks, args_bytes) : kd_pool_run(((kd_cpu_device *)device)->pool, tasks);
+    if (capture)
+        return record(capture, work);
+    return work->check ? work->check(work->tasks.args)
+                       : kd_pool_run(((kd_cpu_device *)device)->pool, &work->tasks);
 }
 
 kd_status kd_launch_tasks(const kd_job *job, kd_task_fn *task, int64_t count, const void *args,
                           size_t args_bytes) {
-    return submit(job->device, job->stream, &(kd_tasks){task, args, count}, args_bytes);
+    return submit(job->device, job->stream, &(launch){{task, args, count}, args_bytes});
+}
+
+kd_status kd_launch_check(const kd_job *job, kd_check_fn *check, const void *args, size_t args_bytes) {
+    return submit(job->device, job->stream, &(launch){{.args = args}, args_bytes, check});
 }
 
 typedef struct transfer {
@@ -66,7 +79,7 @@ static void run_transfer(const void *args, int64_t task, void *scratch) {
 }
 
 static kd_status submit_transfer(kd_device *device, kd_stream handle, transfer move) {
-    return submit(device, handle, &(kd_tasks){run_transfer, &move, move.bytes > 0}, sizeof move);
+    return submit(device, handle, &(launch){{run_transfer, &move, move.bytes > 0}, sizeof move});
 }
 
 kd_status kd_cpu_copy(kd_device *device, void *to, const void *from, uint64_t bytes, kd_stream handle) {
@@ -125,9 +138,15 @@ kd_status kd_cpu_capture_end(kd_device *device, kd_stream handle, kd_graph **res
 }
 
 kd_status kd_cpu_graph_launch(kd_device *device, kd_graph *recorded, kd_stream handle) {
-    for (const node *at = ((graph *)recorded)->first; at; at = at->next)
-        KD_TRY(submit(device, handle, &at->tasks, at->args_bytes));
-    return KD_OK;
+    kd_status checked = KD_OK;
+    for (const node *at = ((graph *)recorded)->first; at; at = at->next) {
+        kd_status status = submit(device, handle, &at->launch);
+        if (status == KD_INVALID_ARGUMENT)
+            checked = kd_fail(status, "a scatter in the graph: %s", kd_last_error());
+        else
+            KD_TRY(status);
+    }
+    return checked;
 }
 
 kd_status kd_cpu_graph_destroy(kd_device *device, kd_graph *recorded) {

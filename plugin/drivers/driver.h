@@ -28,6 +28,7 @@ struct kd_driver {
     kd_status (*load)(kd_device *device, const kd_entry *entry, void **function);
     kd_status (*launch)(kd_device *device, void *function, const kd_grid *grid, const void *args,
                         kd_stream stream);
+    kd_status (*fault_record)(kd_device *device, kd_stream stream, kd_index_fault **record);
     kd_status (*tma_descriptor)(kd_device *device, const kd_tma_source *source, void *map);
 
     /* The rest are the table's functions of the same names, with their arguments already checked. */

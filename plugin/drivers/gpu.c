@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* The two runtimes agree on these numbers. */
-enum { STREAM_NON_BLOCKING = 1, CAPTURE_THREAD_LOCAL = 1, ERROR_OUT_OF_MEMORY = 2 };
+enum { STREAM_NON_BLOCKING = 1, CAPTURE_THREAD_LOCAL = 1, HOST_MAPPED = 2, ERROR_OUT_OF_MEMORY = 2 };
 
 /* The errors after which a runtime refuses all further work. Those that HIP has, it numbers as CUDA does. */
 static bool is_fatal(int error) {
@@ -47,15 +47,34 @@ kd_status kd_gpu_check(const kd_gpu *gpu, const char *function, int error) {
 
 #define RETURN_CALL(function, ...) RETURN_ON_DEVICE(KD_GPU_CALL(gpu, gpu->function, __VA_ARGS__))
 
-static kd_status unload(kd_device *device, void *module) {
-    RETURN_CALL(module_unload, module);
+static kd_status map_faults(kd_gpu *gpu) {
+    size_t bytes = KD_FAULT_RECORDS * sizeof(kd_index_fault);
+    void *memory;
+    KD_TRY(KD_GPU_CALL(gpu, gpu->host_allocate, &memory, bytes, HOST_MAPPED));
+    gpu->faults.on_host = memset(memory, 0, bytes);
+    return KD_GPU_CALL(gpu, gpu->host_on_device, (void **)&gpu->faults.on_device, memory, 0);
+}
+
+kd_status kd_gpu_attach(kd_device *device) {
+    RETURN_ON_DEVICE(map_faults(gpu));
+}
+
+static kd_status release_all(kd_gpu *gpu) {
+    for (; gpu->module_count; gpu->module_count--)
+        KD_TRY(KD_GPU_CALL(gpu, gpu->module_unload, gpu->modules[gpu->module_count - 1].handle));
+    KD_TRY(KD_GPU_CALL(gpu, gpu->host_release, gpu->faults.on_host));
+    gpu->faults.on_host = NULL;
+    return KD_OK;
+}
+
+static kd_status undo_attach(kd_device *device) {
+    RETURN_ON_DEVICE(release_all(gpu));
 }
 
 void kd_gpu_close(kd_device *device) {
     kd_gpu *gpu = (kd_gpu *)device;
-    for (int i = 0; i < gpu->module_count; i++)
-        if (unload(device, gpu->modules[i].handle) != KD_OK)
-            unload(device, gpu->modules[i].handle); /* nobody can be told, so try once more */
+    for (int attempt = 0; attempt < 2 && gpu->faults.on_host; attempt++) /* nobody can be told of a failure */
+        undo_attach(device);
     if (gpu->vendor->detach)
         gpu->vendor->detach(gpu);
     if (gpu->library)
@@ -108,6 +127,20 @@ kd_status kd_gpu_launch(kd_device *device, void *function, const kd_grid *grid, 
     RETURN_ON_DEVICE(gpu->vendor->launch(gpu, function, grid, args, stream));
 }
 
+/* A call that is only being recorded reports nothing: its caller might take that for a failed capture. */
+static kd_status find_record(kd_gpu *gpu, kd_stream stream, kd_index_fault **record) {
+    int capturing = 0;
+    if (stream)
+        KD_TRY(KD_GPU_CALL(gpu, gpu->is_capturing, stream, &capturing));
+    int number = capturing ? 0 : kd_faults_record_of(&gpu->faults, stream);
+    *record = gpu->faults.on_device + number;
+    return capturing ? KD_OK : kd_faults_take(&gpu->faults, number);
+}
+
+kd_status kd_gpu_fault_record(kd_device *device, kd_stream stream, kd_index_fault **record) {
+    RETURN_ON_DEVICE(find_record(gpu, stream, record));
+}
+
 kd_status kd_gpu_allocate(kd_device *device, uint64_t bytes, void **memory) {
     RETURN_CALL(allocate, memory, bytes);
 }
@@ -129,16 +162,28 @@ kd_status kd_gpu_fill(kd_device *device, void *to, uint8_t byte, uint64_t bytes,
     RETURN_ON_DEVICE(gpu->vendor->fill(gpu, to, byte, bytes, stream));
 }
 
+static kd_status create_stream(kd_gpu *gpu, kd_stream *stream) {
+    KD_TRY(KD_GPU_CALL(gpu, gpu->stream_create, stream, STREAM_NON_BLOCKING));
+    kd_faults_add_stream(&gpu->faults, *stream);
+    return KD_OK;
+}
+
 kd_status kd_gpu_stream_create(kd_device *device, kd_stream *stream) {
-    RETURN_CALL(stream_create, stream, STREAM_NON_BLOCKING);
+    RETURN_ON_DEVICE(create_stream(gpu, stream));
 }
 
 kd_status kd_gpu_stream_destroy(kd_device *device, kd_stream stream) {
+    kd_faults_remove_stream(&((kd_gpu *)device)->faults, stream); /* before its handle can be reused */
     RETURN_CALL(stream_destroy, stream);
 }
 
+static kd_status synchronize(kd_gpu *gpu, kd_stream stream) {
+    KD_TRY(KD_GPU_CALL(gpu, gpu->stream_synchronize, stream));
+    return kd_faults_take(&gpu->faults, kd_faults_record_of(&gpu->faults, stream));
+}
+
 kd_status kd_gpu_stream_synchronize(kd_device *device, kd_stream stream) {
-    RETURN_CALL(stream_synchronize, stream);
+    RETURN_ON_DEVICE(synchronize(gpu, stream));
 }
 
 kd_status kd_gpu_stream_wait(kd_device *device, kd_stream stream, kd_event *event) {

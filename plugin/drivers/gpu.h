@@ -4,6 +4,7 @@
 #define KD_DRIVERS_GPU_H
 
 #include "drivers/driver.h"
+#include "drivers/faults.h"
 #include "error.h"
 
 /* X(field, HIP's name, CUDA's name, parameters): the calls with one signature in both. Each returns 0 or an
@@ -17,6 +18,10 @@
       (void **function, void *module, const char *name))                                                     \
     X(allocate, hipMalloc, cuMemAlloc_v2, (void **memory, size_t bytes))                                     \
     X(release, hipFree, cuMemFree_v2, (void *memory))                                                        \
+    X(host_allocate, hipHostMalloc, cuMemHostAlloc, (void **memory, size_t bytes, unsigned flags))           \
+    X(host_release, hipHostFree, cuMemFreeHost, (void *memory))                                              \
+    X(host_on_device, hipHostGetDevicePointer, cuMemHostGetDevicePointer_v2,                                 \
+      (void **mapped, void *memory, unsigned flags))                                                         \
     X(memory_info, hipMemGetInfo, cuMemGetInfo_v2, (size_t *free, size_t *total))                            \
     X(stream_create, hipStreamCreateWithFlags, cuStreamCreate, (void **stream, unsigned flags))              \
     X(stream_destroy, hipStreamDestroy, cuStreamDestroy_v2, (void *stream))                                  \
@@ -85,6 +90,7 @@ struct kd_gpu {
         void *handle;
     } modules[KD_GPU_MODULES];
     int module_count;
+    kd_faults faults;
 };
 
 /* Turns a runtime's result into a status, and leaves no error pending in the runtime. */
@@ -114,11 +120,14 @@ kd_status kd_gpu_describe(size_t bytes, kd_gpu_find_fn *find, const char *which,
 
 /* ---- Using a device: gpu.c ---- */
 
+/* Makes the fault records, which kd_gpu_close frees. */
+kd_status kd_gpu_attach(kd_device *device);
+
 kd_status kd_gpu_refuse_capture(const kd_gpu *gpu);
 
 /* clang-format off */
 #define KD_GPU_OPERATIONS(X)                                                   \
-    X(close) X(load) X(launch)                                                 \
+    X(close) X(load) X(launch) X(fault_record)                                 \
     X(allocate) X(release) X(memory_free) X(copy) X(fill)                      \
     X(stream_create) X(stream_destroy) X(stream_synchronize) X(stream_wait)    \
     X(event_create) X(event_destroy) X(event_record) X(event_elapsed)          \

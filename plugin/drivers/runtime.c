@@ -121,6 +121,8 @@ static kd_status make(size_t bytes, kd_gpu_find_fn *find, const char *which, boo
     if (!gpu)
         return kd_fail(KD_OUT_OF_MEMORY, "out of memory for a device");
     kd_status status = find(gpu, which, attach);
+    if (status == KD_OK && attach)
+        status = kd_gpu_attach(&gpu->device);
     if (status == KD_OK) {
         *result = gpu;
         return KD_OK;

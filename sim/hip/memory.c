@@ -33,6 +33,56 @@ hipError_t hipFree(void *pointer) {
     SIM_HIP_CALL(release(pointer));
 }
 
+// Mapped host memory is an allocation whose backing store the host may use. Its two addresses differ, so a
+// kernel that is given the host's fails.
+typedef struct host_memory {
+    sim_object object;
+    void *on_host, *on_device;
+} host_memory;
+
+static host_memory *find_host_memory(const void *on_host) {
+    sim_object *object = sim_first(SIM_HOST_MEMORY);
+    while (object && ((host_memory *)object)->on_host != on_host)
+        object = object->next;
+    return (host_memory *)object;
+}
+
+static hipError_t allocate_on_host(void **pointer, size_t bytes, unsigned flags) {
+    if (!pointer || !bytes || flags != hipHostMallocMapped)
+        return hipErrorInvalidValue;
+    host_memory *memory = sim_create(SIM_HOST_MEMORY, sizeof *memory, NULL);
+    const hipError_t error = memory ? allocate(&memory->on_device, bytes) : hipErrorOutOfMemory;
+    if (error == hipSuccess)
+        *pointer = memory->on_host = sim_memory_window((uintptr_t)memory->on_device, bytes).host;
+    else
+        sim_destroy(SIM_HOST_MEMORY, memory);
+    return error;
+}
+
+hipError_t hipHostMalloc(void **pointer, size_t bytes, unsigned flags) {
+    SIM_HIP_CALL(allocate_on_host(pointer, bytes, flags));
+}
+
+static hipError_t get_device_pointer(void **pointer, const host_memory *memory, unsigned flags) {
+    if (!pointer || !memory || flags)
+        return hipErrorInvalidValue;
+    *pointer = memory->on_device;
+    return hipSuccess;
+}
+
+hipError_t hipHostGetDevicePointer(void **pointer, void *on_host, unsigned flags) {
+    SIM_HIP_CALL(get_device_pointer(pointer, find_host_memory(on_host), flags));
+}
+
+static hipError_t release_on_host(host_memory *memory) {
+    const hipError_t error = memory ? release(memory->on_device) : hipErrorInvalidValue;
+    return error == hipSuccess ? sim_destroy(SIM_HOST_MEMORY, memory) : error;
+}
+
+hipError_t hipHostFree(void *pointer) {
+    SIM_HIP_CALL(release_on_host(find_host_memory(pointer)));
+}
+
 static hipError_t get_info(size_t *available, size_t *total) {
     if (available)
         *available = free_bytes();

@@ -40,6 +40,7 @@ typedef enum sim_kind {
     SIM_EVENT,
     SIM_GRAPH,
     SIM_GRAPH_EXEC,
+    SIM_HOST_MEMORY,
     SIM_KINDS
 } sim_kind;
 

@@ -22,11 +22,17 @@ guest_suite(runtimes runtimes.c)
 guest_suite(machine machine.c)
 guest_suite(cuda cuda.c kerndial-conformance-internals)
 guest_suite(lifecycle lifecycle.c kerndial-test-simulator)
+guest_suite(scatter scatter.c kerndial-test-simulator)
 guest_suite(manners manners.c kerndial-test-simulator)
 guest_suite(hip-faults hip_faults.c kerndial-test-simulator)
 guest_suite(heap "heap.c;counting_malloc.c" kerndial-test-simulator)
 add_dependencies(test-guest-runtimes kerndial-stub-hip kerndial-cli)
 add_dependencies(test-guest-cuda kerndial-stub-cuda)
+
+foreach(vendor hip cuda)
+  add_test(NAME guest-scatter-${vendor} COMMAND test-guest-scatter)
+  set_tests_properties(guest-scatter-${vendor} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT KD_TEST_DEVICE=${vendor}:0)
+endforeach()
 
 # These take a root folder, so that a test can make up a machine.
 set(machine_readers drivers/cgroup.c drivers/gpu_machine.c drivers/machine_files.c error.c)

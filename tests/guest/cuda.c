@@ -42,8 +42,9 @@ static void check_call(const char *function, kd_status status) {
 
 /* The plugin itself repeats a call that only tidies up, and follows a cubin with its PTX. */
 static bool is_repeated(const char *function) {
-    return strstr("cuCtxGetCurrent cuCtxPushCurrent_v2 cuModuleUnload cuGraphDestroy cuModuleLoadData",
-                  function);
+    return strstr(
+        "cuCtxGetCurrent cuCtxPushCurrent_v2 cuModuleUnload cuMemFreeHost cuGraphDestroy cuModuleLoadData",
+        function);
 }
 
 START_TEST(a_failure_is_told_and_leaves_the_hosts_context_and_no_leak) {

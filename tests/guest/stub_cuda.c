@@ -11,7 +11,7 @@
 enum { INVALID_VALUE = 1, INVALID_CONTEXT = 201, NO_BINARY = 209, NOT_FOUND = 500, NOT_SUPPORTED = 801 };
 enum { MULTIPROCESSORS = 16, MAJOR = 75, MINOR = 76 };
 enum { MAX_DYNAMIC_SHARED_BYTES = 8, NON_PORTABLE_CLUSTER_SIZE_ALLOWED = 14, CLUSTER_DIMENSION = 4 };
-enum { DEFAULT_SHARED_BYTES = 48 << 10, MOST_FUNCTIONS = 4096 };
+enum { HOST_DEVICE_MAP = 2, DEFAULT_SHARED_BYTES = 48 << 10, MOST_FUNCTIONS = 4096 };
 
 typedef struct function {
     const char *module;
@@ -55,6 +55,14 @@ static int refusal(const char *name, bool needs_context) {
 static int create(uint64_t *handle) {
     static uint64_t made;
     *handle = (++made % 1024 + 1) << 48;
+    stub_cuda.objects++;
+    return 0;
+}
+
+static int allocate_on_host(void **memory, size_t bytes, unsigned flags) {
+    if (flags != HOST_DEVICE_MAP)
+        return INVALID_VALUE;
+    *memory = malloc(bytes);
     stub_cuda.objects++;
     return 0;
 }
@@ -175,6 +183,9 @@ IN_CONTEXT(cuLaunchKernelEx, (const launch_config *config, const function *kerne
 IN_CONTEXT(cuTensorMapEncodeTiled, (void *map, int type, uint32_t rank, void *data, const uint64_t *sizes,
                                     const uint64_t *strides, const uint32_t *box),
            type || rank != 2 ? NOT_SUPPORTED : encode_map((uintptr_t)map, (uintptr_t)data, sizes, strides[0], box))
+IN_CONTEXT(cuMemHostAlloc, (void **memory, size_t bytes, unsigned flags), allocate_on_host(memory, bytes, flags))
+IN_CONTEXT(cuMemHostGetDevicePointer_v2, (void **mapped, void *memory), (*mapped = memory, 0))
+IN_CONTEXT(cuMemFreeHost, (void *memory), (free(memory), stub_cuda.objects--, 0))
 IN_CONTEXT(cuStreamEndCapture, (void *stream, uint64_t *graph), stream ? create(graph) : INVALID_VALUE)
 
 CREATES(cuMemAlloc_v2) CREATES(cuStreamCreate) CREATES(cuEventCreate) CREATES(cuGraphInstantiateWithFlags)

@@ -10,11 +10,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-_Static_assert(hipMemcpyDefault == 4 && hipStreamNonBlocking == 1 && hipStreamCaptureModeThreadLocal == 1 &&
-                   hipStreamCaptureStatusNone == 0 && hipErrorOutOfMemory == 2 &&
-                   hipErrorECCNotCorrectable == 214 && hipErrorIllegalAddress == 700 &&
-                   hipErrorLaunchTimeOut == 702 && hipErrorAssert == 710 && hipErrorLaunchFailure == 719 &&
-                   sizeof(hipDeviceProp_t) == 792,
+_Static_assert(hipMemcpyDefault == 4 && hipHostMallocMapped == 2 && hipStreamNonBlocking == 1 &&
+                   hipStreamCaptureModeThreadLocal == 1 && hipStreamCaptureStatusNone == 0 &&
+                   hipErrorOutOfMemory == 2 && hipErrorECCNotCorrectable == 214 &&
+                   hipErrorIllegalAddress == 700 && hipErrorLaunchTimeOut == 702 && hipErrorAssert == 710 &&
+                   hipErrorLaunchFailure == 719 && sizeof(hipDeviceProp_t) == 792,
                "as the plugin restates them");
 
 static const char *own_path(void) {
@@ -71,6 +71,17 @@ hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus *stat
     return hipSuccess;
 }
 
+hipError_t hipHostMalloc(void **memory, size_t bytes, unsigned flags) {
+    static _Alignas(256) char pinned[1 << 16];
+    *memory = pinned;
+    return bytes <= sizeof pinned && flags == hipHostMallocMapped ? hipSuccess : hipErrorInvalidValue;
+}
+
+hipError_t hipHostGetDevicePointer(void **mapped, void *memory, unsigned flags) {
+    *mapped = memory;
+    return flags ? hipErrorInvalidValue : hipSuccess;
+}
+
 #define SUCCEEDS(function)                               \
     hipError_t stub_##function(void) __asm__(#function); \
     hipError_t stub_##function(void) {                   \
@@ -78,7 +89,7 @@ hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus *stat
     }
 
 /* clang-format off */
-SUCCEEDS(hipInit) SUCCEEDS(hipSetDevice)
+SUCCEEDS(hipInit) SUCCEEDS(hipHostFree) SUCCEEDS(hipSetDevice)
 SUCCEEDS(hipModuleLoadData) SUCCEEDS(hipModuleUnload) SUCCEEDS(hipModuleGetFunction) SUCCEEDS(hipModuleLaunchKernel)
 SUCCEEDS(hipMalloc) SUCCEEDS(hipFree) SUCCEEDS(hipMemGetInfo) SUCCEEDS(hipMemcpyAsync) SUCCEEDS(hipMemsetAsync)
 SUCCEEDS(hipStreamCreateWithFlags) SUCCEEDS(hipStreamDestroy) SUCCEEDS(hipStreamSynchronize)

@@ -29,8 +29,10 @@ static int64_t *sources_of(kd_case *c, int64_t y_rows) {
     for (int64_t row = 0; row < indices.count; row++) {
         double index;
         kd_read(c, INDICES, &indices, row, &index);
-        if (index < 0 || index >= (double)rows_of(table))
+        if (index < 0 || index >= (double)rows_of(table)) {
+            c->drops_rows = !gathers(c);
             continue;
+        }
         int64_t in_table = row / rows_of(listed) * rows_of(table) + (int64_t)index;
         source[gathers(c) ? row : in_table] = gathers(c) ? in_table : row;
     }

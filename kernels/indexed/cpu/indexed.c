@@ -8,7 +8,7 @@ static void run(const void *of_op, kd_patch patch, void *scratch) {
     for (int64_t row = patch.first_row; row < patch.end_row; row++) {
         kd_stretch stretch = {&work->space, kd_dims_offsets(&work->space.rows, row), patch.first_col,
                               (int)patch.cols};
-        if (kd_follow_index(work, &stretch.row)) {
+        if (kd_follow_index(work, kd_index_of(work, &stretch.row), &stretch.row)) {
             kd_run x = kd_run_of(&stretch, KD_LAYER_X);
             kd_gather(&x, stage);
         } else if (work->gathers) {

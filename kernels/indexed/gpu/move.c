@@ -11,13 +11,22 @@ KD_INLINE void move_chunk(const kd_chunk *chunk, bool found) {
     kd_write(chunk, KD_LAYER_Y, values);
 }
 
+KD_INLINE void report_index(const kd_indexed_work *work, int64_t index) {
+    typedef int64_t i64x2 __attribute__((ext_vector_type(2)));
+    *(KD_GLOBAL i64x2 *)work->fault = (i64x2){index, work->table_rows + 1};
+}
+
 KD_INLINE void move(const kd_indexed_call *call, kd_form form) {
     kd_line line = kd_line_open(&call->work.space, &call->plan, form);
     if (!line.exists)
         return;
-    bool found = kd_follow_index(&call->work, &line.start);
-    if (found || call->work.gathers)
-        KD_SWEEP(&line, chunk, move_chunk(&chunk, found));
+    int64_t index = kd_index_of(&call->work, &line.start);
+    bool found = kd_follow_index(&call->work, index, &line.start);
+    if (!found && !call->work.gathers) {
+        report_index(&call->work, index);
+        return;
+    }
+    KD_SWEEP(&line, chunk, move_chunk(&chunk, found));
 }
 
 #define DEFINE(name, schedule, values, registers, summary) \
