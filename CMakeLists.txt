@@ -47,6 +47,7 @@ function(kd_add_subdirectories)
   endforeach()
 endfunction()
 
+include(Targets)
 include(GpuCompile)
 add_subdirectory(kernels)
 add_subdirectory(plugin)

@@ -1,29 +1,6 @@
 # Compiles freestanding C for the GPUs of kernels/arch/targets.def, with clang and no vendor SDK.
 #
-#   KD_GPU_TARGETS                      the targets to build; all by default
 #   kd_compile_gpu(<target> <source> <output without extension> <outputs variable> [flags...])
-
-set(targets_file "${PROJECT_SOURCE_DIR}/kernels/arch/targets.def")
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${targets_file}")
-file(STRINGS "${targets_file}" target_lines REGEX "^KD_TARGET\\(.*KD_ON_GPU")
-set(KD_ALL_GPU_TARGETS)
-foreach(line IN LISTS target_lines)
-  string(REGEX MATCH "^KD_TARGET\\(([a-z0-9_]+), ([A-Z]+)," _ "${line}")
-  set(name ${CMAKE_MATCH_1})
-  list(APPEND KD_ALL_GPU_TARGETS ${name})
-  set(KD_DRIVER_OF_${name} ${CMAKE_MATCH_2})
-  string(REGEX MATCHALL "KD_ON_[A-Z0-9]+" KD_FEATURES_OF_${name} "${line}")
-endforeach()
-
-set(KD_GPU_TARGETS all CACHE STRING "GPU architectures to build kernels for: all, or a list")
-if(KD_GPU_TARGETS STREQUAL "all")
-  set(KD_GPU_TARGETS ${KD_ALL_GPU_TARGETS})
-endif()
-foreach(name IN LISTS KD_GPU_TARGETS)
-  if(NOT name IN_LIST KD_ALL_GPU_TARGETS)
-    message(FATAL_ERROR "KD_GPU_TARGETS names ${name}, which is not one of: ${KD_ALL_GPU_TARGETS}")
-  endif()
-endforeach()
 
 if(KD_GPU_TARGETS)
   find_program(KD_CLANG NAMES clang-22 clang-21 clang-20 clang)

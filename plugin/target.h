@@ -7,7 +7,7 @@
 extern const kd_target kd_targets[];
 extern const int kd_target_count;
 
-/* NULL if unknown. sm_86, sm_87 and sm_89 give sm_80. */
+/* By name or alias; NULL if unknown. */
 const kd_target *kd_target_find(const char *name);
 
 /* Whether the build has kernels for a GPU target. */

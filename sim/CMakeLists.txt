@@ -29,6 +29,7 @@ target_compile_definitions(kerndial-sim-headers INTERFACE __HIP_PLATFORM_AMD__)
 
 file(GLOB sources CONFIGURE_DEPENDS hip/*.c isa/*.c machine/*.c)
 add_library(kerndial-sim SHARED ${sources})
+target_include_directories(kerndial-sim PRIVATE "${PROJECT_SOURCE_DIR}/kernels")
 target_include_directories(kerndial-sim SYSTEM PRIVATE "${KD_LLVM_INCLUDE}")
 target_link_libraries(kerndial-sim PRIVATE kerndial-sim-headers "${KD_LLVM_LIBRARY}" Threads::Threads m)
 target_link_options(kerndial-sim PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map"

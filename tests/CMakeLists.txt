@@ -24,6 +24,7 @@ kd_define_strings(kerndial-test-support KD_GPU_TARGETS)
 
 add_library(kerndial-test-simulator STATIC support/simulator.c)
 target_link_libraries(kerndial-test-simulator PUBLIC kerndial-test-support kerndial-sim kerndial-sim-headers)
+target_include_directories(kerndial-test-simulator PRIVATE "${PROJECT_SOURCE_DIR}/kernels")
 kd_define_strings(kerndial-test-simulator KD_AMD_TARGETS)
 
 function(kd_add_suite name)

@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_DEVICES = 16 };
+enum { MAX_DEVICES = 64 };
+_Static_assert((int)SIM_TARGETS <= MAX_DEVICES, "by default each target is a device");
 
 static const sim_target *devices[MAX_DEVICES];
 static int device_count;

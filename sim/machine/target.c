@@ -1,12 +1,26 @@
 #include "machine/target.h"
 
-// The cards are MI50, MI100, MI210, MI300X, MI355X, RX 7900 XTX and RX 9070 XT.
+// The name is gfx, the generation, and two more digits.
+#define GENERATION(name) (sizeof #name == sizeof "gfx906" ? 9U : 10U + (#name[4] - '0'))
+
+// The runtime counts RDNA's compute units in pairs. CDNA doubled the VGPR file when it moved the AGPRs there.
+#define SIM_ROW_HIP(id, lanes, units, features, aliases, machine, lds_kib, waves, vgprs, granule) \
+    {.name = #id,                                                                                 \
+     .elf_machine = (machine),                                                                    \
+     .generation = GENERATION(id),                                                                \
+     .wave_size = (lanes),                                                                        \
+     .compute_units = GENERATION(id) >= 10 ? 2 * (units) : (units),                               \
+     .simds = GENERATION(id) >= 10 ? 2 : 4,                                                       \
+     .lds_bytes = (lds_kib) << 10,                                                                \
+     .max_waves = (waves),                                                                        \
+     .vgpr_file = (vgprs),                                                                        \
+     .vgpr_granule = (granule),                                                                   \
+     .packed_ids = GENERATION(id) >= 11 || (GENERATION(id) == 9 && (vgprs) == 512),               \
+     .unified_agprs = GENERATION(id) == 9 && (vgprs) == 512},
+#define SIM_ROW_CUDA(...)
+#define SIM_ROW_CPU(...)
+#define KD_TARGET(name, driver, ...) SIM_ROW_##driver(name, __VA_ARGS__)
+
 const sim_target sim_targets[SIM_TARGETS] = {
-    {"gfx906", 0x2f, 9, 64, 60, 4, 65536, 10, 256, 4, false, false},
-    {"gfx908", 0x30, 9, 64, 120, 4, 65536, 10, 256, 4, false, false},
-    {"gfx90a", 0x3f, 9, 64, 104, 4, 65536, 8, 512, 8, true, true},
-    {"gfx942", 0x4c, 9, 64, 304, 4, 65536, 8, 512, 8, true, true},
-    {"gfx950", 0x4f, 9, 64, 256, 4, 163840, 8, 512, 8, true, true},
-    {"gfx1100", 0x41, 11, 32, 96, 2, 65536, 16, 1536, 24, true, false},
-    {"gfx1201", 0x4e, 12, 32, 64, 2, 65536, 16, 1536, 24, true, false},
+#include "arch/targets.def"
 };

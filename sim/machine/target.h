@@ -6,7 +6,16 @@
 
 #define SIM_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
-enum { SIM_TARGETS = 7 };
+// They are the HIP rows of targets.def.
+#define SIM_COUNTED_HIP(name) SIM_TARGET_##name,
+#define SIM_COUNTED_CUDA(name)
+#define SIM_COUNTED_CPU(name)
+#define KD_TARGET(name, driver, ...) SIM_COUNTED_##driver(name)
+enum {
+#include "arch/targets.def"
+    SIM_TARGETS
+};
+#undef KD_TARGET
 
 typedef struct sim_target {
     const char *name;

@@ -2,8 +2,9 @@
 
 set(modules)
 foreach(target IN LISTS KD_AMD_TARGETS)
+  list(TRANSFORM KD_FEATURES_OF_${target} REPLACE KD_ON_ -DHAS_ OUTPUT_VARIABLE features)
   foreach(module formulas planted probes)
-    kd_compile_gpu(${target} gpu/${module}.c "${CMAKE_CURRENT_BINARY_DIR}/${target}/${module}" files)
+    kd_compile_gpu(${target} gpu/${module}.c "${CMAKE_CURRENT_BINARY_DIR}/${target}/${module}" files ${features})
     list(APPEND modules ${files})
   endforeach()
 endforeach()

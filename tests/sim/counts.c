@@ -85,12 +85,11 @@ START_TEST(strides_conflict_in_lds_banks) {
 // Operations per cycle of a compute unit are AMD's figures. gfx942 and gfx950 pad K to 32.
 START_TEST(matrix_cycles_follow_the_rates) {
     static const struct {
-        const char *target;
+        const char *family; // how its targets' names open
         uint64_t operations, per_cycle;
-    } rates[] = {{"gfx908", 8192, 1024},  {"gfx90a", 8192, 1024}, {"gfx942", 16384, 4096},
-                 {"gfx950", 16384, 4096}, {"gfx1100", 8192, 512}, {"gfx1201", 8192, 2048}};
+    } rates[] = {{"gfx90", 8192, 1024}, {"gfx9", 16384, 4096}, {"gfx11", 8192, 512}, {"gfx12", 8192, 2048}};
     int rate = 0;
-    while (strcmp(rates[rate].target, amd_targets[_i]) != 0)
+    while (strncmp(rates[rate].family, amd_targets[_i], strlen(rates[rate].family)) != 0)
         ck_assert_int_lt(++rate, COUNT(rates));
     rig_use(amd_targets[_i]);
     const kdsim_counts counts =

@@ -101,7 +101,7 @@ START_TEST(matrix_instructions_need_the_whole_wave) {
                      hipErrorLaunchFailure);
     rig_expect_finding("needs every lane active");
     rig_expect_finding("lane 3");
-    const bool must_repeat = strcmp(amd_targets[_i], "gfx1100") == 0;
+    const bool must_repeat = strncmp(amd_targets[_i], "gfx11", strlen("gfx11")) == 0;
     ck_assert_int_eq(rig_launch(rig_kernel("probes", "multiply_unrepeated"), 1, args, NULL),
                      must_repeat ? hipErrorLaunchFailure : hipSuccess);
     if (must_repeat)

@@ -62,7 +62,7 @@ uint64_t rig_random(void) {
 
 void rig_add_matrix_test(TCase *tests, const TTest *test) {
     for (int target = 0; target < amd_target_count; target++)
-        if (strcmp(amd_targets[target], "gfx906") != 0)
+        if (matrix_prefix_of(amd_targets[target]))
             tcase_add_loop_test(tests, test, target, target + 1);
 }
 

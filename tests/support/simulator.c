@@ -3,6 +3,18 @@
 const char *const amd_targets[] = {KD_AMD_TARGETS NULL};
 const int amd_target_count = COUNT(amd_targets) - 1;
 
+const char *matrix_prefix_of(const char *target) {
+    static const char *const rows[][2] = {
+#define KD_TARGET(name, driver, lanes, compute_units, features, ...) {#name, #features},
+#include "arch/targets.def"
+    };
+    int row = 0;
+    while (strcmp(rows[row][0], target) != 0)
+        if (++row == COUNT(rows))
+            return NULL;
+    return strstr(rows[row][1], "MFMA") ? "mfma_" : strstr(rows[row][1], "WMMA") ? "wmma_" : NULL;
+}
+
 kd_context *open_simulated(const char *target) {
     char device[32];
     snprintf(device, sizeof device, "sim:%s", target);
@@ -13,7 +25,7 @@ int use_target(const char *target) {
     for (int device = 0;; device++) {
         hipDeviceProp_t properties;
         ck_assert_hip(hipGetDeviceProperties(&properties, device));
-        if (strncmp(properties.gcnArchName, target, strlen(target)) == 0) {
+        if (strcmp(strtok(properties.gcnArchName, ":"), target) == 0) {
             ck_assert_hip(hipSetDevice(device));
             return device;
         }

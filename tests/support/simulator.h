@@ -11,6 +11,10 @@
 extern const char *const amd_targets[];
 extern const int amd_target_count;
 
+/* What the names of a target's kernels for the matrix cores open with, "mfma_" or "wmma_"; NULL if it has
+ * none. */
+const char *matrix_prefix_of(const char *target);
+
 kd_context *open_simulated(const char *target);
 
 /* Makes the target's device HIP's current one, and returns its number. */

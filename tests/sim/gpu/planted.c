@@ -39,7 +39,7 @@ PROBE(unknown_modifier) {
 
 // WMMA on the MFMA cards, and MFMA on the others.
 PROBE(foreign_instruction) {
-#if defined(__GFX9__) && !defined(__gfx906__)
+#ifdef HAS_MFMA
     EITHER("", "", ".long 0xcc444000, 0x1c020100", "", );
 #else
     EITHER("", "", ".long 0xd3d50000, 0x04020100", "", );

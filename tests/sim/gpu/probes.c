@@ -46,7 +46,7 @@ PROBE(approximate) {
     args->out[kd_thread()] = result;
 }
 
-#ifndef __gfx906__
+#if defined(HAS_MFMA) || defined(HAS_WMMA)
 typedef int32_t i32x8 __attribute__((ext_vector_type(8)));
 
 // Multiplies two 16 x 16 matrices of bytes whose rows run along K. With args->choice it takes the result

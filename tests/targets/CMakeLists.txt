@@ -1,0 +1,5 @@
+find_package(Python3 COMPONENTS Interpreter)
+if(Python3_FOUND)
+  add_test(NAME targets COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/test_targets.py")
+  set_tests_properties(targets PROPERTIES SKIP_RETURN_CODE 77)
+endif()
