@@ -10,12 +10,16 @@ set(ggml "${KD_LLAMA_SOURCE}/ggml")
 if(NOT EXISTS "${ggml}/src/ggml-backend-impl.h")
   message(FATAL_ERROR "KD_LLAMA_SOURCE is not a llama.cpp source tree: ${ggml}/src/ggml-backend-impl.h is missing")
 endif()
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${ggml}/CMakeLists.txt" "${ggml}/include/ggml-backend.h")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${ggml}/CMakeLists.txt")
 
 # What ggml_version() and ggml_commit() answer in a build of that tree.
 file(STRINGS "${ggml}/CMakeLists.txt" version REGEX "^set\\(GGML_VERSION_(MAJOR|MINOR|PATCH) ")
 string(REGEX MATCHALL "[0-9]+" version "${version}")
+list(GET version 0 major)
 list(JOIN version . version)
+if(version VERSION_LESS 1.0.0)
+  message(FATAL_ERROR "KD_LLAMA_SOURCE has ggml ${version}, but the backend needs 1.0.0 or later: update llama.cpp")
+endif()
 set(commit unknown)
 if(EXISTS "${KD_LLAMA_SOURCE}/.git")
   execute_process(COMMAND git rev-parse --short HEAD WORKING_DIRECTORY "${ggml}" RESULT_VARIABLE failed
@@ -24,13 +28,25 @@ if(EXISTS "${KD_LLAMA_SOURCE}/.git")
     set(commit ${head})
   endif()
 endif()
-file(STRINGS "${ggml}/include/ggml-backend.h" mmap_support REGEX "bool mmap_support;")
 
-file(GLOB sources CONFIGURE_DEPENDS *.c)
-add_library(ggml-kerndial MODULE ${sources})
-set_target_properties(ggml-kerndial PROPERTIES C_VISIBILITY_PRESET hidden)
-target_include_directories(ggml-kerndial SYSTEM PRIVATE "${ggml}/include" "${ggml}/src")
-target_compile_definitions(ggml-kerndial PRIVATE GGML_SHARED KD_GGML_VERSION="${version}" KD_GGML_COMMIT="${commit}"
-                                                 KD_GGML_HAS_MMAP_SUPPORT=$<BOOL:${mmap_support}>)
-target_link_libraries(ggml-kerndial PRIVATE kerndial-abi Threads::Threads m)
+# An empty library with libggml's soname. Linking to it makes the loader look ggml's functions up in the program's
+# own libggml, even if that was opened with RTLD_LOCAL.
+file(CONFIGURE OUTPUT soname.c CONTENT "typedef int nothing;\n")
+add_library(ggml-soname SHARED "${CMAKE_CURRENT_BINARY_DIR}/soname.c")
+set_target_properties(ggml-soname PROPERTIES OUTPUT_NAME ggml SOVERSION ${major}
+                                             LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/soname")
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+add_library(ggml-kerndial-objects OBJECT ${sources})
+set_target_properties(ggml-kerndial-objects PROPERTIES C_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON)
+target_include_directories(ggml-kerndial-objects PUBLIC .)
+target_include_directories(ggml-kerndial-objects SYSTEM PUBLIC "${ggml}/include" "${ggml}/src")
+target_compile_definitions(ggml-kerndial-objects PUBLIC GGML_SHARED
+                                                 PRIVATE KD_GGML_VERSION="${version}" KD_GGML_COMMIT="${commit}")
+target_link_libraries(ggml-kerndial-objects PUBLIC kerndial-abi Threads::Threads m)
+
+add_library(ggml-kerndial MODULE)
+set_target_properties(ggml-kerndial PROPERTIES SKIP_BUILD_RPATH ON)
+target_link_libraries(ggml-kerndial PRIVATE ggml-kerndial-objects -Wl,--push-state,--no-as-needed ggml-soname
+                                            -Wl,--pop-state)
 install(TARGETS ggml-kerndial LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")

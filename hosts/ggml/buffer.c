@@ -1,109 +1,116 @@
 #include "buffer.h"
 
-#include "planes.h"
+#include "formats.h"
+#include "transfer.h"
 
 #include <ggml-impl.h>
 
-enum { ALIGNMENT = 256, STAGED_BLOCKS = 1 << 16 };
+enum { ALIGNMENT = 256 };
 
 static gg_device *device_of(ggml_backend_buffer_t buffer) {
     return buffer->buft->context;
 }
 
-/* ggml gives a transfer no way to fail, and going on would compute with the wrong bytes. */
-static void finish(gg_device *device, kd_status status) {
-    if (status != KD_OK || kd->stream_synchronize(device->context, device->transfers) != KD_OK)
-        GGML_ABORT("kerndial: %s: %s", device->name, kd->last_error());
+static void *get_base(ggml_backend_buffer_t buffer) {
+    return ((gg_memory *)buffer->context)->base;
 }
 
-static void copy(gg_device *device, void *to, const void *from, size_t bytes) {
-    finish(device, kd->copy(device->context, to, from, bytes, device->transfers));
+static void set_tensor_2d(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor, const void *data,
+                          size_t offset, size_t bytes, size_t count, size_t tensor_stride,
+                          size_t host_stride) {
+    (void)buffer;
+    transfer(tensor, (gg_runs){(char *)data, offset, bytes, count, tensor_stride, host_stride}, TO_DEVICE);
 }
 
-/* A piece of a tensor that has planes: whole blocks, or a part of one. */
-typedef struct piece {
-    gg_planes on_device, staged;
-    size_t blocks;
-    size_t skipped, bytes; /* as ggml counts them, from the start of the first block */
-    bool partial;
-} piece;
-
-static char *staging_for(size_t bytes) {
-    size_t most = (size_t)STAGED_BLOCKS * MAX_BLOCK_BYTES;
-    char *staging = malloc((bytes < most ? bytes : most) + MAX_BLOCK_BYTES);
-    GGML_ASSERT(staging && "out of host memory");
-    return staging;
-}
-
-static piece first_piece(const struct ggml_tensor *tensor, size_t offset, size_t bytes, char *staging) {
-    size_t block_bytes = ggml_type_size(tensor->type);
-    piece first = {.on_device = planes_of(tensor, offset / block_bytes), .skipped = offset % block_bytes};
-    first.partial = first.skipped || bytes < block_bytes;
-    first.blocks = first.partial ? 1 : MIN(bytes / block_bytes, STAGED_BLOCKS);
-    first.bytes = MIN(bytes, first.blocks * block_bytes - first.skipped);
-    size_t code_bytes = first.on_device.code_bytes;
-    first.staged = (gg_planes){staging, staging + first.blocks * code_bytes, code_bytes};
-    return first;
-}
-
-static void copy_planes(gg_device *device, gg_planes to, gg_planes from, size_t blocks) {
-    copy(device, to.codes, from.codes, blocks * from.code_bytes);
-    copy(device, to.scales, from.scales, blocks * SCALE_BYTES);
-}
-
-static void read_blocks(gg_device *device, const piece *part, uint8_t *blocks) {
-    copy_planes(device, part->staged, part->on_device, part->blocks);
-    planes_join(part->staged, blocks, part->blocks);
+static void get_tensor_2d(ggml_backend_buffer_t buffer, const struct ggml_tensor *tensor, void *data,
+                          size_t offset, size_t bytes, size_t count, size_t tensor_stride,
+                          size_t host_stride) {
+    (void)buffer;
+    transfer(tensor, (gg_runs){data, offset, bytes, count, tensor_stride, host_stride}, TO_HOST);
 }
 
 static void set_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor, const void *data,
                        size_t offset, size_t bytes) {
-    gg_device *device = device_of(buffer);
-    if (!has_planes(tensor)) {
-        copy(device, (char *)tensor->data + offset, data, bytes);
-        return;
-    }
-    char *staging = staging_for(bytes);
-    for (size_t done = 0; done < bytes;) {
-        piece part = first_piece(tensor, offset + done, bytes - done, staging);
-        const uint8_t *from = (const uint8_t *)data + done;
-        uint8_t block[MAX_BLOCK_BYTES];
-        if (part.partial) {
-            read_blocks(device, &part, block);
-            memcpy(block + part.skipped, from, part.bytes);
-        }
-        planes_split(part.staged, part.partial ? block : from, part.blocks);
-        copy_planes(device, part.on_device, part.staged, part.blocks);
-        done += part.bytes;
-    }
-    free(staging);
+    set_tensor_2d(buffer, tensor, data, offset, bytes, 1, 0, 0);
 }
 
 static void get_tensor(ggml_backend_buffer_t buffer, const struct ggml_tensor *tensor, void *data,
                        size_t offset, size_t bytes) {
-    gg_device *device = device_of(buffer);
-    if (!has_planes(tensor)) {
-        copy(device, data, (const char *)tensor->data + offset, bytes);
-        return;
+    get_tensor_2d(buffer, tensor, data, offset, bytes, 1, 0, 0);
+}
+
+/* ---- Lists of copies. llama.cpp saves a sequence as one: for a transposed V cache, the sequence's ranges of
+ * cells in the first row, the same ranges in the second row, and so on. Each range becomes one 2D copy. ----
+ */
+
+typedef struct copy_list {
+    const struct ggml_tensor *const *tensors;
+    char *const *hosts;
+    const size_t *offsets, *sizes;
+} copy_list;
+
+static bool strides_after(copy_list list, size_t first, size_t period, gg_runs *runs) {
+    uintptr_t host = (uintptr_t)list.hosts[first], next_host = (uintptr_t)list.hosts[first + period];
+    runs->tensor_stride = list.offsets[first + period] - list.offsets[first];
+    runs->host_stride = next_host - host;
+    return list.offsets[first + period] > list.offsets[first] && next_host > host &&
+           list.sizes[first + period] == list.sizes[first];
+}
+
+static bool repeats(copy_list list, size_t begin, size_t end, size_t period, gg_runs *runs) {
+    if ((end - begin) % period || !strides_after(list, begin, period, runs))
+        return false;
+    for (size_t i = begin + 1; i + period < end; i++) {
+        gg_runs next;
+        if (!strides_after(list, i, period, &next) || next.tensor_stride != runs->tensor_stride ||
+            next.host_stride != runs->host_stride)
+            return false;
     }
-    char *staging = staging_for(bytes);
-    for (size_t done = 0; done < bytes;) {
-        piece part = first_piece(tensor, offset + done, bytes - done, staging);
-        uint8_t *to = (uint8_t *)data + done, block[MAX_BLOCK_BYTES];
-        read_blocks(device, &part, part.partial ? block : to);
-        if (part.partial)
-            memcpy(to, block + part.skipped, part.bytes);
-        done += part.bytes;
+    return true;
+}
+
+static void transfer_list(copy_list list, size_t count, enum gg_direction direction) {
+    for (size_t begin = 0, end = 0; begin < count; begin = end) {
+        while (end < count && list.tensors[end] == list.tensors[begin])
+            end++;
+        gg_runs runs = {0};
+        size_t period = 1;
+        while (period < end - begin && !repeats(list, begin, end, period, &runs))
+            period++;
+        for (size_t i = begin; i < begin + period; i++) {
+            runs.host = list.hosts[i];
+            runs.offset = list.offsets[i];
+            runs.bytes = list.sizes[i];
+            runs.count = (end - begin) / period;
+            transfer(list.tensors[i], runs, direction);
+        }
     }
-    free(staging);
+}
+
+static void set_tensor_n(ggml_backend_buffer_t buffer, struct ggml_tensor *const *tensors,
+                         const void *const *data, const size_t *offsets, const size_t *sizes, size_t count) {
+    (void)buffer;
+    copy_list list = {(const struct ggml_tensor *const *)tensors, (char *const *)data, offsets, sizes};
+    transfer_list(list, count, TO_DEVICE);
+}
+
+static void get_tensor_n(ggml_backend_buffer_t buffer, const struct ggml_tensor *const *tensors,
+                         void *const *data, const size_t *offsets, const size_t *sizes, size_t count) {
+    (void)buffer;
+    transfer_list((copy_list){tensors, (char *const *)data, offsets, sizes}, count, TO_HOST);
+}
+
+/* ---- On the device ---- */
+
+static void fill(gg_device *device, void *to, uint8_t value, size_t bytes) {
+    device_require(device, kd->fill(device->context, to, value, bytes, device->transfers));
+    device_require(device, kd->stream_synchronize(device->context, device->transfers));
 }
 
 static void memset_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor, uint8_t value,
                           size_t offset, size_t bytes) {
-    gg_device *device = device_of(buffer);
     if (!has_planes(tensor)) {
-        finish(device,
-               kd->fill(device->context, (char *)tensor->data + offset, value, bytes, device->transfers));
+        fill(device_of(buffer), (char *)tensor->data + offset, value, bytes);
         return;
     }
     uint8_t filled[1 << 14];
@@ -114,24 +121,23 @@ static void memset_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tens
 
 /* When this declines, ggml copies through the host. */
 static bool cpy_tensor(ggml_backend_buffer_t buffer, const struct ggml_tensor *from, struct ggml_tensor *to) {
-    if (from->buffer->buft != buffer->buft || has_planes(from))
+    if (!device_holds(device_of(buffer), from) || has_planes(from) || has_planes(to))
         return false;
-    copy(device_of(buffer), to->data, from->data, ggml_nbytes(from));
+    transfer_bytes(device_of(buffer), to->data, from->data, ggml_nbytes(from));
     return true;
 }
 
 static void clear(ggml_backend_buffer_t buffer, uint8_t value) {
-    gg_device *device = device_of(buffer);
-    finish(device, kd->fill(device->context, buffer->context, value, buffer->size, device->transfers));
-}
-
-static void *get_base(ggml_backend_buffer_t buffer) {
-    return buffer->context;
+    gg_memory *memory = buffer->context;
+    if (memory->layout == LAYOUT_UNDECIDED)
+        memory->layout = LAYOUT_BLOCKS;
+    fill(device_of(buffer), memory->base, value, buffer->size);
 }
 
 static void free_buffer(ggml_backend_buffer_t buffer) {
     gg_device *device = device_of(buffer);
-    device_ok(device, kd->release(device->context, buffer->context));
+    device_ok(device, kd->release(device->context, get_base(buffer)));
+    free(buffer->context);
     device->users--;
 }
 
@@ -142,19 +148,24 @@ static ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_
         .memset_tensor = memset_tensor,
         .set_tensor = set_tensor,
         .get_tensor = get_tensor,
+        .set_tensor_2d = set_tensor_2d,
+        .get_tensor_2d = get_tensor_2d,
+        .set_tensor_n = set_tensor_n,
+        .get_tensor_n = get_tensor_n,
         .cpy_tensor = cpy_tensor,
         .clear = clear,
     };
     gg_device *device = type->context;
-    void *memory = NULL;
-    if (!device_open(device) || !device_ok(device, kd->allocate(device->context, bytes, &memory)))
+    if (!device_open(device))
         return NULL;
+    device_announce(device);
+    gg_memory *memory = calloc(1, sizeof *memory);
+    if (!memory || !device_ok(device, kd->allocate(device->context, bytes, &memory->base))) {
+        free(memory);
+        return NULL;
+    }
     device->users++;
     return ggml_backend_buffer_init(type, slots, memory, bytes);
-}
-
-static const char *get_name(ggml_backend_buffer_type_t type) {
-    return ((gg_device *)type->context)->name;
 }
 
 static size_t get_alignment(ggml_backend_buffer_type_t type) {
@@ -164,7 +175,9 @@ static size_t get_alignment(ggml_backend_buffer_type_t type) {
 
 struct ggml_backend_buffer_type buffer_type_of(gg_device *device) {
     return (struct ggml_backend_buffer_type){
-        .iface = {.get_name = get_name, .alloc_buffer = alloc_buffer, .get_alignment = get_alignment},
+        .iface = {.get_name = device_buffer_type_name,
+                  .alloc_buffer = alloc_buffer,
+                  .get_alignment = get_alignment},
         .device = &device->handle,
         .context = device,
     };

@@ -1,9 +1,13 @@
-/* A kerndial device as a ggml device. */
+/* A kerndial device with its context, which is made on first use. */
 #ifndef KD_GGML_DEVICE_H
 #define KD_GGML_DEVICE_H
 
 #include <ggml-backend-impl.h>
 #include <kerndial/kerndial.h>
+#include <pthread.h>
+#include <stdio.h>
+
+enum { STAGING_BYTES = 4 << 20 };
 
 /* The plugin's table, set before any device exists. */
 extern const kd_api *kd;
@@ -13,23 +17,61 @@ typedef struct gg_device {
     struct ggml_backend_buffer_type buffer_type;
     kd_device_info info;
     char name[16];
-    char description[192];
+    char description[sizeof(kd_device_info){0}.id + sizeof(kd_device_info){0}.name + sizeof " ()"];
+    bool is_last_resort; /* the CPU, which nobody asked for */
 
     kd_context *context; /* NULL until device_open succeeds */
     kd_stream transfers; /* for the copies that ggml waits for */
+    void *one;           /* 1.0f in device memory */
+    void *staging;       /* STAGING_BYTES of device memory, for whoever holds staging_lock */
+    pthread_mutex_t staging_lock;
     bool tried;
     _Atomic int users; /* buffers and backends */
+
+    FILE *held_log; /* warnings that wait for device_announce */
+    char *held_text;
+    size_t held_bytes;
 } gg_device;
 
-void device_init(gg_device *device, ggml_backend_reg_t registry, int index, const kd_device_info *info);
+/* The context of one of our buffers. */
+typedef struct gg_memory {
+    void *base;
+    /* How it keeps quantized tensors; see formats.h. */
+    _Atomic enum { LAYOUT_UNDECIDED, LAYOUT_PLANES, LAYOUT_BLOCKS } layout;
+} gg_memory;
 
 /* Makes the context on first use, so that a card that the program leaves alone costs nothing. */
 bool device_open(gg_device *device);
+
+/* Logs, once, what the device is and the plugin's warnings so far. llama.cpp first opens a device while it
+ * sizes a model with its log muted, so they wait until the device is really used. */
+void device_announce(gg_device *device);
 
 /* At exit. Writes the trace, if one is being taken. */
 void device_close(gg_device *device);
 
 /* Logs the plugin's message if `status` is a failure. */
 bool device_ok(const gg_device *device, kd_status status);
+
+/* For ggml's slots that have no way to fail, where going on would compute with the wrong bytes. */
+void device_require(const gg_device *device, kd_status status);
+
+/* The slot of our buffer types, by which they are also recognised. */
+const char *device_buffer_type_name(ggml_backend_buffer_type_t type);
+
+/* NULL until the tensor has memory. */
+static inline ggml_backend_buffer_t buffer_of(const struct ggml_tensor *tensor) {
+    return tensor->view_src ? tensor->view_src->buffer : tensor->buffer;
+}
+
+static inline bool device_holds(const gg_device *device, const struct ggml_tensor *tensor) {
+    return buffer_of(tensor) && buffer_of(tensor)->buft == &device->buffer_type;
+}
+
+/* NULL unless one of our devices holds the tensor. */
+static inline gg_memory *memory_of(const struct ggml_tensor *tensor) {
+    ggml_backend_buffer_t buffer = buffer_of(tensor);
+    return buffer && buffer->buft->iface.get_name == device_buffer_type_name ? buffer->context : NULL;
+}
 
 #endif

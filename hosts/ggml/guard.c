@@ -38,8 +38,9 @@ static bool same_structs(void) {
 static bool same_numbers(void) {
 #define NAMED(function, prefix, name) (!strcmp(function(prefix##name), #name))
     return NAMED(ggml_op_name, GGML_OP_, ADD) && NAMED(ggml_op_name, GGML_OP_, MUL_MAT) &&
-           NAMED(ggml_op_name, GGML_OP_, ROPE) && NAMED(ggml_op_name, GGML_OP_, UNARY) &&
-           NAMED(ggml_op_name, GGML_OP_, GLU) && NAMED(ggml_unary_op_name, GGML_UNARY_OP_, GELU) &&
+           NAMED(ggml_op_name, GGML_OP_, ROPE) && NAMED(ggml_op_name, GGML_OP_, FILL) &&
+           NAMED(ggml_op_name, GGML_OP_, UNARY) && NAMED(ggml_op_name, GGML_OP_, GLU) &&
+           NAMED(ggml_unary_op_name, GGML_UNARY_OP_, GELU) &&
            NAMED(ggml_unary_op_name, GGML_UNARY_OP_, GELU_ERF) &&
            NAMED(ggml_glu_op_name, GGML_GLU_OP_, GEGLU_QUICK);
 #undef NAMED

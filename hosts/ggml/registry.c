@@ -1,16 +1,14 @@
 /* The one export: opens the plugin and lists its devices. */
-#include "device.h"
+#include "device_slots.h"
 #include "guard.h"
 
 #include <ggml-impl.h>
 #include <kerndial/loader.h>
 #include <limits.h>
-#include <pthread.h>
 #include <unistd.h>
 
 enum { MAX_DEVICES = 16 }; /* as many as ggml's scheduler takes */
 
-const kd_api *kd;
 static gg_device devices[MAX_DEVICES];
 static int device_count;
 
@@ -61,7 +59,7 @@ static const kd_api *open_plugin(void) {
 
 /* llama.cpp spreads a model over all devices, so the CPU joins GPUs only when it is asked for by name. */
 static bool list_devices(void) {
-    for (int index = 0; device_count < MAX_DEVICES; index++) {
+    for (int index = 0;; index++) {
         kd_device_info info = {.size = sizeof info};
         kd_status status = kd->device_info(index, &info);
         if (status == KD_END)
@@ -70,10 +68,19 @@ static bool list_devices(void) {
             GGML_LOG_ERROR("kerndial: %s\n", kd->last_error());
             return false;
         }
-        if (info.kind != KD_DEVICE_CPU || !device_count || is_set("KERNDIAL_DEVICES")) {
-            device_init(&devices[device_count], &registry, device_count, &info);
-            device_count++;
+        bool is_last_resort = info.kind == KD_DEVICE_CPU && !is_set("KERNDIAL_DEVICES");
+        if (is_last_resort && device_count)
+            continue;
+        if (device_count == MAX_DEVICES) {
+            GGML_LOG_WARN("kerndial: only the first %d devices are listed; KERNDIAL_DEVICES chooses others\n",
+                          MAX_DEVICES);
+            break;
         }
+        gg_device *device = &devices[device_count];
+        device_init(device, &registry, device_count++, &info);
+        device->is_last_resort = is_last_resort;
+        if (is_last_resort) /* now, so that even a list of devices comes with the reason */
+            device_open(device);
     }
     return true;
 }

@@ -1,55 +1,50 @@
 #include "views.h"
 
-#include "planes.h"
+#include "formats.h"
 
 #include <string.h>
 
-bool is_floating(const struct ggml_tensor *tensor) {
-    return tensor->type == GGML_TYPE_F32 || tensor->type == GGML_TYPE_F16 || tensor->type == GGML_TYPE_BF16;
-}
+enum { NO_DTYPE = -1 };
 
 static int32_t dtype_of(enum ggml_type type) {
     switch (type) {
+    case GGML_TYPE_F32: return KD_F32;
     case GGML_TYPE_F16: return KD_F16;
     case GGML_TYPE_BF16: return KD_BF16;
     case GGML_TYPE_I32: return KD_I32;
     case GGML_TYPE_I64: return KD_I64;
-    case GGML_TYPE_Q8_0: return KD_I8;
-    case GGML_TYPE_Q4_0: return KD_I4;
-    default: return KD_F32;
+    default: return NO_DTYPE;
     }
 }
 
-/* Of a quantized tensor, the strides count blocks. */
-kd_tensor view_of(const struct ggml_tensor *tensor) {
-    if (!tensor)
-        return (kd_tensor){0};
-    kd_tensor view = {tensor->data, dtype_of(tensor->type), GGML_MAX_DIMS};
+/* The strides count ggml's blocks, which are single elements unless the type is quantized. */
+static kd_tensor view_as(const struct ggml_tensor *tensor, void *data, int32_t dtype) {
+    kd_tensor view = {data, dtype, GGML_MAX_DIMS};
+    size_t block_bytes = ggml_type_size(tensor->type);
     for (int dim = 0; dim < GGML_MAX_DIMS; dim++) {
-        view.shape[GGML_MAX_DIMS - 1 - dim] = tensor->ne[dim];
-        view.strides[GGML_MAX_DIMS - 1 - dim] = (int64_t)(tensor->nb[dim] / ggml_type_size(tensor->type));
+        view.shape[LAST_AXIS - dim] = tensor->ne[dim];
+        view.strides[LAST_AXIS - dim] = (int64_t)(tensor->nb[dim] / block_bytes);
+        if (tensor->ne[dim] > 1 && tensor->nb[dim] % block_bytes)
+            view.dtype = NO_DTYPE;
     }
     return view;
 }
 
+kd_tensor view_of(const struct ggml_tensor *tensor) {
+    return tensor ? view_as(tensor, tensor->data, dtype_of(tensor->type)) : (kd_tensor){0};
+}
+
 kd_tensor view_of_codes(const struct ggml_tensor *tensor) {
-    kd_tensor view = view_of(tensor);
-    view.data = planes_of(tensor, 0).codes;
-    for (int axis = 0; axis < view.rank - 1; axis++)
+    gg_planes planes = planes_of(tensor, 0);
+    kd_tensor view = view_as(tensor, planes.codes, planes.format->code_dtype);
+    for (int axis = 0; axis < LAST_AXIS; axis++)
         view.strides[axis] *= BLOCK_CODES;
     return view;
 }
 
 kd_tensor view_of_scales(const struct ggml_tensor *tensor) {
-    kd_tensor view = view_of(tensor);
-    view.data = planes_of(tensor, 0).scales;
-    view.dtype = KD_F16;
-    return view_per_block(view);
-}
-
-kd_tensor view_per_block(kd_tensor view) {
-    GGML_ASSERT(view.rank > 0);
-    view.shape[view.rank - 1] /= BLOCK_CODES;
+    kd_tensor view = view_as(tensor, planes_of(tensor, 0).scales, KD_F16);
+    view.shape[LAST_AXIS] /= BLOCK_CODES;
     return view;
 }
 
@@ -68,6 +63,17 @@ void view_split(kd_tensor *view, int axis, int64_t inner) {
     view->shape[axis] /= inner;
     view->strides[axis] *= inner;
     view->shape[axis + 1] = inner;
+}
+
+void views_split_repeats(kd_tensor *repeated, kd_tensor *x, kd_tensor *y, int axes) {
+    for (int axis = axes - 1; axis >= 0; axis--) {
+        int64_t length = repeated->shape[axis];
+        if (length <= 1 || length == x->shape[axis])
+            continue;
+        view_split(repeated, axis, length);
+        view_split(x, axis, length);
+        view_split(y, axis, length);
+    }
 }
 
 bool view_is_dense(const kd_tensor *view) {
@@ -89,13 +95,14 @@ bool views_equal(const kd_tensor *a, const kd_tensor *b) {
     return !memcmp(a, b, sizeof *a);
 }
 
-static uintptr_t end_of(const kd_tensor *view) {
+size_t view_bytes(const kd_tensor *view) {
     int64_t last = 0;
     for (int axis = 0; axis < view->rank; axis++)
         last += (view->shape[axis] - 1) * view->strides[axis];
-    return (uintptr_t)view->data + (uintptr_t)(((last + 1) * kd_dtype_bits(view->dtype) + 7) / 8);
+    return view_elements(view) ? (size_t)(((last + 1) * kd_dtype_bits(view->dtype) + 7) / 8) : 0;
 }
 
 bool views_overlap(const kd_tensor *a, const kd_tensor *b) {
-    return a->rank && b->rank && (uintptr_t)a->data < end_of(b) && (uintptr_t)b->data < end_of(a);
+    uintptr_t a_start = (uintptr_t)a->data, b_start = (uintptr_t)b->data;
+    return a->rank && b->rank && a_start < b_start + view_bytes(b) && b_start < a_start + view_bytes(a);
 }

@@ -5,17 +5,15 @@
 #include <ggml.h>
 #include <kerndial/tensor.h>
 
-bool is_floating(const struct ggml_tensor *tensor);
+enum { LAST_AXIS = GGML_MAX_DIMS - 1 };
 
-/* Of rank 4, for floating and integer types. NULL gives an absent tensor. */
+/* Of rank 4; NULL gives an absent tensor, of rank 0. What kd_tensor cannot express, such as a quantized type,
+ * gets a dtype that the plugin refuses. */
 kd_tensor view_of(const struct ggml_tensor *tensor);
 
-/* The two planes of a Q8_0 or Q4_0 tensor. */
+/* The two planes of a tensor that has them. */
 kd_tensor view_of_codes(const struct ggml_tensor *tensor);
 kd_tensor view_of_scales(const struct ggml_tensor *tensor);
-
-/* With a 32nd of its last length. */
-kd_tensor view_per_block(kd_tensor view);
 
 /* The last `rank` axes; the others must have length 1. */
 kd_tensor view_trailing(kd_tensor view, int rank);
@@ -23,11 +21,16 @@ kd_tensor view_trailing(kd_tensor view, int rank);
 /* Makes two axes of one, the second `inner` long. */
 void view_split(kd_tensor *view, int axis, int64_t inner);
 
+/* ggml broadcasts by repeating a shorter axis whole. This splits each such axis of `repeated` in two, which
+ * leaves lengths of 1, and those of x and y with it. Only the first `axes` are looked at. */
+void views_split_repeats(kd_tensor *repeated, kd_tensor *x, kd_tensor *y, int axes);
+
 bool view_is_dense(const kd_tensor *view);
 int64_t view_elements(const kd_tensor *view);
 bool views_equal(const kd_tensor *a, const kd_tensor *b);
 
-/* Whether the spans from their first to their last bytes meet. */
+/* The span from its first to its last byte, and whether two spans meet. */
+size_t view_bytes(const kd_tensor *view);
 bool views_overlap(const kd_tensor *a, const kd_tensor *b);
 
 #endif

@@ -18,6 +18,7 @@ BUILD = Path(os.environ["KD_BUILD"])
 SOURCE = Path(os.environ["KD_LLAMA_SOURCE"])
 BIN = Path(os.environ["KD_LLAMA_BIN"])
 MODELS = Path(os.environ["KD_LLAMA_MODELS"])
+TINY = MODELS / "tiny"
 BACKEND = BUILD / "libggml-kerndial.so"
 PATIENCE = 3600  # seconds; only a hang takes this long
 
@@ -26,6 +27,7 @@ def environment(devices=None, **variables):
     """Without devices, that of a stock llama.cpp."""
     ours = ("KERNDIAL_", "GGML_", "LLAMA_")
     clean = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+    clean["OMP_WAIT_POLICY"] = "passive"  # ggml's idle threads would spin on the simulator's cores
     for arch in re.findall(r"sim:(\w+)", devices or ""):
         if not (BUILD / "kernels" / arch).is_dir():
             pytest.skip(f"KD_GPU_TARGETS leaves out {arch}")
@@ -34,10 +36,11 @@ def environment(devices=None, **variables):
     return clean | {name: str(value) for name, value in variables.items()}
 
 
-def run(program, *arguments, env, stderr=subprocess.STDOUT):
+def run(program, *arguments, env, stderr=subprocess.STDOUT, text=True):
+    """`program` is one of llama.cpp's, or an absolute path."""
     command = [BIN / program, *map(str, arguments)]
     return subprocess.run(
-        command, env=env, stdout=subprocess.PIPE, stderr=stderr, text=True, timeout=PATIENCE, check=False
+        command, env=env, stdout=subprocess.PIPE, stderr=stderr, text=text, timeout=PATIENCE, check=False
     )
 
 
@@ -91,15 +94,26 @@ class Server:
         with self.opener.open(f"{self.url}/completion", json.dumps(body).encode(), timeout=PATIENCE) as reply:
             return json.load(reply)["content"]
 
-    def graph_splits(self):
-        return int(re.findall(r"graph: nodes = \d+, splits = (\d+),", self.log.read_text())[-1])
+
+def graph_splits(log):
+    """From a server's log, this needs -lv 4."""
+    return int(re.findall(r"graph: nodes = \d+, splits = (\d+),", log)[-1])
+
+
+@contextlib.contextmanager
+def rpc_server(log, env):
+    """Gives its address."""
+    port = free_port()
+    with started("ggml-rpc-server", ["-H", "127.0.0.1", "-p", port, "-d", "KD0"], env, log) as process:
+        wait_until(lambda: is_listening(port), process, log)
+        yield f"127.0.0.1:{port}"
 
 
 @contextlib.contextmanager
 def server(folder, model, env, *arguments):
     port, log = free_port(), folder / "server.log"
     fixed = ["-m", MODELS / f"{model}.gguf", "--host", "127.0.0.1", "--port", port, "--offline"]
-    with started("llama-server", [*fixed, "-c", 1024, "--no-warmup", "-lv", 4, *arguments], env, log) as process:
+    with started("llama-server", [*fixed, "-c", 1024, "--no-warmup", *arguments], env, log) as process:
         running = Server(process, port, log)
         wait_until(running.is_ready, process, log)
         yield running

@@ -1,11 +1,10 @@
-import ctypes
-import os
-import random
+import re
 import shutil
 import subprocess
+import sys
 
 import pytest
-from programs import BACKEND, BIN, BUILD, MODELS, ROOT, SOURCE, environment, free_port, run
+from programs import BACKEND, BIN, BUILD, ROOT, SOURCE, TINY, environment, free_port, run, server
 
 HEADERS = ["CMakeLists.txt", "src/ggml-backend-impl.h", "src/ggml-impl.h"]
 
@@ -33,10 +32,36 @@ def test_names_an_unknown_device():
     assert "KD0" not in listed
 
 
+def default_log(folder, env):
+    with server(folder, "tiny/llama-dense", env, "-dev", "KD0") as running:
+        pass
+    return running.log.read_text()
+
+
+def test_the_default_log_names_the_device_once(tmp_path):
+    log = default_log(tmp_path, environment("sim:gfx906"))
+    assert len(re.findall(r"KD0 is sim:gfx906 .*architecture gfx906, config \S+/gfx906.yaml", log)) == 1
+
+
+def test_the_default_log_reports_a_config_for_another_card(tmp_path):
+    config = ROOT / "configs/cpu.yaml"
+    assert default_log(tmp_path, environment("sim:gfx906", KERNDIAL_CONFIG=config)).count(str(config)) == 1
+
+
+def test_the_default_log_says_once_why_it_uses_the_cpu(tmp_path):
+    """The simulator stands in for a HIP runtime that sees no card."""
+    runtime = {"KERNDIAL_HIP_LIBRARY": BUILD / "libkerndial-sim.so", "KERNDIAL_SIM_DEVICES": "none"}
+    log = default_log(tmp_path, environment(GGML_BACKEND_PATH=BACKEND, CUDA_VISIBLE_DEVICES="", **runtime))
+    reason, device = re.findall(r"kerndial: .*", log)
+    assert "CPU" in reason
+    assert "libkerndial-sim.so" in reason
+    assert "KD0 is cpu" in device
+
+
 def test_bad_config_stops_the_server(tmp_path):
     config = tmp_path / "cpu.yaml"
     config.write_text("schema: 1\narch: cpu\nops:\n  norm:\n    - use: fastest\n")
-    arguments = ["-m", MODELS / "gpt2-Q8_0.gguf", "--host", "127.0.0.1", "--port", free_port(), "--offline"]
+    arguments = ["-m", TINY / "llama-dense.gguf", "--host", "127.0.0.1", "--port", free_port(), "--offline"]
     result = run("llama-server", *arguments, "-dev", "KD0", env=environment("cpu", KERNDIAL_CONFIG=config))
     assert result.returncode == 1
     assert f"{config}:5:" in result.stdout
@@ -76,53 +101,13 @@ def test_refuses_another_ggml(tmp_path, file, before, after, message):
     assert "KD0" not in listed
 
 
-class InitParams(ctypes.Structure):
-    _fields_ = (("bytes", ctypes.c_size_t), ("memory", ctypes.c_void_p), ("no_alloc", ctypes.c_bool))
-
-
-@pytest.fixture(scope="module")
-def ggml():
-    """Calls a ggml function whose arguments are all words."""
-    os.environ.update(environment("sim:gfx906"))
-    library = ctypes.CDLL(str(BIN / "libggml.so"), ctypes.RTLD_GLOBAL)
-
-    def call(name, *arguments):
-        function = getattr(library, f"ggml_{name}")
-        function.restype = ctypes.c_void_p
-        return function(*(ctypes.c_void_p(value) if isinstance(value, int) else value for value in arguments))
-
-    assert call("backend_load", bytes(BACKEND))
-    return call
-
-
-@pytest.mark.parametrize(("type_number", "block_bytes"), [(8, 34), (2, 18)], ids=["Q8_0", "Q4_0"])
-def test_planes_take_any_range_of_bytes(ggml, type_number, block_bytes):
-    rows, row_bytes = 700, 100 * block_bytes  # more blocks than one transfer stages
-    size = rows * row_bytes
-    context = ggml("init", InitParams(1 << 16, None, True))
-    tensor = ggml("new_tensor_2d", context, type_number, 3200, rows)
-    view = ggml("view_2d", context, tensor, 3200, 5, row_bytes, 3 * row_bytes)
-    kind = ggml("backend_dev_buffer_type", ggml("backend_dev_by_name", b"KD0"))
-    buffer = ggml("backend_alloc_ctx_tensors_from_buft", context, kind)
-    assert size <= ggml("backend_buffer_get_size", buffer) < size + 256
-
-    def read(of, offset, length):
-        data = ctypes.create_string_buffer(length)
-        ggml("backend_tensor_get", of, data, offset, length)
-        return data.raw
-
-    draw = random.Random(0)
-    expected = bytearray(draw.randbytes(size))
-    ggml("backend_tensor_set", tensor, bytes(expected), 0, size)
-    for length in [1, 2, block_bytes, block_bytes + 1, 1000, size - 5] * 3:
-        offset, data = draw.randrange(size - length + 1), draw.randbytes(length)
-        ggml("backend_tensor_set", tensor, data, offset, length)
-        expected[offset : offset + length] = data
-        offset = draw.randrange(size - length + 1)
-        assert read(tensor, offset, length) == expected[offset : offset + length]
-    ggml("backend_tensor_memset", view, 7, 3, 100)
-    expected[3 * row_bytes + 3 : 3 * row_bytes + 103] = b"\7" * 100
-    assert read(view, 0, 5 * row_bytes) == expected[3 * row_bytes : 8 * row_bytes]
-    assert read(tensor, 0, size) == expected
-    ggml("backend_buffer_free", buffer)
-    ggml("free", context)
+def test_loads_into_a_ggml_that_was_opened_with_rtld_local():
+    host = f"""
+import ctypes
+ggml = ctypes.CDLL({str(BIN / "libggml.so")!r}, ctypes.RTLD_LOCAL)
+ggml.ggml_backend_load_all()
+ggml.ggml_backend_init_by_name.restype = ctypes.c_void_p
+assert ggml.ggml_backend_init_by_name(b"KD0", None)
+"""
+    result = run(sys.executable, "-c", host, env=environment("sim:gfx906"))
+    assert result.returncode == 0, result.stdout

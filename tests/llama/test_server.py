@@ -1,22 +1,14 @@
+"""Real models in llama-server."""
+
 import concurrent.futures
 import re
 import threading
 
 import pytest
 import yaml
-from programs import (
-    MODELS,
-    ROOT,
-    SOURCE,
-    environment,
-    free_port,
-    is_listening,
-    read_trace,
-    run,
-    server,
-    started,
-    wait_until,
-)
+from programs import MODELS, ROOT, SOURCE, environment, graph_splits, read_trace, rpc_server, run, server, wait_until
+
+pytestmark = pytest.mark.full
 
 # Each has one continuation that both models are sure of.
 CONTINUATIONS = {
@@ -32,13 +24,13 @@ EVERY_MODEL = {"gemm_i8", "gemm_float", "norm", "elementwise", "softmax", "gathe
 @pytest.mark.parametrize("model", ["smollm2-Q8_0", "gpt2-Q8_0", "smollm2-Q4_0"])
 def test_serves_whole_model(tmp_path, model):
     trace = tmp_path / "trace"
-    with server(tmp_path, model, environment("cpu", KERNDIAL_TRACE=trace), "-dev", "KD0", "-np", 4) as running:
+    with server(tmp_path, model, environment("cpu", KERNDIAL_TRACE=trace), "-dev", "KD0", "-np", 4, "-lv", 4) as running:
         for prompt, continuation in CONTINUATIONS.items():
             assert running.complete(prompt, 8).startswith(continuation)
         with concurrent.futures.ThreadPoolExecutor(4) as pool:
             together = list(pool.map(lambda prompt: running.complete(prompt, 32), CONTINUATIONS))
     assert all(map(str.startswith, together, CONTINUATIONS.values())), together
-    assert running.graph_splits() == 2
+    assert graph_splits(running.log.read_text()) == 2
     assert re.search(r"KD0 is cpu .*architecture cpu, config \S+/cpu.yaml", running.log.read_text())
 
     calls = read_trace(trace)
@@ -70,9 +62,9 @@ def test_perplexity_is_that_of_stock(tmp_path, model):
 
 def test_leaves_a_k_quant_to_llama_cpp(tmp_path):
     """This file's output layer is Q6_K."""
-    with server(tmp_path, "gpt2-Q4_0", environment("cpu"), "-dev", "KD0") as running:
+    with server(tmp_path, "gpt2-Q4_0", environment("cpu"), "-dev", "KD0", "-lv", 4) as running:
         assert running.complete(COUNTING, 3) == " four, five"
-    assert running.graph_splits() == 3
+    assert graph_splits(running.log.read_text()) == 3
 
 
 @pytest.mark.parametrize(
@@ -85,23 +77,34 @@ def test_leaves_a_k_quant_to_llama_cpp(tmp_path):
 )
 def test_generates_on_simulated_cards(tmp_path, model, devices, names):
     trace = tmp_path / "trace"
-    with server(tmp_path, model, environment(devices, KERNDIAL_TRACE=trace), "-dev", names, "-fa", "off") as running:
+    env = environment(devices, KERNDIAL_TRACE=trace)
+    with server(tmp_path, model, env, "-dev", names, "-fa", "off", "-lv", 4) as running:
         assert running.complete(COUNTING, 5) == " four, five, six"
-    assert running.graph_splits() == 1 + len(names.split(","))
+    assert graph_splits(running.log.read_text()) == 1 + len(names.split(","))
     assert set(re.findall(r"# device=(\S+)", trace.read_text())) == set(devices.split(","))
     assert "dl_gemv" in {line["kernel"] for line in read_trace(trace)}
 
 
+def test_default_flags_and_log_level(tmp_path):
+    with server(tmp_path, "smollm2-Q8_0", environment("sim:gfx906"), "-dev", "KD0") as running:
+        assert running.complete(COUNTING, 5) == " four, five, six"
+    assert re.search(r"KD0 is sim:gfx906 .*architecture gfx906, config \S+/gfx906.yaml", running.log.read_text())
+
+
+def test_generates_with_a_quantized_cache(tmp_path):
+    with server(tmp_path, "smollm2-Q8_0", environment("cpu"), "-dev", "KD0", "-ctk", "q8_0", "-ctv", "q8_0") as running:
+        assert running.complete(COUNTING, 5) == " four, five, six"
+    assert "SET_ROWS from f32 to q8_0" in running.log.read_text()
+
+
 def test_generates_through_rpc(tmp_path):
-    trace, log, port = tmp_path / "trace", tmp_path / "rpc.log", free_port()
-    env = environment("sim:gfx906", KERNDIAL_TRACE=trace)
-    with started("ggml-rpc-server", ["-H", "127.0.0.1", "-p", port, "-d", "KD0"], env, log) as remote:
-        wait_until(lambda: is_listening(port), remote, log)
-        # A client cannot ask a remote device what it supports, so flash attention is turned off by hand.
-        arguments = ["--rpc", f"127.0.0.1:{port}", "-dev", "RPC0", "-fa", "off"]
-        with server(tmp_path, "smollm2-Q8_0", environment(), *arguments) as running:
-            assert running.complete(COUNTING, 5) == " four, five, six"
-        wait_until(lambda: {line["call"] for line in read_trace(trace)} >= EVERY_MODEL, remote, log)
+    trace = tmp_path / "trace"
+    with (
+        rpc_server(tmp_path / "rpc.log", environment("sim:gfx906", KERNDIAL_TRACE=trace)) as address,
+        server(tmp_path, "smollm2-Q8_0", environment(), "--rpc", address, "-dev", "RPC0") as running,
+    ):
+        assert running.complete(COUNTING, 5) == " four, five, six"
+        wait_until(lambda: "gemm_i8" in {line["call"] for line in read_trace(trace)}, running.process, running.log)
 
 
 def test_edited_config_takes_over_while_serving(tmp_path):

@@ -1,0 +1,90 @@
+#include "graph/compile.h"
+
+#include "graph/fusions.h"
+#include "graph/sharing.h"
+#include "lower/lower.h"
+#include "views.h"
+
+#include <ggml-impl.h>
+
+static bool computes(const struct ggml_tensor *node) {
+    bool has_no_rows = node->op == GGML_OP_SET_ROWS && ggml_is_empty(node->src[0]);
+    return node->flags & GGML_TENSOR_FLAG_COMPUTE && !ggml_op_is_empty(node->op) && !ggml_is_empty(node) &&
+           !has_no_rows;
+}
+
+/* support.c can only foresee where the scheduler will put a tensor, and no kernel may be given a host
+ * address. */
+static bool is_on_device(const gg_device *device, const struct ggml_tensor *node) {
+    for (int i = 0; i < GGML_MAX_SRC; i++)
+        if (node->src[i] && !ggml_is_empty(node->src[i]) && !device_holds(device, node->src[i]))
+            return false;
+    return device_holds(device, node);
+}
+
+/* ggml's allocator may lay a result on any source that nothing needs later, as a softmax's on its mask. Where
+ * the plugin refuses that, the step reads a copy. */
+static void copy_overlapped_inputs(gg_program *program) {
+    for (int i = 1; i < step_tensor_count(&program->steps[program->count - 1]); i++) {
+        gg_step *step = &program->steps[program->count - 1];
+        kd_tensor input = step->tensors[i];
+        if (!views_overlap(&input, &step->output))
+            continue;
+        kd_tensor moved = step->tensors[i] = program_temporary(program, input.dtype, &input);
+        gg_step *copy = program_insert(program, program->count - 1, STEP_ELEMENTWISE);
+        copy->elementwise.y = moved;
+        copy->elementwise.a = input;
+        copy->elementwise.alpha = 1;
+        copy->elementwise.op = KD_ELEMENTWISE_COPY;
+    }
+}
+
+static bool add_node(gg_program *program, const struct ggml_tensor *node) {
+    int first = program->count;
+    if (lower(program, node)) {
+        if (program_may_run_from(program, first))
+            return true;
+        copy_overlapped_inputs(program);
+        if (program_may_run_from(program, first))
+            return true;
+    }
+    program->count = first;
+    return false;
+}
+
+/* How many of the nodes it covered. ggml planned its memory for separate nodes, so the fused output may lie
+ * on an input that ggml took for dead: then the plugin refuses, and a shorter pattern has its turn. */
+static int add_fusion(gg_program *program, const struct ggml_cgraph *graph, const int *indices, int count) {
+    const struct ggml_tensor *nodes[MOST_FUSED];
+    int local = 0, first = program->count;
+    for (const gg_fusion *fusion = fusions; fusion->name; fusion++) {
+        int length = fusion_match(fusion, graph, indices, count);
+        for (; local < length && is_on_device(program->device, graph->nodes[indices[local]]); local++)
+            nodes[local] = graph->nodes[indices[local]];
+        if (length && length <= local && fusion->lower(program, nodes, length) &&
+            program_may_run_from(program, first))
+            return length;
+        program->count = first;
+    }
+    return 0;
+}
+
+void compile(gg_program *program, const struct ggml_cgraph *graph) {
+    int *indices = malloc(((size_t)graph->n_nodes + 1) * sizeof *indices), count = 0;
+    GGML_ASSERT(indices && "out of host memory");
+    for (int i = 0; i < graph->n_nodes; i++)
+        if (computes(graph->nodes[i]))
+            indices[count++] = i;
+
+    for (int done = 0; done < count;) {
+        const struct ggml_tensor *node = graph->nodes[indices[done]];
+        int fused = add_fusion(program, graph, indices + done, count - done);
+        if (!fused && !(is_on_device(program->device, node) && add_node(program, node)))
+            program_append(program, STEP_FALLBACK)->fallback.node = indices[done];
+        done += fused ? fused : 1;
+    }
+    free(indices);
+
+    share_activations(program);
+    pair_products(program);
+}

@@ -1,0 +1,10 @@
+/* A ggml graph as a program. */
+#ifndef KD_GGML_COMPILE_H
+#define KD_GGML_COMPILE_H
+
+#include "graph/program.h"
+
+/* Fills an empty program, whose temporaries are then still to be placed. */
+void compile(gg_program *program, const struct ggml_cgraph *graph);
+
+#endif

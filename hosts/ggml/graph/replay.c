@@ -1,0 +1,109 @@
+#include "graph/replay.h"
+
+#include <ggml-impl.h>
+
+void replay_wait(gg_replay *replay) {
+    device_require(replay->device, kd->stream_synchronize(replay->device->context, replay->stream));
+}
+
+static void drop_graph(gg_replay *replay, gg_cached *cached) {
+    if (!cached->graph)
+        return;
+    replay_wait(replay);
+    device_ok(replay->device, kd->graph_destroy(replay->device->context, cached->graph));
+    cached->graph = NULL;
+}
+
+static void forget(gg_replay *replay, gg_cached *cached) {
+    drop_graph(replay, cached);
+    free(cached->program.steps);
+    *cached = (gg_cached){0};
+}
+
+void replay_clear(gg_replay *replay) {
+    replay_wait(replay);
+    for (int i = 0; i < CACHED_PROGRAMS; i++)
+        forget(replay, &replay->cache[i]);
+}
+
+gg_cached *replay_find(gg_replay *replay, const struct ggml_cgraph *graph) {
+    for (int i = 0; graph->uid && i < CACHED_PROGRAMS; i++)
+        if (replay->cache[i].uid == graph->uid)
+            return &replay->cache[i];
+    return NULL;
+}
+
+gg_cached *replay_add(gg_replay *replay, const struct ggml_cgraph *graph, gg_program program) {
+    gg_cached *oldest = replay->cache;
+    for (gg_cached *cached = replay->cache; cached < replay->cache + CACHED_PROGRAMS; cached++) {
+        if (cached->last_use && programs_equal(&cached->program, &program)) {
+            free(program.steps);
+            cached->uid = graph->uid;
+            return cached;
+        }
+        if (cached->last_use < oldest->last_use)
+            oldest = cached;
+    }
+    forget(replay, oldest);
+    *oldest = (gg_cached){program, graph->uid};
+    return oldest;
+}
+
+static bool run_steps(gg_replay *replay, const gg_program *program, const struct ggml_cgraph *graph) {
+    for (int i = 0; i < program->count; i++) {
+        const gg_step *step = &program->steps[i];
+        if (step->op == STEP_FALLBACK) {
+            replay_wait(replay);
+            if (!fallback_run(&replay->fallback, replay->device, graph->nodes[step->fallback.node]))
+                return false;
+        } else if (!device_ok(replay->device, step_run(step, replay->device->context, &program->call))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool can_be_captured(const gg_program *program) {
+    for (int i = 0; i < program->count; i++)
+        if (program->steps[i].op == STEP_FALLBACK)
+            return false;
+    return program->count;
+}
+
+static bool capture_ok(const gg_replay *replay, kd_status status) {
+    if (status != KD_OK)
+        GGML_LOG_WARN("kerndial: %s: going on without graph replay: %s\n", replay->device->name,
+                      kd->last_error());
+    return status == KD_OK;
+}
+
+static bool capture(gg_replay *replay, gg_cached *cached) {
+    kd_context *context = replay->device->context;
+    kd_call call = cached->program.call;
+    call.stream = replay->capture_stream;
+    if (!capture_ok(replay, kd->capture_begin(context, call.stream)))
+        return false;
+    bool recorded = true;
+    for (int i = 0; recorded && i < cached->program.count; i++)
+        recorded = capture_ok(replay, step_run(&cached->program.steps[i], context, &call));
+    kd_status ended = kd->capture_end(context, call.stream, &cached->graph);
+    return recorded && capture_ok(replay, ended);
+}
+
+bool replay_run(gg_replay *replay, gg_cached *cached, const struct ggml_cgraph *graph) {
+    kd_context *context = replay->device->context;
+    uint64_t generation = kd->config_generation(context);
+    if (generation != cached->generation)
+        drop_graph(replay, cached);
+    cached->generation = generation;
+    bool is_due =
+        !cached->graph && cached->last_use && replay->capture_stream && can_be_captured(&cached->program);
+    if (is_due && !capture(replay, cached)) {
+        drop_graph(replay, cached);
+        kd->stream_destroy(context, replay->capture_stream);
+        replay->capture_stream = NULL;
+    }
+    cached->last_use = ++replay->uses;
+    return cached->graph ? device_ok(replay->device, kd->graph_launch(context, cached->graph, replay->stream))
+                         : run_steps(replay, &cached->program, graph);
+}

@@ -1,0 +1,44 @@
+#include "graph/support.h"
+
+#include "graph/fallback.h"
+#include "lower/lower.h"
+
+#include <ggml-impl.h>
+
+/* From shapes alone: every tensor is given an address of its own. */
+static bool plugin_computes(const gg_device *device, const struct ggml_tensor *node) {
+    gg_program program = {device};
+    bool lowered = lower(&program, node);
+    for (int i = 0; i < program.count; i++)
+        for (int j = 0; j < step_tensor_count(&program.steps[i]); j++)
+            program.steps[i].tensors[j].data = temporary_address(j);
+    bool accepted = lowered && program_may_run_from(&program, 0);
+    free(program.steps);
+    return accepted;
+}
+
+/* For a node without memory yet. The scheduler keeps inputs on the host, and a node beside its weights. */
+static bool will_live_on(const gg_device *device, const struct ggml_tensor *node) {
+    for (int i = 0; i < GGML_MAX_SRC; i++) {
+        const struct ggml_tensor *source = node->src[i];
+        if (source && source->buffer && source->buffer->usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS &&
+            !device_holds(device, source))
+            return false;
+    }
+    return !(node->flags & GGML_TENSOR_FLAG_INPUT) && plugin_computes(device, node);
+}
+
+/* The scheduler copies a node's sources to its device, but never its result back. So a node that writes into
+ * another tensor must run where that one lives, whatever its own op is. */
+bool device_supports(const gg_device *device, const struct ggml_tensor *node) {
+    if (ggml_op_is_empty(node->op))
+        return true;
+    const struct ggml_tensor *target = node->view_src;
+    if (target && device_holds(device, target))
+        return fallback_computes(node);
+    if (target && !target->buffer && target->op != GGML_OP_NONE)
+        return will_live_on(device, target) && fallback_computes(node);
+    if (target && !target->buffer && target->flags & GGML_TENSOR_FLAG_INPUT)
+        return false;
+    return plugin_computes(device, node);
+}

@@ -1,0 +1,18 @@
+/* The lowerings of lower.c's table, a file for each family. */
+#ifndef KD_GGML_FAMILIES_H
+#define KD_GGML_FAMILIES_H
+
+#include "graph/program.h"
+
+typedef bool gg_lowering(gg_program *program, const struct ggml_tensor *node);
+
+/* elementwise.c */
+gg_lowering lower_binary, lower_scale, lower_fill, lower_copy, lower_activation;
+
+/* rows.c */
+gg_lowering lower_norm, lower_softmax, lower_rope, lower_indexed;
+
+/* products.c */
+gg_lowering lower_product;
+
+#endif

@@ -1,0 +1,235 @@
+/* From graphs to the expected steps, whose results must be those of ggml's CPU code. */
+#include "llama/suite.h"
+
+#include "graph/compile.h"
+#include "graph/fusions.h"
+#include "graph/scratch.h"
+
+#include <ggml-impl.h>
+
+enum { WIDTH = 64 };
+
+/* A recipe is a graph in postfix notation:
+ *
+ *     x    an f32 matrix        n, r    layer and RMS norm            d    the top of the stack again
+ *     v    an f32 vector        p, f    product by Q8_0, f16 weights  ~    swaps the top two
+ *     +    sum                  s, t    SiLU; quick GELU, which no epilogue has
+ *     *    elementwise product  g       SwiGLU of two                 !    marks the top as an output */
+typedef struct graph_case {
+    const char *recipe;
+    const char *steps;
+    const char *fusion; /* which the case is the test of */
+    int rows;           /* 0 for 8 */
+} graph_case;
+
+static const graph_case cases[] = {
+    {"xnv*v+", "norm+weight+bias", "norm, weight, bias"},
+    {"xnv*", "norm+weight", "norm, weight"},
+    {"xnv+", "norm+bias", "norm, bias"},
+    {"xrv*v+", "norm+weight+bias", "RMS norm, weight, bias"},
+    {"xrv*", "norm+weight", "RMS norm, weight"},
+    {"xrv+", "norm+bias", "RMS norm, bias"},
+    {"xpv+sx+", "quantize gemm_i8+bias+act+residual", "product, bias, activation, residual"},
+    {"xpv+s", "quantize gemm_i8+bias+act", "product, bias, activation"},
+    {"xpv+x+", "quantize gemm_i8+bias+residual", "product, bias, residual"},
+    {"xpv+", "quantize gemm_i8+bias", "product, bias or residual"},
+    {"xxp+", "quantize gemm_i8+residual", "product, bias or residual"},
+    {"xpsx+", "quantize gemm_i8+act+residual", "product, activation, residual"},
+    {"xps", "quantize gemm_i8+act", "product, activation"},
+
+    /* What must stay apart. */
+    {"xrx*", "norm elementwise"},
+    {"xr!v*", "norm elementwise"},
+    {"xrd*", "norm elementwise"},
+    {"xrdv*+", "norm elementwise elementwise"},
+    {"xpt", "quantize gemm_i8 gelu"},
+    {"xpx+s", "quantize gemm_i8+residual elementwise"},
+    {"xfv+", "gemm_float elementwise"},
+
+    /* Shared activations, and pairs. */
+    {"xdp~pg", "quantize gemm_i8 gemm_i8 elementwise"},
+    {"xpxpg", "quantize gemm_i8 quantize gemm_i8 elementwise"},
+    {"xdrv*dp~pgp+", "norm+weight+codes gemm_i8 gemm_i8 elementwise+codes gemm_i8+residual"},
+    {"xdp~pg", "quantize gemm_i8+pair elementwise", .rows = 4},
+};
+
+static struct ggml_tensor *input(enum ggml_type type, int rows) {
+    struct ggml_tensor *tensor = ggml_new_tensor_2d(fixture.context, type, WIDTH, rows);
+    ggml_set_input(tensor);
+    return tensor;
+}
+
+static struct ggml_tensor *build(const graph_case *test) {
+    struct ggml_context *context = fixture.context;
+    struct ggml_tensor *stack[16] = {0}, **top = stack + 1;
+    for (const char *letter = test->recipe; *letter; letter++) {
+        struct ggml_tensor *a = top[-1], *b = top[0];
+        switch (*letter) {
+        case 'x': *++top = input(GGML_TYPE_F32, test->rows ? test->rows : 8); break;
+        case 'v': *++top = input(GGML_TYPE_F32, 1); break;
+        case 'd': *++top = b; break;
+        case '~': top[-1] = b, top[0] = a; break;
+        case '!': ggml_set_output(b); break;
+        case '+': *--top = ggml_add(context, a, b); break;
+        case '*': *--top = ggml_mul(context, a, b); break;
+        case 'g': *--top = ggml_swiglu_split(context, a, b); break;
+        case 'n': *top = ggml_norm(context, b, 1e-5f); break;
+        case 'r': *top = ggml_rms_norm(context, b, 1e-5f); break;
+        case 's': *top = ggml_silu(context, b); break;
+        case 't': *top = ggml_gelu_quick(context, b); break;
+        default:
+            *top = ggml_mul_mat(context, input(*letter == 'p' ? GGML_TYPE_Q8_0 : GGML_TYPE_F16, WIDTH), b);
+        }
+    }
+    return *top;
+}
+
+/* Each tensor has memory of its own, and the inputs' values depend on their order alone. */
+static struct ggml_cgraph *prepare(const graph_case *test, ggml_backend_t backend) {
+    struct ggml_cgraph *graph = graph_of(build(test));
+    ck_assert(ggml_backend_alloc_ctx_tensors(fixture.context, backend));
+    unsigned short seed[3] = {1, 2, 3};
+    for (int i = 0; i < graph->n_leafs; i++) {
+        float values[WIDTH * WIDTH], converted[WIDTH * WIDTH];
+        for (int j = 0; j < COUNT(values); j++)
+            values[j] = (float)erand48(seed) - 0.5f;
+        struct ggml_tensor *leaf = graph->leafs[i];
+        ggml_quantize_chunk(leaf->type, values, converted, 0, leaf->ne[1], WIDTH, NULL);
+        ggml_backend_tensor_set(leaf, converted, 0, ggml_nbytes(leaf));
+    }
+    return graph;
+}
+
+static void print_step(FILE *text, const gg_step *step) {
+#define IF(condition, word) ((condition) ? "+" word : "")
+    switch (step->op) {
+    case STEP_NORM:
+        fprintf(text, " norm%s%s%s", IF(step->norm.weight.rank, "weight"), IF(step->norm.bias.rank, "bias"),
+                IF(step->norm.q.rank, "codes"));
+        break;
+    case STEP_GEMM_I8:
+        fprintf(text, " gemm_i8%s%s%s%s", IF(step->gemm_i8.bias.rank, "bias"), IF(step->gemm_i8.act, "act"),
+                IF(step->gemm_i8.residual.rank, "residual"), IF(step->output.shape[0] == 2, "pair"));
+        break;
+    case STEP_ELEMENTWISE: fprintf(text, " elementwise%s", IF(step->elementwise.q.rank, "codes")); break;
+    case STEP_QUANTIZE: fputs(" quantize", text); break;
+    case STEP_GELU: fputs(" gelu", text); break;
+    case STEP_GEMM_FLOAT: fputs(" gemm_float", text); break;
+    default: fputs(" other", text);
+    }
+#undef IF
+}
+
+static void expect_steps(const struct ggml_cgraph *graph, const char *expected) {
+    gg_program program = {fixture.device};
+    compile(&program, graph);
+    char steps[256] = " ";
+    FILE *text = fmemopen(steps, sizeof steps, "w");
+    for (int i = 0; i < program.count; i++)
+        print_step(text, &program.steps[i]);
+    fclose(text);
+    free(program.steps);
+    ck_assert_str_eq(steps + 1, expected);
+}
+
+static void expect_result_of_cpu(const graph_case *test, struct ggml_cgraph *graph) {
+    struct ggml_cgraph *reference = prepare(test, fixture.cpu);
+    ck_assert_int_eq(ggml_backend_graph_compute(fixture.cpu, reference), GGML_STATUS_SUCCESS);
+    ck_assert_int_eq(ggml_backend_graph_compute(fixture.backend, graph), GGML_STATUS_SUCCESS);
+    float *ours = floats_of(ggml_graph_node(graph, -1)), *theirs = floats_of(ggml_graph_node(reference, -1));
+    double error = 0, size = 0;
+    for (int i = 0; i < ggml_nelements(ggml_graph_node(graph, -1)); i++) {
+        error += (ours[i] - theirs[i]) * (ours[i] - theirs[i]);
+        size += theirs[i] * theirs[i];
+    }
+    free(ours);
+    free(theirs);
+    ck_assert_double_lt(error, 1e-4 * size);
+}
+
+START_TEST(gives_the_expected_steps) {
+    struct ggml_cgraph *graph = prepare(&cases[_i], fixture.backend);
+    expect_steps(graph, cases[_i].steps);
+    expect_result_of_cpu(&cases[_i], graph);
+}
+END_TEST
+
+START_TEST(every_fusion_has_a_case) {
+    for (const gg_fusion *fusion = fusions; fusion->name; fusion++) {
+        bool found = false;
+        for (int i = 0; i < COUNT(cases); i++)
+            found |= cases[i].fusion && !strcmp(cases[i].fusion, fusion->name);
+        ck_assert_msg(found, "\"%s\" has no case", fusion->name);
+    }
+}
+END_TEST
+
+/* The sum may take the place of the norm's weight, which is dead by then if the nodes run apart. */
+START_TEST(does_not_fuse_onto_an_input) {
+    const graph_case test = {"xnv*v+", .rows = 1};
+    struct ggml_cgraph *graph = prepare(&test, fixture.backend);
+    graph->nodes[2]->data = graph->nodes[1]->src[1]->data;
+    expect_steps(graph, "norm+weight elementwise");
+    expect_result_of_cpu(&test, graph);
+}
+END_TEST
+
+START_TEST(quantizes_again_what_was_overwritten) {
+    const graph_case test = {"xdp~sp*"};
+    struct ggml_cgraph *graph = prepare(&test, fixture.backend);
+    graph->nodes[1]->data = graph->nodes[1]->src[0]->data;
+    expect_steps(graph, "quantize gemm_i8 elementwise+codes gemm_i8 elementwise");
+    expect_result_of_cpu(&test, graph);
+}
+END_TEST
+
+START_TEST(products_take_turns_in_the_scratch_memory) {
+    gg_program program = {fixture.device};
+    compile(&program, prepare(&(graph_case){"xppp"}, fixture.backend));
+    gg_scratch_plan plan = scratch_plan(&program);
+    ck_assert_uint_eq(plan.bytes, 8 * WIDTH + 256);
+    scratch_apply(plan, &program, NULL);
+    free(program.steps);
+}
+END_TEST
+
+static int replays;
+
+static kd_status count_replay(kd_context *context, kd_graph *graph, kd_stream stream) {
+    replays++;
+    return kd_test_api()->graph_launch(context, graph, stream);
+}
+
+/* Waiting for a stream that is being captured invalidates the capture. */
+static kd_status begin_doomed_capture(kd_context *context, kd_stream stream) {
+    ck_assert_ok(kd_test_api()->capture_begin(context, stream));
+    ck_assert_int_ne(kd_test_api()->stream_synchronize(context, stream), KD_OK);
+    return KD_OK;
+}
+
+START_TEST(replays_unless_the_capture_fails) {
+    bool fails = _i;
+    fixture.api.graph_launch = count_replay;
+    if (fails)
+        fixture.api.capture_begin = begin_doomed_capture;
+    const graph_case test = {"xrv*p"};
+    struct ggml_cgraph *graph = prepare(&test, fixture.backend);
+    for (int i = 0; i < 3; i++) {
+        ggml_set_zero(ggml_graph_node(graph, -1));
+        expect_result_of_cpu(&test, graph);
+    }
+    ck_assert_int_eq(replays, fails ? 0 : 2);
+    ck_assert_int_eq(!!strstr(fixture.log, "without graph replay"), fails);
+}
+END_TEST
+
+TCase *graph_tests(void) {
+    TCase *tests = fixture_case("graphs");
+    tcase_add_loop_test(tests, gives_the_expected_steps, 0, COUNT(cases));
+    tcase_add_test(tests, every_fusion_has_a_case);
+    tcase_add_test(tests, does_not_fuse_onto_an_input);
+    tcase_add_test(tests, quantizes_again_what_was_overwritten);
+    tcase_add_test(tests, products_take_turns_in_the_scratch_memory);
+    tcase_add_loop_test(tests, replays_unless_the_capture_fails, 0, 2);
+    return tests;
+}
