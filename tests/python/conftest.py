@@ -8,7 +8,13 @@ def gpu():
     return "cuda"
 
 
+@pytest.fixture
+def seeded():
+    torch = pytest.importorskip("torch")
+    torch.manual_seed(0)
+    torch.compiler.reset()
+
+
 @pytest.fixture(params=["cpu", "gpu"])
-def device(request):
-    pytest.importorskip("torch").manual_seed(0)
+def device(request, seeded):
     return "cpu" if request.param == "cpu" else request.getfixturevalue("gpu")

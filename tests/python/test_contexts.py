@@ -5,6 +5,7 @@ import subprocess
 import sys
 import textwrap
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -38,6 +39,39 @@ def test_a_reload_changes_the_choice_and_a_bad_one_nothing(tmp_path):
     with pytest.raises(kerndial.Error, match=r"rules\.yaml:1:.*fastest"):
         context.reload()
     assert (context.explain(DECODE).kernel, context.generation) == ("generic", generation + 1)
+
+
+def test_a_rule_that_the_config_inherits_names_its_file(tmp_path):
+    (config := tmp_path / "rules.yaml").write_text("{schema: 1, arch: gfx906, ops: {gemm_i8: [{use: generic}]}}")
+    context = kerndial.Context(arch="gfx906", config=config)
+    assert context.explain(DECODE).inherited_from == ""
+    assert context.explain("softmax rows=64 cols=1024").inherited_from == "embedded:gfx906.yaml"
+
+
+def test_a_config_for_another_card_is_a_warning(tmp_path, monkeypatch):
+    (config := tmp_path / "rules.yaml").write_text("{schema: 1, arch: gfx906, ops: {gemm_i8: [{use: generic}]}}")
+    monkeypatch.setenv("KERNDIAL_CONFIG", str(config))
+    with pytest.warns(RuntimeWarning, match=r"rules\.yaml.*cpu") as caught:
+        kerndial.Context("cpu")
+    assert [warning.filename for warning in caught] == [__file__]
+    with warnings.catch_warnings(), pytest.raises(RuntimeWarning):
+        warnings.simplefilter("error")
+        kerndial.Context("cpu")
+
+
+def test_falling_back_to_the_cpu_is_one_warning_and_asking_for_it_none(monkeypatch):
+    monkeypatch.setenv("KERNDIAL_HIP_LIBRARY", "/absent.so")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+    run_script("""
+        import warnings
+        with warnings.catch_warnings(record=True) as caught:
+            kerndial.softmax(x)
+            kerndial.Context("cpu")
+            assert not caught
+            assert kerndial.Context().device.id == "cpu"
+        (message,) = [str(warning.message) for warning in caught]
+        assert "using the CPU" in message and "/absent.so" in message and "\\n" not in message
+    """)
 
 
 def test_what_c_would_cut_short_is_refused():

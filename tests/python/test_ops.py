@@ -41,6 +41,13 @@ def test_softmax():
     assert_array_equal(kerndial.softmax(np.full(2, -np.inf, np.float32), masked_rows="zero"), [0, 0])
 
 
+def test_a_boolean_mask_is_true_for_what_takes_part():
+    x, mask = np.float32([[0, 50, 1], [1, 2, 3]]), np.array([[True, False, True], [False] * 3])
+    close(kerndial.softmax(x, mask=mask, masked_rows="zero"), np.array([[0.268941, 0, 0.731059], [0, 0, 0]]))
+    close(kerndial.softmax(x, mask=mask[0]), np.array([[0.268941, 0, 0.731059], [0.119203, 0, 0.880797]]))
+    close(kerndial.softmax(x, mask=np.True_), softmax(x, -1))
+
+
 def test_softmax_backward():
     y, dy = kerndial.softmax(floats(4, 3), axes=0), floats(4, 3)
     close(kerndial.softmax_backward(y, dy, axes=0), y * (dy - (y * dy).sum(0)))
@@ -130,16 +137,23 @@ def test_norm_and_its_codes():
     assert_array_equal(q, kerndial.quantize(y, per=32)[0])
 
 
+def test_a_norm_of_zeros_is_zero_by_default():
+    assert_array_equal(kerndial.norm(np.zeros(4, np.float32)), [0] * 4)
+
+
 def test_elementwise():
     a, b = floats(3, 5), floats(5)
     close(kerndial.elementwise(a, b, op="swiglu", alpha=2), 2 * a / (1 + np.exp(-a)) * b)
 
 
-def test_rope():
-    x, positions = floats(3, 6), np.int32([0, 1, 7])
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_rope(dtype):
+    x, positions = floats(3, 6), np.array([0, 1, 7], dtype)
     turned = (x[:, :2] + 1j * x[:, 2:4]) * np.exp(0.5j * positions[:, None] * np.array([1, 0.1]))
     got = kerndial.rope(x, positions, pairs="halves", dims=4, base=100, scale=0.5)
     close(got, np.hstack([turned.real, turned.imag, x[:, 4:]]))
+    unscaled = kerndial.rope(x, positions, scale=0.5, yarn=(1, 8, 9))
+    close(unscaled, kerndial.rope(x, positions))
 
 
 def test_gather_and_scatter():
@@ -148,9 +162,17 @@ def test_gather_and_scatter():
     assert_array_equal(kerndial.scatter(x[:2], indices, np.zeros_like(x))[indices], x[:2])
 
 
+@pytest.mark.parametrize("index", [2, -1, 2**32])
+def test_a_scatter_out_of_range_raises(index):
+    with pytest.raises(kerndial.Error, match=r"scatter.*range"):
+        kerndial.scatter(floats(1, 3), np.int64([index]), floats(2, 3))
+
+
 def test_gemm_float():
-    a, b = floats(2, 3, 8), floats(5, 8)
-    close(kerndial.gemm_float(a, b), a @ b.T)
+    a, b = floats(2, 1, 3, 8), floats(4, 5, 8)
+    close(kerndial.gemm_float(a, b), a @ b.swapaxes(1, 2))
+    with pytest.raises(kerndial.Error, match="gemm_float: b"):
+        kerndial.gemm_float(a[:, 0], b)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,11 @@
 """The custom ops: values, gradients, fake implementations, torch.compile, streams and graph capture."""
 
+import functools
+
 import pytest
 import torch
+from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 from torch.testing import assert_close
 
@@ -38,27 +42,113 @@ def test_gradients_agree_with_pytorch(device):
     assert_close(*(torch.autograd.grad(y.sum(), (x, mask, gate)) for y in (ours, theirs)))
 
 
+def test_a_boolean_mask_means_what_it_does_to_pytorchs_attention(device):
+    x, mask = torch.randn(5, 5, device=device, requires_grad=True), torch.ones(5, 5, device=device).tril().bool()
+    identity = torch.eye(5, device=device)
+    expected = functional.scaled_dot_product_attention(x, identity, identity, mask, scale=1)
+    assert_close(kerndial.softmax(x, mask=mask), expected)
+    assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in (kt.softmax(x, mask=mask), expected)))
+
+
+def example_calls(x):
+    """A call of each op, as (name, operands, keywords), whose result depends on x [4, 32]."""
+    codes, rows = torch.ones(4, 32, dtype=torch.int8, device=x.device), torch.arange(4, device=x.device)
+    other = torch.ones_like(x)
+    return [
+        ("softmax", [x], {"axes": [0], "alpha": 2.0}),
+        ("softmax_backward", [other, x], {"algo": "log"}),
+        ("gelu", [other], {"gate": x[0], "alpha": 2.0}),
+        ("gelu_backward", [x, other], {"form": "tanh"}),
+        ("reduce", [x], {"op": "max", "axes": [0], "indices": True, "dtype": torch.float16}),
+        ("quantize", [x], {"per": "32", "zero": True}),
+        ("gemm_i8", [codes.view(2, 2, 32), codes], {"bias": x[:, 0], "act": "silu", "dtype": torch.bfloat16}),
+        ("norm", [other], {"weight": x[0]}),
+        ("elementwise", [other, x], {"op": "mul"}),
+        ("rope", [x, rows], {"dims": 8}),
+        ("gather", [x, rows[:3]], {}),
+        ("gemm_float", [other, x], {}),
+    ]
+
+
+OPS = [name for name, *_ in example_calls(torch.ones(4, 32))]
+
+
+def call_example(package, op, x):
+    """Returns the first floating result."""
+    operands, keywords = {name: rest for name, *rest in example_calls(x)}[op]
+    results = getattr(package, op)(*operands, **keywords)
+    return results if isinstance(results, torch.Tensor) else results[op == "quantize"]
+
+
+def test_every_op_has_an_example():
+    assert set(OPS) == set(kerndial._abi.ARGS) - {"scatter"}
+
+
 def test_schemas_and_fake_implementations_match_the_ops(device):
-    x, weight, scale = operands(5, device)
-    x, ops = x.T.contiguous().T, torch.ops.kerndial
-    for op, *arguments in [
-        (ops.softmax, x.clone().requires_grad_(), None, [0], 1.0, "accurate", "nan"),
-        (ops.softmax_backward, x, x, [-1], "log"),
-        (ops.gelu, x.clone().requires_grad_(), x[0], "erf"),
-        (ops.gelu_backward, x, x, "tanh"),
-        (ops.reduce, x, "max", [0], "skip", True, torch.float16),
-        (ops.quantize, x, "32", True),
-        (ops.quantize, x, "tensor", False),
-        (ops.gemm_i8, weight.view(2, 64, 256), weight, torch.bfloat16, "silu", None, scale, *[None] * 4),
-        (ops.norm, x, None, None, "rms", 1e-5),
-        (ops.elementwise, x, x, "mul"),
-        (ops.linear_w8a8, x[None].clone().requires_grad_(), weight, torch.float16, scale, None, "row"),
-    ]:
-        assert set(torch.library.opcheck(op.default, tuple(arguments)).values()) == {"SUCCESS"}
+    x = torch.randn(32, 4, device=device).T
+    for name, operands, keywords in example_calls(x):
+        op = getattr(torch.ops.kerndial, name).default
+        rest = [keywords.get(argument.name) for argument in op._schema.arguments[len(operands) :]]
+        torch.library.opcheck(op, (*operands, *rest), test_utils=("test_schema", "test_faketensor"))
+    weight = kt.W8A8Linear.from_weight(x).weight
+    arguments = x[None].clone().requires_grad_(), weight.codes, weight.scale, None, torch.float16
+    torch.library.opcheck(torch.ops.kerndial.linear_w8a8.default, arguments)
+
+
+@pytest.mark.parametrize("op", OPS)
+@pytest.mark.parametrize("how", ["array function", "custom op", "compiled"])
+def test_a_gradient_without_a_formula_is_refused_in_the_backward_pass(device, op, how):
+    x = torch.randn(4, 32, device=device, requires_grad=True)
+    function = functools.partial(call_example, kerndial if how == "array function" else kt, op)
+    y = (torch.compile(function, fullgraph=True, backend="aot_eager") if how == "compiled" else function)(x)
+    assert_close(y, call_example(kerndial, op, x.detach()), rtol=0, atol=0)
+    with pytest.raises(kerndial.Error, match=f"{op} has no gradient"):
+        (y.sum() + x.sum()).backward()
+
+
+@pytest.mark.parametrize("op", OPS)
+@pytest.mark.parametrize("package", [kerndial, kt])
+def test_a_forward_mode_gradient_is_refused(op, package):
+    with forward_ad.dual_level(), pytest.raises(kerndial.Error, match="no forward-mode gradient"):
+        call_example(package, op, forward_ad.make_dual(torch.ones(4, 32), torch.ones(4, 32)))
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_gelus_gradient_is_right_or_refused(device, compiled):
+    def gradient(gelu):
+        x, loss = torch.ones(1, device=device, requires_grad=True), lambda x: (gelu(x) + x).sum()
+        (torch.compile(loss, backend="aot_eager") if compiled else loss)(x).backward()
+        return x.grad.item()
+
+    assert gradient(kt.gelu) == pytest.approx(2.0833, abs=1e-4)
+    with pytest.raises(kerndial.Error, match=r"kerndial\.gelu has no gradient"):
+        gradient(kerndial.gelu)
+
+
+def test_a_second_gradient_is_refused():
+    x = torch.randn(4, requires_grad=True)
+    (first,) = torch.autograd.grad(kt.gelu(x).sum(), x, create_graph=True)
+    with pytest.raises(kerndial.Error, match="gelu_backward has no gradient"):
+        (first + x).sum().backward()
+
+
+def test_an_overwritten_tensor_loses_its_history():
+    x, cache = torch.randn(2, 4, requires_grad=True), torch.zeros(3, 4)
+    kerndial.scatter(x[:1], torch.tensor([0]), cache[1:])
+    for written in (cache, kerndial.gelu(torch.ones(2, 4), out=x * 2)):
+        with pytest.raises(kerndial.Error, match="has no gradient"):
+            written.sum().backward()
+
+
+def test_a_norm_with_a_parameter_compiles(device):
+    x, weight = torch.tensor([1.0, 2, 3, 4], device=device), torch.nn.Parameter(torch.ones(4, device=device))
+    y = torch.compile(kt.norm, fullgraph=True)(x, weight=weight)
+    assert y[0].item() == pytest.approx(0.3651, abs=1e-4)
+    with pytest.raises(kerndial.Error, match="norm has no gradient"):
+        y.sum().backward()
 
 
 def test_one_compiled_graph_serves_every_batch_size(device):
-    torch.compiler.reset()
     compiled = torch.compile(block, fullgraph=True, dynamic=True)
     for rows in (3, 40):
         arguments = operands(rows, device)
@@ -66,8 +156,7 @@ def test_one_compiled_graph_serves_every_batch_size(device):
             assert_close(compiled(*arguments), block(*arguments), rtol=0, atol=0)
 
 
-def test_compiled_graphs_replay(gpu):
-    torch.compiler.reset()
+def test_compiled_graphs_replay(gpu, seeded):
     compiled = torch.compile(block, fullgraph=True, mode="reduce-overhead")
     for _ in range(4):
         arguments = operands(16, gpu)
@@ -96,6 +185,30 @@ def test_ops_run_on_the_current_stream(gpu):
         assert kerndial.reduce(x.fill_(2), stream=None).item() == 2048
         torch.cuda._sleep(100_000_000)
         assert kerndial.reduce(x.fill_(3), stream=torch.cuda.current_stream()).item() == 3072
+
+
+@pytest.mark.parametrize("as_handle", [False, True])
+def test_temporaries_last_until_a_given_stream_has_run(gpu, as_handle):
+    stream, size = torch.cuda.Stream(), 1 << 20
+    x, mask = torch.zeros(size, device=gpu), torch.arange(size, device=gpu) < 4
+    kerndial.softmax(x, mask=mask, stream=stream)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        torch.cuda._sleep(500_000_000)
+    y = kerndial.softmax(x, mask=mask, stream=stream.cuda_stream if as_handle else stream)
+    del x, mask
+    reusers = [torch.full((length,), torch.nan, device=gpu) for length in (size, size // 4) * 4]
+    torch.cuda.synchronize()
+    assert y[:5].tolist() == [0.25] * 4 + [0]
+    assert all(each.isnan().all() for each in reusers)
+
+
+def test_a_scatter_out_of_range_raises_by_the_next_synchronize(gpu):
+    x = torch.ones(2, 4, device=gpu)
+    context = kerndial.Context(f"{'hip' if torch.version.hip else 'cuda'}:{x.device.index}")
+    kerndial.scatter(x[:1], torch.tensor([2], device=gpu), x.clone(), context=context)
+    with pytest.raises(kerndial.Error, match=r"scatter.*range"):
+        context.synchronize()
 
 
 def test_autograd_notices_an_overwritten_operand(device):
@@ -127,3 +240,9 @@ def test_what_would_go_wrong_silently_is_refused():
         kerndial.softmax(x.to_sparse())
     with pytest.raises(kerndial.Error, match="float64"):
         kt.softmax(x.double())
+    with pytest.raises(kerndial.Error, match="cannot be traced"):
+        make_fx(lambda x: kerndial.gelu(x))(x)
+    with pytest.raises(kerndial.Error, match="one device"):
+        kt.gelu(x, gate=x.to("meta"))
+    with pytest.raises(TypeError, match="'axis'"):
+        kt.softmax(x, axis=0)

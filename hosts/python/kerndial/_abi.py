@@ -1,9 +1,11 @@
-"""The structs and the table of abi/kerndial/, for ctypes."""
+"""The structs and the table of abi/kerndial/, for ctypes.
 
-from __future__ import annotations
+An op's fields are listed once, here. The list gives its struct, its function's keywords and its PyTorch schema.
+"""
 
 import functools
 import os
+from collections.abc import Callable, Sequence
 from ctypes import (
     CDLL,
     CFUNCTYPE,
@@ -20,12 +22,16 @@ from ctypes import (
     sizeof,
 )
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any, TypedDict
+
+if TYPE_CHECKING:
+    from ._context import Context
 
 VERSION = 1
 MAX_RANK = 8
 DTYPES = ("f32", "f16", "bf16", "i8", "u8", "i32", "i64", "i4")
-INVALID_ARGUMENT, UNKNOWN_NAME, END = 1, 2, 10
+INVALID_ARGUMENT, UNKNOWN_NAME, UNSUPPORTED, END = 1, 2, 3, 10
+LOG_ERROR, LOG_WARNING = 0, 1
 
 
 class Error(RuntimeError):
@@ -55,56 +61,170 @@ def _sized(name: str, /, **fields: Any) -> Any:
     return type(name, (Structure,), {"_fields_": [("size", c_uint64), *fields.items()], "__init__": initialise})
 
 
-_T, _F = POINTER(Tensor), POINTER(c_float)
-_BLEND = {"alpha": _F, "beta": c_float}
-_FIRST_ARGS = {
-    "softmax": _sized(
-        "Softmax", x=_T, y=_T, mask=_T, scale=_F, **_BLEND, axes=c_uint32, algo=c_int32, masked_rows=c_int32
-    ),
-    "softmax_backward": _sized(
-        "SoftmaxBackward", y=_T, dy=_T, dx=_T, **_BLEND, axes=c_uint32, algo=c_int32, reserved=c_int32
-    ),
-    "reduce": _sized("Reduce", x=_T, y=_T, indices=_T, **_BLEND, axes=c_uint32, op=c_int32, nan=c_int32),
-    "gelu": _sized("Gelu", x=_T, y=_T, gate=_T, **_BLEND, form=c_int32),
-    "gelu_backward": _sized("GeluBackward", x=_T, dy=_T, dx=_T, **_BLEND, form=c_int32),
-    "quantize": _sized("Quantize", x=_T, q=_T, scale=_T, zero=_T, per=c_int32, given=c_int32),
-    "gemm_i8": _sized(
-        "Gemm",
-        a=_T,
-        b=_T,
-        c=_T,
-        a_scale=_T,
-        b_scale=_T,
-        a_zero=_T,
-        b_sum=_T,
-        bias=_T,
-        residual=_T,
-        **_BLEND,
-        act=c_int32,
-    ),
+# The kinds of field, each with the type that its keyword takes. A field left out is zero, the ABI's default.
+Input = Annotated[Any, "input"]
+Output = Annotated[Any, "output"]
+Extra = Annotated[Any, "extra"]  # an output that is made on request: True, or the array to fill
+Factor = Annotated[float, "factor"]
+Real = Annotated[float, "real"]
+Integer = Annotated[int, "integer"]
+Flag = Annotated[bool, "flag"]
+Word = Annotated[str | int, "word"]  # a value of the op's key of the same name
+Axes = Annotated[int | Sequence[int], "axes"]
+_C_TYPES: dict[str, Any] = {
+    **dict.fromkeys(("input", "output", "extra"), POINTER(Tensor)),
+    **dict.fromkeys(("integer", "flag", "word"), c_int32),
+    "factor": POINTER(c_float),
+    "real": c_float,
+    "axes": c_uint32,
 }
-_CODES = {"q": _T, "q_scale": _T}
-_INDEXED = _sized("Indexed", x=_T, y=_T, indices=_T)
-_LAYER_ARGS = {
-    "norm": _sized("Norm", x=_T, y=_T, weight=_T, bias=_T, **_CODES, eps=c_float, kind=c_int32),
-    "elementwise": _sized("Elementwise", a=_T, b=_T, y=_T, **_CODES, alpha=_F, op=c_int32, reserved=c_int32),
-    "rope": _sized(
-        "Rope",
-        x=_T,
-        y=_T,
-        positions=_T,
-        divisors=_T,
-        scale=_F,
-        alpha=_F,
-        **dict.fromkeys(("base", "yarn_mix", "yarn_low", "yarn_high"), c_float),
-        dims=c_int32,
-        pairs=c_int32,
-    ),
-    "gather": _INDEXED,
-    "scatter": _INDEXED,
-    "gemm_float": _sized("GemmFloat", a=_T, b=_T, c=_T),
-}
-ARGS = _FIRST_ARGS | _LAYER_ARGS
+
+
+class CallOptions(TypedDict, total=False):
+    """What every op takes besides its own arguments. None stands for the default."""
+
+    context: "Context | None"
+    stream: Any
+    """A hipStream_t or cudaStream_t as an int, or a torch.cuda.Stream. By default, PyTorch's current stream for its
+    tensors, and otherwise the default stream."""
+    workspace: Any
+    """Dense bytes that the op may overwrite. A graph that PyTorch does not capture needs its own."""
+    kernel: str | None
+    """Bypasses the rules."""
+    params: str | None
+    """Those of `kernel`, as in "team=64 fill=0"."""
+
+
+ARGS: dict[str, Any] = {}
+"""Each op's struct, in the order of the table. Its `kinds` and `keywords` describe the fields."""
+
+
+def _op(op: str, /, **operands: Any) -> Callable[[Any], Any]:
+    """Registers a struct: the operands, which the op's function takes by position, then the class's keywords."""
+
+    def register(options: Any) -> Any:
+        keywords = {name: hint for name, hint in options.__annotations__.items() if hasattr(hint, "__metadata__")}
+        kinds = {name: hint.__metadata__[0] for name, hint in (operands | keywords).items()}
+        fields = {name: _C_TYPES[kind] for name, kind in kinds.items()}
+        padding = {"reserved": c_int32} if sum(map(sizeof, fields.values())) % 8 else {}
+        ARGS[op] = _sized(op, **fields, **padding)
+        ARGS[op].kinds, ARGS[op].keywords = kinds, keywords.keys()
+        return options
+
+    return register
+
+
+@_op("softmax", x=Input, y=Output)
+class Softmax(CallOptions, total=False):
+    mask: Input
+    scale: Factor
+    alpha: Factor
+    beta: Real
+    axes: Axes
+    algo: Word
+    masked_rows: Word
+
+
+@_op("softmax_backward", y=Input, dy=Input, dx=Output)
+class SoftmaxBackward(CallOptions, total=False):
+    alpha: Factor
+    beta: Real
+    axes: Axes
+    algo: Word
+
+
+@_op("reduce", x=Input, y=Output)
+class Reduce(CallOptions, total=False):
+    indices: Extra
+    alpha: Factor
+    beta: Real
+    axes: Axes
+    op: Word
+    nan: Word
+
+
+@_op("gelu", x=Input, y=Output)
+class Gelu(CallOptions, total=False):
+    gate: Input
+    alpha: Factor
+    beta: Real
+    form: Word
+
+
+@_op("gelu_backward", x=Input, dy=Input, dx=Output)
+class GeluBackward(CallOptions, total=False):
+    alpha: Factor
+    beta: Real
+    form: Word
+
+
+@_op("quantize", x=Input, q=Output)
+class Quantize(CallOptions, total=False):
+    scale: Output
+    zero: Extra
+    per: Word
+    given: Flag
+
+
+@_op("gemm_i8", a=Input, b=Input, c=Output)
+class GemmI8(CallOptions, total=False):
+    a_scale: Input
+    b_scale: Input
+    a_zero: Input
+    b_sum: Input
+    bias: Input
+    residual: Input
+    alpha: Factor
+    beta: Real
+    act: Word
+
+
+_FIRST_OPS = len(ARGS)  # the others' slots are at the table's end
+
+
+@_op("norm", x=Input, y=Output)
+class Norm(CallOptions, total=False):
+    weight: Input
+    bias: Input
+    q: Output
+    q_scale: Output
+    eps: Real
+    kind: Word
+
+
+@_op("elementwise", a=Input, b=Input, y=Output)
+class Elementwise(CallOptions, total=False):
+    q: Output
+    q_scale: Output
+    alpha: Factor
+    op: Word
+
+
+@_op("rope", x=Input, y=Output, positions=Input)
+class Rope(CallOptions, total=False):
+    divisors: Input
+    scale: Factor
+    alpha: Factor
+    base: Real
+    yarn_mix: Real
+    yarn_low: Real
+    yarn_high: Real
+    dims: Integer
+    pairs: Word
+
+
+@_op("scatter", x=Input, y=Output, indices=Input)
+@_op("gather", x=Input, y=Output, indices=Input)
+class Indexed(CallOptions, total=False):
+    pass
+
+
+@_op("gemm_float", a=Input, b=Input, c=Output)
+class GemmFloat(CallOptions, total=False):
+    pass
+
+
+Log = CFUNCTYPE(None, c_void_p, c_int32, c_char_p)
 DeviceInfo = _sized(
     "DeviceInfo",
     id=c_char * 32,
@@ -124,7 +244,7 @@ ContextOptions = _sized(
     device=c_char_p,
     arch=c_char_p,
     config=c_char_p,
-    log=c_void_p,
+    log=Log,
     log_user=c_void_p,
     threads=c_int32,
     reserved=c_int32,
@@ -160,9 +280,8 @@ ExplainArgs = _sized(
     user=c_void_p,
 )
 
-
-def _status(*parameters: Any) -> Any:
-    return CFUNCTYPE(c_int32, *parameters)
+_status = functools.partial(CFUNCTYPE, c_int32)
+_OP_SLOTS = [(op, _status(c_void_p, c_void_p, c_void_p)) for op in ARGS]
 
 
 class Api(Structure):
@@ -176,7 +295,7 @@ class Api(Structure):
         ("context_create", _status(c_void_p, c_void_p)),
         ("context_destroy", CFUNCTYPE(None, c_void_p)),
         ("context_device", _status(c_void_p, c_void_p)),
-        *((op, _status(c_void_p, c_void_p, c_void_p)) for op in _FIRST_ARGS),
+        *_OP_SLOTS[:_FIRST_OPS],
         ("config_reload", _status(c_void_p, c_char_p)),
         ("config_generation", CFUNCTYPE(c_uint64, c_void_p)),
         ("config_info", c_void_p),
@@ -191,11 +310,12 @@ class Api(Structure):
         ("explain", _status(c_void_p, c_void_p)),
         ("allocate", _status(c_void_p, c_uint64, c_void_p)),
         ("release", _status(c_void_p, c_void_p)),
-        *((name, c_void_p) for name in ("memory_free", "copy", "fill")),
-        *((f"stream_{verb}", c_void_p) for verb in ("create", "destroy", "synchronize", "wait")),
+        *((name, c_void_p) for name in ("memory_free", "copy", "fill", "stream_create", "stream_destroy")),
+        ("stream_synchronize", _status(c_void_p, c_void_p)),
+        ("stream_wait", c_void_p),
         *((f"event_{verb}", c_void_p) for verb in ("create", "destroy", "record", "elapsed")),
         *((name, c_void_p) for name in ("capture_begin", "capture_end", "graph_launch", "graph_destroy")),
-        *((op, _status(c_void_p, c_void_p, c_void_p)) for op in _LAYER_ARGS),
+        *_OP_SLOTS[_FIRST_OPS:],
     )
 
 

@@ -1,4 +1,4 @@
-"""The one path by which an op is called, and what the ops' arguments share."""
+"""The one path by which an op is called."""
 
 from __future__ import annotations
 
@@ -6,63 +6,79 @@ import functools
 import itertools
 import operator
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from ctypes import byref, c_float, pointer
-from typing import Any, TypedDict
+from typing import Any, ParamSpec, TypeVar
 
 from . import _abi, _views
 from ._context import Context, default_context
 from ._views import Array, DType, View
 
+_LEGACY_STREAM = 1  # the default stream's other handle, in HIP and CUDA alike
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
-class CallOptions(TypedDict, total=False):
-    """What every op takes besides its own arguments. None stands for the default."""
 
-    context: Context | None
-    stream: Any
-    """A hipStream_t or cudaStream_t as an int, or a torch.cuda.Stream. By default, PyTorch's current stream for its
-    tensors, and otherwise the default stream."""
-    workspace: Array | None
-    """Dense bytes that the op may overwrite. A graph that PyTorch does not capture needs its own."""
-    kernel: str | None
-    """Bypasses the rules."""
-    params: str | None
-    """Those of `kernel`, as in "team=64 fill=0"."""
+def untraced(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Hides a function from torch.compile, which cannot see the plugin write to memory."""
+
+    @functools.wraps(function)
+    def call(*arguments: _P.args, **keywords: _P.kwargs) -> _R:
+        may_compile = "torch._dynamo" in sys.modules
+        hidden: Callable[_P, _R] = sys.modules["torch"].compiler.disable(function) if may_compile else function
+        return hidden(*arguments, **keywords)
+
+    return call
 
 
 class Call:
-    """An op call in the making, on the device of its first input."""
+    """An op call in the making, on the device of its first input. On the meta device it only makes the outputs."""
 
-    def __init__(self, name: str, first: Array, options: CallOptions) -> None:
-        if unknown := options.keys() - CallOptions.__annotations__.keys():
-            raise TypeError(f"unexpected keyword argument '{min(unknown)}'")
-        self._context = options.get("context") or default_context(_views.device_of(name, first))
-        self._options = options
-        self._like = first
+    def __init__(self, op: str, first: Array, options: Mapping[str, Any]) -> None:
+        self._op, self._struct, self._options, self._like = op, _abi.ARGS[op], options, first
+        if unknown := options.keys() - self._struct.keywords - _abi.CallOptions.__annotations__.keys():
+            raise TypeError(f"{op}() got an unexpected keyword argument '{min(unknown)}'")
+        self._first_name = next(iter(self._struct.kinds))
+        self._device = _views.device_of(self._first_name, first)
+        self._context: Context | None = None
+        if self._device != "meta":
+            self._context = options.get("context") or default_context(self._device)
+            self._device = self._context.device.id or "no device"
+
         stream = options.get("stream")
-        self._on_torch_stream = stream is None and _views.is_torch(first) and first.is_cuda
-        if self._on_torch_stream:
-            stream = sys.modules["torch"].cuda.current_stream(first.device)
-        self._stream = 0 if stream is None else operator.index(getattr(stream, "cuda_stream", stream))
-        self.first = self.view(name, first)
+        self._torch_stream = _torch_stream(first, stream) if _views.is_torch(first) and first.is_cuda else None
+        self._on_other_stream = self._torch_stream is not None and stream is not None
+        self._stream = _views.stream_handle(self._torch_stream if stream is None else stream)
+        self.first = self.view(self._first_name, first)
+
+    def on_stream(self) -> AbstractContextManager[Any]:
+        """What PyTorch allocates and copies within it is in order with the op."""
+        return sys.modules["torch"].cuda.stream(self._torch_stream) if self._on_other_stream else nullcontext()
 
     def view(self, name: str, array: Array) -> View:
-        view = array if isinstance(array, View) else _views.view_of(name, array, self._stream)
-        if view.device != self._context.device.id:
-            raise _abi.Error(
-                f"{name} is on {view.device}, but the context is on {self._context.device.id or 'no device'}"
-            )
+        if isinstance(array, View):
+            return array
+        self.hold(array.packed if isinstance(array, _views.Int4) else array)
+        with self.on_stream():
+            view = _views.view_of(name, array, self._stream)
+        if view.device != self._device:
+            raise _abi.Error(f"{name} is on {view.device}, but the context is on {self._device}")
         return view
 
-    def output(
-        self, out: Array | None, shape: Sequence[int] | None = None, dtype: str | None = None, beta: float = 0
-    ) -> Array:
+    def hold(self, array: Array) -> None:
+        """Keeps PyTorch's allocator from reusing a tensor that is dropped before the op's stream has run."""
+        if self._on_other_stream and _views.is_torch(array) and array.is_cuda:
+            array.record_stream(self._torch_stream)
+
+    def output(self, out: Array | None, shape: Sequence[int] | None = None, dtype: str | None = None) -> Array:
         """`out`, or else a new array, by default with the shape and type of the first input."""
         if out is not None:
             return out
-        if beta != 0:
+        if self._options.get("beta"):
             raise _abi.Error("beta is not 0, so the old values must be given as out")
-        return _views.empty(self._like, self.first.shape if shape is None else shape, dtype or self.first.dtype)
+        with self.on_stream():
+            return _views.empty(self._like, self.first.shape if shape is None else shape, dtype or self.first.dtype)
 
     def output_dtype(self, out: Array | None, dtype: DType | None, default: str) -> str:
         """What an op's `dtype` option asks for, which must not contradict `out`."""
@@ -73,38 +89,66 @@ class Call:
             raise _abi.Error(f"dtype is {wanted}, but out has dtype {present}")
         return wanted
 
-    def optional_output(self, wanted: Array | bool | None, shape: Sequence[int], dtype: str) -> Array | None:
+    def extra_output(self, name: str, shape: Sequence[int], dtype: str) -> Array | None:
+        wanted = self._options.get(name)
         if wanted is None or wanted is False:
             return None
         return self.output(None if wanted is True else wanted, shape, dtype)
 
-    def run(self, op: str, /, inputs: Mapping[str, Array], outputs: Mapping[str, Array], **scalars: Any) -> None:
-        views = {name: self.view(name, array) for name, array in {**inputs, **outputs}.items() if array is not None}
-        written = [name for name in outputs if name in views]
-        for name in written:
-            views[name].require_writable(name)
-        args = _abi.ARGS[op](**{name: pointer(view.as_struct()) for name, view in views.items()}, **scalars)
-        self._submit_with_workspace(op, args)
-        for name in written:
-            views[name].note_written()
+    def run(self, *, only_read: Collection[str] = (), **fields: Any) -> Array:
+        """Calls the op with the first input, the caller's keywords and `fields`. Returns the main output."""
+        kinds = self._struct.kinds
+        given = {**self._options, **fields, self._first_name: self.first}
+        values = {name: self._convert(name, given[name]) for name in kinds if given.get(name) is not None}
+        views = {name: value for name, value in values.items() if isinstance(value, View)}
+        inputs = [views[name] for name in views if kinds[name] == "input" or name in only_read]
+        outputs = {name: views[name] for name in views if kinds[name] != "input" and name not in only_read}
+        for name, view in outputs.items():
+            view.require_writable(name)
+        if written := [view.owner for view in outputs.values() if _views.is_torch(view.owner)]:
+            from ._autograd import note_write  # which imports PyTorch
 
-    def _submit_with_workspace(self, op: str, args: Any) -> None:
-        size = self._context.device.workspace_bytes
-        with self._context._held():
-            if (given := self._options.get("workspace")) is not None:
-                view = self.view("workspace", given)
-                view.require_writable("workspace")
-                if view.dtype not in ("i8", "u8") or len(view.shape) != 1 or not view.has_dense_rows:
-                    raise _abi.Error("workspace must be a dense array of bytes with one axis")
-                self._submit(op, args, view.address, view.shape[0])
-            elif self._on_torch_stream:  # PyTorch's allocator knows about streams and graph captures
+            note_write(f"kerndial.{self._op}", [view.owner for view in inputs if _views.is_torch(view.owner)], written)
+        if self._context:
+            args = self._struct(**values | {name: pointer(view.as_struct()) for name, view in views.items()})
+            with self._context._held():
+                self._submit_with_workspace(self._context, args)
+        return given[next(iter(outputs))]
+
+    def _convert(self, name: str, value: Any) -> Any:
+        match self._struct.kinds[name]:
+            case "factor":
+                return pointer(c_float(value))
+            case "real":
+                return value
+            case "integer":
+                return _abi.int32(name, value)
+            case "flag":
+                return bool(value)
+            case "word":
+                return word(self._op, name, str(value))
+            case "axes":
+                return axis_bits(value, len(self.first.shape))
+        return self.view(name, value)
+
+    def _submit_with_workspace(self, context: Context, args: Any) -> None:
+        size = context.device.workspace_bytes
+        given = self._options.get("workspace")
+        if given is None and self._torch_stream is not None:  # PyTorch's allocator knows about graph captures
+            with self.on_stream():
                 held = _views.empty(self._like, [size], "u8")
-                self._submit(op, args, held.data_ptr(), size)
-            else:
-                with self._context._workspace(self._stream) as memory:
-                    self._submit(op, args, memory, size)
+            self._submit(context, args, held.data_ptr(), size)
+        elif given is None:
+            with context._workspace(self._stream) as memory:
+                self._submit(context, args, memory, size)
+        else:
+            view = self.view("workspace", given)
+            view.require_writable("workspace")
+            if view.dtype not in ("i8", "u8") or len(view.shape) != 1 or not view.has_dense_rows:
+                raise _abi.Error("workspace must be a dense array of bytes with one axis")
+            self._submit(context, args, view.address, view.shape[0])
 
-    def _submit(self, op: str, args: Any, workspace: Any, workspace_bytes: int) -> None:
+    def _submit(self, context: Context, args: Any, workspace: Any, workspace_bytes: int) -> None:
         call = _abi.Call(
             stream=self._stream,
             workspace=workspace,
@@ -112,7 +156,18 @@ class Call:
             kernel=_abi.encode(self._options.get("kernel")),
             params=_abi.encode(self._options.get("params")),
         )
-        _abi.check(getattr(_abi.api(), op)(self._context._handle, byref(args), byref(call)))
+        context._call(self._op, byref(args), byref(call))
+
+
+def _torch_stream(tensor: Array, stream: Any) -> Any:
+    cuda = sys.modules["torch"].cuda
+    if stream is None:
+        return cuda.current_stream(tensor.device)
+    if isinstance(stream, cuda.Stream):
+        return stream
+    if (handle := _views.stream_handle(stream)) in (0, _LEGACY_STREAM):
+        return cuda.default_stream(tensor.device)
+    return cuda.ExternalStream(handle, tensor.device)
 
 
 @functools.cache
@@ -129,5 +184,16 @@ def word(op: str, key: str, given: str) -> int:
     return words.index(given)
 
 
-def factor(value: float) -> Any:
-    return pointer(c_float(value))
+def listed_axes(axes: _abi.Axes) -> list[int]:
+    return [operator.index(axis) for axis in (axes if isinstance(axes, Iterable) else [axes])]
+
+
+def axis_bits(axes: _abi.Axes, rank: int) -> int:
+    listed = listed_axes(axes)
+    rank_or_one = max(rank, 1)
+    if not listed or any(not -rank_or_one <= axis < rank_or_one for axis in listed):
+        raise _abi.Error(f"axes is {axes}, but it must name axes of a tensor of rank {rank}")
+    distinct = {axis % rank_or_one for axis in listed}
+    if len(distinct) != len(listed):
+        raise _abi.Error(f"axes is {axes}, which names an axis twice")
+    return sum(1 << axis for axis in distinct) if rank else 0

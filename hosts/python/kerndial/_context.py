@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import os
 import threading
+import warnings
 import weakref
+from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from ctypes import addressof, byref, c_void_p
 from dataclasses import dataclass
 from typing import Any
 
-from . import _abi
+from . import _abi, _workers
+from ._views import stream_handle
 
 PathLike = str | os.PathLike[str]
 _STREAM_PER_THREAD = 2  # in HIP and CUDA alike
@@ -39,6 +42,8 @@ class Choice:
     workspace_bytes: int
     rule: int
     line: int
+    inherited_from: str
+    """The shipped config that holds the rule, if the config in force does not name the op."""
 
 
 def _fields(kind: type, struct: Any) -> dict[str, Any]:
@@ -60,12 +65,33 @@ def devices() -> list[Device]:
     return found
 
 
-def _destroy(handle: c_void_p, workspaces: list[c_void_p], gpu_process: int | None) -> None:
+class _Log:
+    """Turns the plugin's log into warnings. They wait for a call to return, since none can be raised through C."""
+
+    def __init__(self) -> None:
+        lines: deque[tuple[int, bytes]] = deque()
+        self._lines = lines
+        self.callback = _abi.Log(lambda _, level, message: lines.append((level, message)))
+
+    def check(self, status: int = 0) -> None:
+        """Raises the call's failure, whose logged errors would only repeat it."""
+        try:
+            _abi.check(status)
+        finally:
+            with suppress(IndexError):
+                while True:
+                    level, message = self._lines.popleft()
+                    if level == _abi.LOG_WARNING or (level == _abi.LOG_ERROR and not status):
+                        warnings.warn(f"kerndial: {message.decode(errors='replace')}", RuntimeWarning, stacklevel=3)
+
+
+def _destroy(handle: c_void_p, log: _Log, workspaces: list[c_void_p], gpu_process: int | None) -> None:
     if gpu_process not in (None, os.getpid()):
         return  # a GPU runtime does not work in the child of a fork
     for workspace in workspaces:
         _abi.api().release(handle, workspace)
     _abi.api().context_destroy(handle)
+    log.check()
 
 
 class Context:
@@ -77,14 +103,17 @@ class Context:
     def __init__(
         self, device: str | None = None, *, config: PathLike | None = None, arch: str | None = None, threads: int = 0
     ) -> None:
+        self._log = _Log()
         options = _abi.ContextOptions(
             device=_abi.encode(device),
             arch=_abi.encode(arch),
             config=_abi.encode(config),
+            log=self._log.callback,
             threads=_abi.int32("threads", threads),
         )
         self._handle, info = c_void_p(), _abi.DeviceInfo()
-        _abi.check(_abi.api().context_create(byref(options), byref(self._handle)))
+        if status := _abi.api().context_create(byref(options), byref(self._handle)):
+            self._log.check(status)
         _abi.check(_abi.api().context_device(self._handle, byref(info)))
         self.device = _device(info)
 
@@ -94,8 +123,10 @@ class Context:
         self._workspaces: list[c_void_p] = []
         self._idle_workspaces: dict[object, list[c_void_p]] = {}
         gpu_process = os.getpid() if info.runtime else None
-        self._finalizer = weakref.finalize(self, _destroy, self._handle, self._workspaces, gpu_process)
+        self._finalizer = weakref.finalize(self, _destroy, self._handle, self._log, self._workspaces, gpu_process)
         self._finalizer.atexit = False  # a daemon thread may be in an op; the plugin writes traces by itself
+        _workers.before_exit(self, Context._write_trace)
+        self._log.check()
 
     def close(self) -> None:
         """Frees the context, once the calls that other threads are making have returned."""
@@ -119,23 +150,28 @@ class Context:
     @property
     def generation(self) -> int:
         """Moves with each reload; captured graphs keep their kernels until they are captured again."""
-        return self._call("config_generation")
+        with self._held() as handle:
+            return int(_abi.api().config_generation(handle))
 
     def reload(self, config: PathLike | None = None) -> None:
         """Swaps the rules for those of `config`, or reads their file again. A bad file leaves the old ones."""
-        _abi.check(self._call("config_reload", _abi.encode(config)))
+        self._call("config_reload", _abi.encode(config))
 
     def trace_start(self, path: PathLike) -> None:
-        _abi.check(self._call("trace_start", _abi.encode(path)))
+        self._call("trace_start", _abi.encode(path))
 
     def trace_stop(self) -> None:
-        _abi.check(self._call("trace_stop"))
+        self._call("trace_stop")
+
+    def synchronize(self, stream: Any = None) -> None:
+        """Waits for a stream, and raises what its ops could not report when called, such as a bad index of scatter."""
+        self._call("stream_synchronize", stream_handle(stream))
 
     def explain(self, problem: str) -> Choice:
         """The choice for a problem such as "gemm_i8 m=1 n=4096 k=14336"."""
         choice = _abi.Choice()
         args = _abi.ExplainArgs(problem=_abi.encode(problem), choice=addressof(choice))
-        _abi.check(self._call("explain", byref(args)))
+        self._call("explain", byref(args))
         return Choice(**_fields(Choice, choice))
 
     @contextmanager
@@ -150,9 +186,13 @@ class Context:
             if self._closed:
                 self.close()
 
-    def _call(self, function: str, *arguments: Any) -> int:
+    def _call(self, function: str, *arguments: Any) -> None:
         with self._held() as handle:
-            return int(getattr(_abi.api(), function)(handle, *arguments))
+            self._log.check(getattr(_abi.api(), function)(handle, *arguments))
+
+    def _write_trace(self) -> None:
+        with suppress(_abi.Error):  # it is closed or has stopped tracing, or the log has told of the file
+            self.trace_stop()
 
     @contextmanager
     def _workspace(self, stream: int) -> Iterator[c_void_p]:
@@ -163,7 +203,7 @@ class Context:
             memory = idle.pop()
         except IndexError:
             memory = c_void_p()
-            _abi.check(_abi.api().allocate(self._handle, self.device.workspace_bytes, byref(memory)))
+            self._call("allocate", self.device.workspace_bytes, byref(memory))
             self._workspaces.append(memory)
         try:
             yield memory

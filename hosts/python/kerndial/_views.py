@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 import sys
 from collections.abc import Sequence
 from ctypes import (
@@ -47,7 +48,7 @@ _LONG_NAMES = {
     "i64": "int64",
 }
 _SHORT_NAMES = {long: short for short, long in _LONG_NAMES.items()}
-_DLPACK_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat"}
+_DLPACK_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 6: "bool"}
 _DLPACK_DEVICES = {1: "cpu", 2: "cuda", 3: "cpu", 10: "hip", 11: "cpu", 13: "cuda"}
 
 
@@ -76,11 +77,6 @@ class View:
     def require_writable(self, name: str) -> None:
         if self.unwritable:
             raise _abi.Error(f"the output {name} {self.unwritable}")
-
-    def note_written(self) -> None:
-        """Lets autograd refuse a backward pass that needs the old values, as after PyTorch's own in-place ops."""
-        if is_torch(self.owner) and not self.owner.is_inference():
-            sys.modules["torch"].autograd.graph.increment_version(self.owner)
 
     def as_struct(self) -> _abi.Tensor:
         return _abi.Tensor(self.address, _abi.DTYPES.index(self.dtype), len(self.shape), self.shape, self.strides)
@@ -136,6 +132,10 @@ def device_of(name: str, array: Array) -> str:
     return "cpu" if _DLPACK_DEVICES[kind] == "cpu" else f"{_DLPACK_DEVICES[kind]}:{ordinal}"
 
 
+def stream_handle(stream: Any) -> int:
+    return 0 if stream is None else operator.index(getattr(stream, "cuda_stream", stream))
+
+
 @functools.cache
 def dtype_of(name: str, dtype: object) -> str:
     long_name = str(dtype).removeprefix("torch.")
@@ -175,14 +175,20 @@ def _view_torch(name: str, array: Array) -> View:
     torch, unwritable = sys.modules["torch"], ""
     if array.layout != torch.strided or array.is_nested:
         raise _abi.Error(f"{name} is a sparse or nested tensor; it must be a strided one")
-    if array.requires_grad and torch.is_grad_enabled():
-        unwritable = "requires a gradient; the ops of kerndial.torch take part in autograd"
+    if array.requires_grad and array.is_leaf and torch.is_grad_enabled():
+        unwritable = "is a leaf that requires a gradient"
+    if hasattr(array, "__tensor_flatten__"):
+        array, unwritable = array.clone(), "has no memory of its own"
+        if hasattr(array, "__tensor_flatten__"):
+            raise _abi.Error(f"{name} is a {type(array).__name__}, which has no memory of its own")
     if array.is_neg():
         array, unwritable = array.resolve_neg(), "is a negated view"
-    if array.data_ptr() % array.element_size():  # as weights can be, when mapped from a safetensors file
+    address = 0 if array.is_meta else array.data_ptr()
+    if address % array.element_size():  # as weights can be, when mapped from a safetensors file
         array, unwritable = array.clone(), "is not aligned to its elements"
+        address = array.data_ptr()
     dtype, device = dtype_of(name, array.dtype), device_of(name, array)
-    return View(array.data_ptr(), dtype, tuple(array.shape), array.stride(), device, unwritable, array)
+    return View(address, dtype, tuple(array.shape), array.stride(), device, unwritable, array)
 
 
 def _view_dlpack(name: str, array: Array, stream: int) -> View:
@@ -233,6 +239,15 @@ def view_of(name: str, array: Array, stream: int) -> View:
     if len(view.shape) > _abi.MAX_RANK:
         raise _abi.Error(f"{name} has rank {len(view.shape)}; the most is {_abi.MAX_RANK}")
     return view
+
+
+def additive_mask(mask: Array) -> Array:
+    """A boolean mask as 0 where it is True and -inf elsewhere; any other as it is."""
+    if isinstance(mask, np.ndarray | np.generic) and mask.dtype == bool and not np.ma.isMaskedArray(mask):
+        return np.where(mask, np.float32(0), np.float32(-np.inf))
+    if is_torch(mask) and mask.dtype == (torch := sys.modules["torch"]).bool:
+        return mask.new_full(mask.shape, -math.inf, dtype=torch.float32).masked_fill_(mask, 0)
+    return mask
 
 
 def empty(like: Array, shape: Sequence[int], dtype: str) -> Array:

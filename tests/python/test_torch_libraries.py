@@ -1,0 +1,203 @@
+"""Tiny random models of Transformers, alone and under accelerate and PEFT."""
+
+import copy
+import json
+
+import accelerate
+import peft
+import pytest
+import torch
+import transformers
+from closeness import assert_near, assert_same
+from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
+from transformers.models.t5.modeling_t5 import T5DenseActDense
+
+from kerndial.torch import W8A8Linear, convert_to_w8a8
+
+pytestmark = pytest.mark.usefixtures("seeded")
+
+TOKENS = torch.tensor([[5, 9, 2, 40, 17, 3]])
+SIZES = {"vocab_size": 96, "hidden_size": 64, "num_hidden_layers": 2, "bos_token_id": 1, "eos_token_id": 2}
+ATTENTION = {"num_attention_heads": 2, "num_key_value_heads": 2, "head_dim": 32, "intermediate_size": 72}
+EXPERTS = {**ATTENTION, "num_local_experts": 2, "num_experts_per_tok": 2}
+FAMILIES = {
+    "llama": ATTENTION,
+    "gpt2": {"num_attention_heads": 2},
+    "mamba": {},
+    "falcon_mamba": {},
+    "rwkv": {"rescale_every": 1},
+    "mixtral": EXPERTS,
+    "qwen3_moe": {**EXPERTS, "moe_intermediate_size": 32},
+    "gpt_oss": EXPERTS,
+}
+
+
+def tiny(family="llama", **options):
+    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(family, **SIZES, **FAMILIES[family]), **options)
+    for module in model.modules():
+        if isinstance(module, torch.nn.Linear):
+            module.weight.data.normal_(std=0.02)  # RWKV starts some at zero, which would hide a fault
+    return model.eval()
+
+
+def logits(model):
+    with torch.no_grad():
+        return model(TOKENS).logits
+
+
+def converted_layers(model):
+    return {name: module.per for name, module in model.named_modules() if isinstance(module, W8A8Linear)}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_model_converted_before_any_forward_gives_its_logits(family):
+    model = tiny(family)
+    twin = copy.deepcopy(model)
+    conversion = convert_to_w8a8(model)
+    assert len(conversion.converted) >= 8
+    assert_near(logits(model), logits(twin))
+    for name, module in model.named_modules():
+        if name.endswith("experts"):
+            assert "gate_up_proj" in conversion.skipped[name]
+        if name not in conversion.converted and isinstance(module, torch.nn.Linear):
+            assert name in conversion.skipped
+
+
+def test_only_the_tied_head_of_gpt2_is_listed():
+    assert convert_to_w8a8(tiny("gpt2")).skipped == {"lm_head": "its weight is tied to transformer.wte"}
+
+
+def test_gpt2s_state_dict_holds_its_codes_by_output():
+    model = torch.nn.Sequential(transformers.Conv1D(2, 32))
+    convert_to_w8a8(model)
+    codes = torch.tensor([[1] * 32, [-3] * 32], dtype=torch.int8)
+    model.load_state_dict({"0.weight": codes, "0.weight_scale": torch.ones(2, 1), "0.bias": torch.zeros(2)})
+    assert model(torch.ones(32)).tolist() == pytest.approx([32, -96])
+    assert_same(model[0].weight.clone(), codes.T.float())
+
+
+def test_t5s_last_product_stays_in_f32():
+    block = T5DenseActDense(transformers.T5Config(d_model=32, d_ff=32)).eval()
+    block.wi.half().weight.data.fill_(1)
+    block.wo.weight.data.fill_(100)
+    assert convert_to_w8a8(block).converted == ["wi", "wo"]
+    assert block(torch.ones(32, dtype=torch.float16)).tolist() == pytest.approx([102400] * 32)
+
+
+@pytest.mark.parametrize(
+    ("family", "dtype", "options"),
+    [
+        ("llama", torch.float32, {}),
+        ("llama", torch.bfloat16, {"per": "row", "skip": "*.down_proj"}),
+        ("gpt2", torch.float16, {"per": "tensor"}),
+        ("mixtral", torch.float32, {}),
+        ("falcon_mamba", torch.float32, {}),
+    ],
+)
+def test_a_saved_model_comes_back_converted_with_the_same_logits(family, dtype, options, tmp_path):
+    model = tiny(family, dtype=dtype)
+    convert_to_w8a8(model, **options)
+    loaded = model
+    for generation in ("first", "second"):
+        loaded.save_pretrained(tmp_path / generation)
+        loaded = AutoModelForCausalLM.from_pretrained(tmp_path / generation)
+        assert converted_layers(loaded) == converted_layers(model)
+        assert_same(logits(loaded), logits(model))
+    assert converted_layers(AutoModel.from_pretrained(tmp_path / "first")) == converted_layers(model.base_model)
+    assert_near(logits(loaded.float()), logits(model).float())
+
+
+def test_a_saved_model_is_right_for_a_reader_without_kerndial(tmp_path):
+    model = tiny()
+    convert_to_w8a8(model)
+    model.save_pretrained(tmp_path)
+    config = json.loads((tmp_path / "config.json").read_text())
+    config["quantization_config"]["quant_method"] = "not installed"
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    loaded = AutoModelForCausalLM.from_pretrained(tmp_path)
+    assert not converted_layers(loaded)
+    assert_near(logits(loaded), logits(model))
+
+
+def test_codes_saved_from_a_part_of_a_model_are_not_taken_for_weights(tmp_path):
+    model = tiny()
+    convert_to_w8a8(model.model.layers)
+    model.save_pretrained(tmp_path)
+    with pytest.raises(RuntimeError, match="mismatch"):
+        AutoModelForCausalLM.from_pretrained(tmp_path)
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt2"])
+def test_the_vocabulary_can_be_resized(family):
+    model = tiny(family)
+    expected = logits(model)
+    convert_to_w8a8(model)
+    model.resize_token_embeddings(100)
+    assert logits(model).shape[-1] == 100
+    assert_near(logits(model)[..., :96], expected)
+
+
+def test_a_model_generates_and_compiles():
+    model = tiny()
+    convert_to_w8a8(model)
+    assert (model.dtype, model.device.type) == (torch.float32, "cpu")
+    assert model.generate(TOKENS, max_new_tokens=1)[0, -1] == logits(model)[0, -1].argmax()
+    assert_same(logits(torch.compile(model, backend="aot_eager")), logits(model))
+
+
+@pytest.mark.parametrize("convert_first", [False, True])
+@pytest.mark.parametrize(("family", "place"), [("llama", "resident"), ("llama", "host"), ("gpt2", "disk")])
+def test_a_model_under_accelerates_hooks_is_converted(family, place, convert_first, tmp_path):
+    def dispatch():
+        if place == "host":
+            accelerate.cpu_offload(model, "cpu")
+        elif place == "disk":
+            accelerate.disk_offload(model, tmp_path, "cpu")
+        else:
+            accelerate.dispatch_model(model, {"": "cpu"}, force_hooks=True)
+
+    model = tiny(family)
+    twin = copy.deepcopy(model)
+    convert_to_w8a8(twin, skip="lm_head")
+    for step in [dispatch, lambda: convert_to_w8a8(model, skip="lm_head")][:: -1 if convert_first else 1]:
+        step()
+    assert converted_layers(model) == converted_layers(twin)
+    for _ in range(2):
+        assert_same(logits(model), logits(twin))
+    assert {model.get_submodule(name).weight.is_meta for name in converted_layers(model)} == {place != "resident"}
+
+
+def test_a_model_offloaded_by_transformers_is_converted_and_saved(tmp_path):
+    twin, device_map = tiny(), {"model": "disk", "lm_head": "cpu"}
+    twin.save_pretrained(tmp_path / "float")
+    model = AutoModelForCausalLM.from_pretrained(tmp_path / "float", device_map=device_map, offload_folder=tmp_path)
+    assert convert_to_w8a8(model) == convert_to_w8a8(twin)
+    with pytest.warns(UserWarning, match="offloaded"):
+        model.save_pretrained(tmp_path / "converted")
+    assert_same(logits(AutoModelForCausalLM.from_pretrained(tmp_path / "converted")), logits(twin))
+
+
+@pytest.mark.parametrize("convert_first", [False, True])
+@pytest.mark.parametrize(("family", "target"), [("llama", "q_proj"), ("llama", "o_proj"), ("gpt2", "attn.c_proj")])
+def test_lora_trains_in_float_over_a_converted_base_and_merges(family, target, convert_first):
+    def with_lora(model):
+        torch.manual_seed(1)
+        config = peft.LoraConfig(target_modules=[target], init_lora_weights=False, fan_in_fan_out=family == "gpt2")
+        return peft.get_peft_model(model, config).eval()
+
+    model = tiny(family)
+    twin = with_lora(copy.deepcopy(model))
+    if convert_first:
+        convert_to_w8a8(model)
+    model = with_lora(model)
+    skipped = convert_to_w8a8(model).skipped
+    assert sum("lora_" in name for name in skipped) == 4
+    assert sum(name.endswith("base_layer") for name in converted_layers(model)) == 2
+
+    def gradient(model):
+        trained = [each for each in model.parameters() if each.requires_grad]
+        return torch.cat([each.flatten() for each in torch.autograd.grad(model(TOKENS, labels=TOKENS).loss, trained)])
+
+    assert_near(logits(model), logits(twin))
+    assert_near(gradient(model), gradient(twin))
+    assert_near(logits(model.merge_and_unload()), logits(twin))
