@@ -104,8 +104,9 @@ kd_status kd_gpu_check(const kd_gpu *gpu, const char *function, int error);
 kd_status kd_gpu_try_runtime(kd_gpu *gpu, const char *path, int *count);
 
 /* Takes the first of `paths` that finds a device, starting with those that the process has loaded, and sets
- * info.ordinal to the number in `which`. The list ends in NULL. Fails as a driver's `describe` does. */
-kd_status kd_gpu_find_card(kd_gpu *gpu, const char *const *paths, const char *which);
+ * info.ordinal to the number in `which`. The list ends in NULL, and is reordered. Fails as a driver's
+ * `describe` does. */
+kd_status kd_gpu_find_card(kd_gpu *gpu, const char **paths, const char *which);
 
 /* Completes the device for an architecture, which is KD_UNSUPPORTED if the build has no kernels for it. */
 kd_status kd_gpu_set_target(kd_gpu *gpu, const char *arch);

@@ -1,6 +1,7 @@
 /* The driver of AMD cards, which finds the machine's libamdhip64. */
 #include "drivers/hip.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -11,17 +12,17 @@ static const char *const names[] = {"libamdhip64.so.7", "libamdhip64.so.6", "lib
  * distribution's older HIP would shadow them. */
 static kd_status find_installed(kd_gpu *gpu, const char *which) {
     const char *const roots[] = {getenv("ROCM_PATH"), "/opt/rocm"};
-    char *paths[(KD_COUNT(roots) + 1) * KD_COUNT(names) + 1] = {0};
-    int count = 0;
-    for (int root = 0; root < KD_COUNT(roots); root++)
-        for (int name = 0; roots[root] && *roots[root] && name < KD_COUNT(names); name++)
-            count += asprintf(&paths[count], "%s/lib/%s", roots[root], names[name]) >= 0;
+    char installed[KD_COUNT(roots)][KD_COUNT(names)][PATH_MAX];
+    const char *paths[(KD_COUNT(roots) + 1) * KD_COUNT(names) + 1] = {0}, **next = paths;
+    for (int root = 0; root < KD_COUNT(roots); root++) {
+        for (int name = 0; roots[root] && *roots[root] && name < KD_COUNT(names); name++) {
+            snprintf(installed[root][name], PATH_MAX, "%s/lib/%s", roots[root], names[name]);
+            *next++ = installed[root][name];
+        }
+    }
     for (int name = 0; name < KD_COUNT(names); name++)
-        paths[count + name] = (char *)names[name];
-    kd_status status = kd_gpu_find_card(gpu, (const char *const *)paths, which);
-    while (count)
-        free(paths[--count]);
-    return status;
+        *next++ = names[name];
+    return kd_gpu_find_card(gpu, paths, which);
 }
 
 static kd_status find_named(kd_gpu *gpu, const char *path, const char *which) {

@@ -56,16 +56,23 @@ static bool is_loaded(const char *path) {
     return library;
 }
 
-/* The host's streams and memory belong to the copy that it loaded, so that one is tried first. */
-static kd_status search(kd_gpu *gpu, const char *const *paths, int *count) {
-    for (const char *const *path = paths; *path; path++)
-        if (is_loaded(*path) && kd_gpu_try_runtime(gpu, *path, count) == KD_OK)
-            return KD_OK;
+/* The host's streams and memory belong to the copy that it loaded, so such paths go first. */
+static void put_loaded_first(const char **paths) {
+    for (int at = 0, loaded = 0; paths[at]; at++) {
+        const char *path = paths[at];
+        if (!is_loaded(path))
+            continue;
+        memmove((void *)(paths + loaded + 1), (void *)(paths + loaded), (at - loaded) * sizeof *paths);
+        paths[loaded++] = path;
+    }
+}
 
+static kd_status search(kd_gpu *gpu, const char **paths, int *count) {
     char failures[KD_ERROR_BYTES] = "";
     const void *previous = NULL;
-    for (const char *const *path = paths; *path; path++) {
-        kd_status status = kd_gpu_try_runtime(gpu, *path, count);
+    put_loaded_first(paths);
+    for (; *paths; paths++) {
+        kd_status status = kd_gpu_try_runtime(gpu, *paths, count);
         if (status == KD_OK)
             return KD_OK;
         if (status == KD_END || (gpu->library && gpu->library == previous)) /* it has several names */
@@ -80,7 +87,7 @@ static kd_status search(kd_gpu *gpu, const char *const *paths, int *count) {
     return kd_fail(KD_END, "no %s runtime is installed: %s", gpu->vendor->name, kd_last_error());
 }
 
-kd_status kd_gpu_find_card(kd_gpu *gpu, const char *const *paths, const char *which) {
+kd_status kd_gpu_find_card(kd_gpu *gpu, const char **paths, const char *which) {
     int count = 0, ordinal = (int)strtol(which, NULL, 10);
     kd_status status = search(gpu, paths, &count);
     if (status == KD_END && kd_machine_has_card("", gpu->vendor->kind))

@@ -54,10 +54,39 @@ START_TEST(the_status_tells_lack_of_memory_and_a_lost_device_from_a_refusal) {
 }
 END_TEST
 
+START_TEST(after_a_failed_capture_only_its_stream_must_be_replaced) {
+    kd_context *context = kd_test_context(CARD, NULL);
+    uint8_t *memory = kd_test_allocate(context, 1), byte = 0;
+    kd_stream recorder;
+    kd_graph *graph;
+    ck_assert_ok(api->stream_create(context, &recorder));
+    ck_assert_ok(api->capture_begin(context, recorder));
+    ck_assert_int_eq(hipMemset(memory, 1, 1), hipErrorStreamCaptureImplicit);
+    ck_assert_fails(api->capture_end(context, recorder, &graph), KD_DEVICE_ERROR, "invalidated");
+    ck_assert_fails(api->fill(context, memory, 2, 1, recorder), KD_DEVICE_ERROR, "invalidated");
+    ck_assert_ok(api->stream_destroy(context, recorder));
+
+    ck_assert_ok(api->stream_create(context, &recorder));
+    ck_assert_ok(api->capture_begin(context, recorder));
+    ck_assert_ok(api->fill(context, memory, 3, 1, recorder));
+    ck_assert_ok(api->capture_end(context, recorder, &graph));
+    ck_assert_ok(api->stream_destroy(context, recorder));
+    ck_assert_ok(api->graph_launch(context, graph, NULL));
+    ck_assert_ok(api->copy(context, &byte, memory, 1, NULL));
+    ck_assert_ok(api->stream_synchronize(context, NULL));
+    ck_assert_int_eq(byte, 3);
+    ck_assert_ok(api->graph_destroy(context, graph));
+    ck_assert_ok(api->release(context, memory));
+    api->context_destroy(context);
+    expect_no_live_objects();
+}
+END_TEST
+
 Suite *kd_suite(void) {
     Suite *suite;
     TCase *tests = new_simulated_suite("guest-hip-faults", &suite);
     tcase_add_test(tests, a_failure_is_told_with_its_cause_and_leaves_a_working_context_and_no_leak);
     tcase_add_test(tests, the_status_tells_lack_of_memory_and_a_lost_device_from_a_refusal);
+    tcase_add_test(tests, after_a_failed_capture_only_its_stream_must_be_replaced);
     return suite;
 }
