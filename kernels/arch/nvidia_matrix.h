@@ -17,6 +17,10 @@ KD_INLINE KD_GLOBAL const char *kd_opaque_address(KD_GLOBAL const char *address)
     return address;
 }
 
+KD_INLINE bool kd_any_lane(bool value) {
+    return __nvvm_vote_any_sync(~0u, value);
+}
+
 /* ---- sm_80 ---- */
 
 /* Copies 16 bytes, or unless `exists` writes zeros and reads nothing. */

@@ -14,14 +14,15 @@ enum {
 
 static const int32_t split_candidates[] = {1, 2, 4, 8, 16};
 
-const kd_param_info kd_split_k_param = {.name = "split_k",
-                                        .summary = "workgroups that share the K of one tile; above 1 it "
-                                                   "needs 4 * split_k * batch * m * n bytes of workspace",
-                                        .min = 1,
-                                        .max = 32,
-                                        .fallback = 1,
-                                        .candidate_count = sizeof split_candidates / sizeof *split_candidates,
-                                        .candidates = split_candidates};
+const kd_param_info kd_split_k_param = {
+    .name = "split_k",
+    .summary = "workgroups that share the K of one tile; above 1 it "
+               "needs 4 * split_k * batch * m * n bytes of workspace, and one more row with a zero point",
+    .min = 1,
+    .max = 32,
+    .fallback = 1,
+    .candidate_count = sizeof split_candidates / sizeof *split_candidates,
+    .candidates = split_candidates};
 
 static int64_t split_length(const kd_gemm_tiling *tiling, int64_t k) {
     return kd_ceil_div(kd_max(k, 1), (int64_t)tiling->split_k * tiling->depth) * tiling->depth;
@@ -51,7 +52,9 @@ static int64_t band_rows(const kd_gemm_tiling *tiling, uint64_t bytes_per_row) {
 uint64_t kd_split_k_bytes(const kd_gemm_tiling *tiling, const kd_problem *problem) {
     const int64_t *key = problem->key;
     uint64_t per_row = partial_bytes_per_row(tiling, key[KD_KEY_BATCH], key[KD_KEY_N], key[KD_KEY_K]);
-    return saturating_product(per_row, kd_min(key[KD_KEY_M], band_rows(tiling, per_row)));
+    bool has_b_sums = key[KD_KEY_DTYPE] == KD_U8 || key[KD_KEY_A_ZERO] != KD_ZERO_NONE;
+    return saturating_product(per_row,
+                              (uint64_t)kd_min(key[KD_KEY_M], band_rows(tiling, per_row)) + has_b_sums);
 }
 
 static bool has_aligned_quads(const kd_gemm_work *work, enum kd_gemm_operand which) {

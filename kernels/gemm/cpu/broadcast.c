@@ -217,7 +217,7 @@ static void multiply(const kd_gemm_patch *patch, void *scratch) {
         multiply_span(patch, rows, span, s);
     }
     gather_sums(patch, rows, s);
-    kd_finish_patch(patch, KD_BYTES, s->sums);
+    kd_finish_patch(patch, s->sums);
 }
 
 const kd_gemm_kernel KD_ISA(kd_gemm_broadcast) = {multiply};

@@ -1,6 +1,6 @@
 /* The one epilogue of every CPU GEMM, with the steps of the GPUs' in the same order. */
 #include "gelu/formula.h"
-#include "gemm/cpu/operands.h"
+#include "gemm/cpu/weights.h"
 
 typedef float line[KD_GEMM_PATCH_COLS];
 
@@ -11,30 +11,66 @@ static void gather_line(const kd_matrix *matrix, int64_t at, int64_t stride, int
     kd_gather_or(matrix, at, stride, cols, absent, to);
 }
 
-/* See kd_packed_rows. */
-static void remove_shift(const kd_gemm_patch *patch, kd_sums_row *sums) {
-    const kd_matrix *given = &patch->operand[KD_GEMM_B_SUM];
-    uint32_t *b_sums = sums[patch->rows];
-    for (int n = 0; given->view.data && n < patch->cols; n++)
-        b_sums[n] = ((const uint32_t *)given->view.data)[n * given->row];
-    for (int m = 0; m < patch->rows; m++) {
-        uint32_t missing =
-            (patch->operand[KD_GEMM_A].view.dtype == KD_U8 ? 128u : 0) - kd_zero_at(patch, m, 0);
+/* Corrects a row for its zero point. Returns whether that made floats of the integers. */
+static bool correct_row(const kd_gemm_patch *patch, int m, const uint32_t *b_sums, bool raw, uint32_t *sums) {
+    const int64_t zero = kd_zero_at(patch, m, 0);
+    if (kd_fits_i8(zero)) {
         for (int n = 0; n < patch->cols; n += KD_LANES)
-            kd_store_words(sums[m] + n, kd_load_words(sums[m] + n) + missing * kd_load_words(b_sums + n));
+            kd_store_words(sums + n, kd_load_words(sums + n) - (uint32_t)zero * kd_load_words(b_sums + n));
+        return false;
     }
+    for (int n = 0; n < patch->cols; n++)
+        sums[n] = kd_correct_in_64_bits((int32_t)sums[n], zero, (int32_t)b_sums[n], raw);
+    return !raw;
 }
 
-static void store_integers(const kd_gemm_patch *patch, kd_sums_row *sums) {
-    const kd_matrix *c = &patch->operand[KD_GEMM_C];
-    for (int m = 0; m < patch->rows; m++) {
-        uint32_t *to = (uint32_t *)c->view.data + m * c->row;
-        if (c->col == 1)
-            memcpy(to, sums[m], patch->cols * sizeof *to);
-        else
-            for (int n = 0; n < patch->cols; n++)
-                to[n * c->col] = sums[m][n];
+static bool has_wide_zero_point(const kd_gemm_patch *patch, int m) {
+    const int blocks = patch->operand[KD_GEMM_A_ZERO].col ? patch->work->k / KD_GEMM_BLOCK : 1;
+    for (int block = 0; block < blocks; block++)
+        if (!kd_fits_i8(kd_zero_at(patch, m, block)))
+            return true;
+    return false;
+}
+
+static float corrected_block(const char *a, const char *b, int64_t zero) {
+    int32_t dot = 0, b_sum = 0;
+    for (int k = 0; k < KD_GEMM_BLOCK; k++) {
+        dot += (int8_t)a[k] * (int8_t)b[k];
+        b_sum += (int8_t)b[k];
     }
+    return kd_float_of(kd_correct_in_64_bits(dot, zero, b_sum, false));
+}
+
+/* With block scales the mainloops subtract zero points in 16 bits. This redoes a row that needs more. */
+static void recompute_row(const kd_gemm_patch *patch, int m, uint32_t *sums) {
+    const kd_matrix *scale = &patch->operand[KD_GEMM_B_SCALE];
+    double totals[KD_GEMM_PATCH_COLS] = {0};
+    for (int k = 0; k < patch->work->k; k += KD_PIECE) {
+        const int first = k / KD_GEMM_BLOCK, blocks = kd_piece_blocks(patch, k);
+        kd_packed_row a;
+        kd_pack_values(patch, KD_BYTES, m, k, &a);
+        for (int n = 0; n < patch->cols; n++) {
+            char b[KD_PIECE];
+            float b_scale[KD_PIECE_BLOCKS];
+            kd_unpack_weights(patch, n, k, blocks * KD_GEMM_BLOCK, b);
+            kd_gather_or(scale, n * scale->row + first * scale->col, scale->col, blocks, 1, b_scale);
+            for (int i = 0, at = 0; i < blocks; i++, at += KD_GEMM_BLOCK)
+                totals[n] += (double)corrected_block(a.values + at, b + at, kd_zero_at(patch, m, first + i)) *
+                             a.scale[i] * b_scale[i];
+        }
+    }
+    for (int n = 0; n < patch->cols; n++)
+        sums[n] = kd_bits_of((float)totals[n]);
+}
+
+static void store_integers(const kd_gemm_patch *patch, int m, const uint32_t *sums) {
+    const kd_matrix *c = &patch->operand[KD_GEMM_C];
+    uint32_t *to = (uint32_t *)c->view.data + m * c->row;
+    if (c->col == 1)
+        memcpy(to, sums, patch->cols * sizeof *to);
+    else
+        for (int n = 0; n < patch->cols; n++)
+            to[n * c->col] = sums[n];
 }
 
 KD_INLINE kd_floats activate(int32_t act, kd_floats value) {
@@ -47,8 +83,8 @@ KD_INLINE kd_floats activate(int32_t act, kd_floats value) {
     }
 }
 
-static void finish_row(const kd_gemm_patch *patch, int m, const uint32_t *sums, const line b_scale,
-                       const line bias) {
+static void finish_row(const kd_gemm_patch *patch, int m, const uint32_t *sums, bool floats,
+                       const line b_scale, const line bias) {
     const kd_matrix *c = &patch->operand[KD_GEMM_C], *residual = &patch->operand[KD_GEMM_RESIDUAL];
     const kd_matrix *scale = &patch->operand[KD_GEMM_A_SCALE];
     const bool blocked = patch->work->blocked, has_residual = residual->view.data;
@@ -62,10 +98,9 @@ static void finish_row(const kd_gemm_patch *patch, int m, const uint32_t *sums, 
     if (blend.beta != 0)
         gather_line(c, m * c->row, c->col, cols, 0, old);
     for (int n = 0; n < cols; n += KD_LANES) {
-        kd_words sum = kd_load_words(sums + n);
-        kd_floats value = blocked ? (kd_floats)sum + kd_load_floats(bias + n)
-                                  : kd_fma(kd_floats_from_words(sum) * a_scale, kd_load_floats(b_scale + n),
-                                           kd_load_floats(bias + n));
+        kd_floats value = floats ? kd_load_floats(sums + n) : kd_floats_from_words(kd_load_words(sums + n));
+        value = blocked ? value + kd_load_floats(bias + n)
+                        : kd_fma(value * a_scale, kd_load_floats(b_scale + n), kd_load_floats(bias + n));
         value = blend.alpha * activate(act, value);
         if (has_residual)
             value += kd_load_floats(added + n);
@@ -78,18 +113,28 @@ static void finish_row(const kd_gemm_patch *patch, int m, const uint32_t *sums, 
     kd_scatter(&run, values);
 }
 
-void kd_finish_patch(const kd_gemm_patch *patch, enum kd_form form, kd_sums_row *sums) {
-    if (form != KD_SHORTS && kd_is_shifted(patch))
-        remove_shift(patch, sums);
-    if (patch->operand[KD_GEMM_C].view.dtype == KD_I32) {
-        store_integers(patch, sums);
-        return;
-    }
+void kd_finish_patch(const kd_gemm_patch *patch, kd_sums_row *sums) {
     const kd_matrix *scale = &patch->operand[KD_GEMM_B_SCALE], *offset = &patch->operand[KD_GEMM_BIAS];
+    const kd_matrix *given = &patch->operand[KD_GEMM_B_SUM];
+    const bool blocked = patch->work->blocked, raw = patch->operand[KD_GEMM_C].view.dtype == KD_I32;
+    uint32_t *b_sums = sums[patch->rows]; /* see kd_packed_rows */
+    for (int n = 0; given->view.data && n < patch->cols; n++)
+        b_sums[n] = ((const uint32_t *)given->view.data)[n * given->row];
     line b_scale, bias;
-    if (!patch->work->blocked)
+    if (!raw && !blocked)
         gather_line(scale, 0, scale->row, patch->cols, 1, b_scale);
-    gather_line(offset, 0, offset->row, patch->cols, -0.0f, bias); /* adding -0 changes no value */
-    for (int m = 0; m < patch->rows; m++)
-        finish_row(patch, m, sums[m], b_scale, bias);
+    if (!raw)
+        gather_line(offset, 0, offset->row, patch->cols, -0.0f, bias); /* adding -0 changes no value */
+
+    for (int m = 0; m < patch->rows; m++) {
+        bool floats = blocked;
+        if (!blocked && kd_has_zero_point(patch->work))
+            floats = correct_row(patch, m, b_sums, raw, sums[m]);
+        else if (has_wide_zero_point(patch, m))
+            recompute_row(patch, m, sums[m]);
+        if (raw)
+            store_integers(patch, m, sums[m]);
+        else
+            finish_row(patch, m, sums[m], floats, b_scale, bias);
+    }
 }

@@ -158,7 +158,7 @@ KD_INLINE void multiply_scaled(const folded *a, const state *s, int block, kd_fl
 /* `a` is the piece's part of the state's. */
 KD_INLINE void multiply_piece(const kd_gemm_patch *patch, const folded *a, int n, int k, kd_lookahead next,
                               bool blocked, state *s) {
-    const int rows = kd_packed_rows(patch, KD_BYTES), blocks = kd_piece_blocks(patch, k);
+    const int rows = kd_packed_rows(patch), blocks = kd_piece_blocks(patch, k);
     for (int block = 0; block < blocks; block++) {
         make_panel(patch, n, k + block * KD_GEMM_BLOCK, s);
         for (int fetch = 1, m = 0; fetch <= FETCHES; fetch++) {
@@ -211,7 +211,7 @@ static void remove_excess(int rows, int cols, state *s) {
 /* Few rows leave room for a long span of K, which lets b be read in long runs. */
 static void multiply(const kd_gemm_patch *patch, void *scratch) {
     state *s = scratch;
-    const int rows = kd_packed_rows(patch, KD_BYTES), span = PACKED_ROWS / rows * KD_PIECE;
+    const int rows = kd_packed_rows(patch), span = PACKED_ROWS / rows * KD_PIECE;
     memset(s->excess, 0, rows * sizeof *s->excess);
     for (int m = 0; m < rows; m++)
         memset(s->sums[m], 0, kd_round_up(patch->cols, WIDTH) * sizeof(uint32_t));
@@ -219,7 +219,7 @@ static void multiply(const kd_gemm_patch *patch, void *scratch) {
         multiply_span(patch, rows, (kd_span){first, kd_least(first + span, patch->work->k)}, s);
     if (!patch->work->blocked)
         remove_excess(rows, patch->cols, s);
-    kd_finish_patch(patch, KD_BYTES, s->sums);
+    kd_finish_patch(patch, s->sums);
 }
 
 const kd_gemm_kernel KD_ISA(kd_gemm_folded) = {multiply};

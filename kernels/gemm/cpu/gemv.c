@@ -212,13 +212,13 @@ KD_INLINE void multiply_by_blocks(const kd_gemm_patch *patch, enum kd_form form,
 static enum kd_form form_for(const kd_gemm_patch *patch) {
     if (kd_has_i4(patch))
         return KD_NIBBLES;
-    return patch->work->blocked && kd_is_shifted(patch) ? KD_SHORTS : BYTE_FORM;
+    return patch->work->blocked && kd_has_zero_point(patch->work) ? KD_SHORTS : BYTE_FORM;
 }
 
 static void multiply(const kd_gemm_patch *patch, void *scratch) {
     state *s = scratch;
     const enum kd_form form = form_for(patch);
-    const int rows = kd_packed_rows(patch, form);
+    const int rows = kd_packed_rows(patch);
     memset(s->excess, 0, sizeof s->excess);
     for (int k = 0, at = 0; k < patch->work->k; k += KD_PIECE) {
         kd_pack_a(patch, form, k, s->a + at);
@@ -234,7 +234,7 @@ static void multiply(const kd_gemm_patch *patch, void *scratch) {
         multiply_by_blocks(patch, BYTE_FORM, s);
     else
         multiply_exactly(patch, rows, s);
-    kd_finish_patch(patch, form, s->sums);
+    kd_finish_patch(patch, s->sums);
 }
 
 const kd_gemm_kernel KD_ISA(kd_gemm_decode) = {multiply};

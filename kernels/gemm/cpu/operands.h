@@ -5,9 +5,10 @@
 
 #include "arch/cpu/vectors.h"
 #include "gemm/cpu/task.h"
+#include "gemm/zero_point.h"
 
 enum kd_form {
-    KD_SHORTS,  /* a - a_zero and b as int16 */
+    KD_SHORTS,  /* a and b as int16; with block scales, a less its zero point */
     KD_BYTES,   /* a as signed bytes (u8 less 128), and b made unsigned by adding kd_lift */
     KD_NIBBLES, /* as KD_BYTES, with a's odd k in the second half, apart as i4 weights have them */
     /* The magnitudes of KD_BYTES, and in the second half a mask of the negative ones. That complements b, and
@@ -62,21 +63,16 @@ KD_INLINE int kd_lift(const kd_gemm_patch *patch) {
     return kd_has_i4(patch) ? 8 : 128;
 }
 
-/* Whether a's bytes, read as signed, differ from the values to multiply. */
-KD_INLINE bool kd_is_shifted(const kd_gemm_patch *patch) {
-    return patch->operand[KD_GEMM_A].view.dtype == KD_U8 || patch->operand[KD_GEMM_A_ZERO].view.data;
-}
-
-KD_INLINE int32_t kd_zero_at(const kd_gemm_patch *patch, int row, int block) {
+/* As kd_i8_zero_point. */
+KD_INLINE int64_t kd_zero_at(const kd_gemm_patch *patch, int row, int block) {
     const kd_matrix *zero = &patch->operand[KD_GEMM_A_ZERO];
-    return zero->view.data ? ((const int32_t *)zero->view.data)[row * zero->row + block * zero->col] : 0;
+    const int32_t *values = (const int32_t *)zero->view.data;
+    return kd_i8_zero_point(patch->work, values ? values[row * zero->row + block * zero->col] : 0);
 }
 
-/* Bytes cannot hold a - a_zero, so the epilogue corrects for it by the sums of b's rows. Unless those are
- * given, a further row of ones in a computes them. */
-KD_INLINE int kd_packed_rows(const kd_gemm_patch *patch, enum kd_form form) {
-    return patch->rows +
-           (form != KD_SHORTS && kd_is_shifted(patch) && !patch->operand[KD_GEMM_B_SUM].view.data);
+/* Where the epilogue needs the sums of b's rows, a further row of ones in a computes them. */
+KD_INLINE int kd_packed_rows(const kd_gemm_patch *patch) {
+    return patch->rows + (!patch->work->blocked && kd_lacks_b_sums(patch->work));
 }
 
 KD_INLINE kd_words kd_negative_bytes(kd_words bytes) {
@@ -111,6 +107,6 @@ void kd_pack_a(const kd_gemm_patch *patch, enum kd_form form, int k, kd_packed_r
 void kd_gather_or(const kd_matrix *matrix, int64_t at, int64_t stride, int count, float absent, float *to);
 
 /* Runs the epilogue, and writes the patch of c. */
-void kd_finish_patch(const kd_gemm_patch *patch, enum kd_form form, kd_sums_row *sums);
+void kd_finish_patch(const kd_gemm_patch *patch, kd_sums_row *sums);
 
 #endif

@@ -13,11 +13,10 @@ static void put(kd_packed_row *row, enum kd_form form, int at, int value) {
 
 /* These two return how far whole vectors reached. `flip` turns u8 into signed bytes, 128 less. */
 static int pack_shorts(const char *from, int depth, uint8_t flip, int zero, char *to) {
-    const uint16_t kept = flip ? 0xff : 0xffff;
+    const uint16_t kept = flip ? 0xff : 0xffff, offset = (uint16_t)(zero + flip);
     int at = 0;
     for (; at + KD_VECTOR_BYTES / 2 <= depth; at += KD_VECTOR_BYTES / 2)
-        kd_store_words(to + 2 * at,
-                       (kd_words)(((kd_ushorts)kd_widen_bytes(from + at) & kept) - (uint16_t)zero));
+        kd_store_words(to + 2 * at, (kd_words)(((kd_ushorts)kd_widen_bytes(from + at) & kept) - offset));
     return at;
 }
 
@@ -36,6 +35,11 @@ static int pack_bytes(const char *from, int depth, uint8_t flip, enum kd_form fo
     return at;
 }
 
+/* What KD_SHORTS subtracts. A row whose zero point does not fit is left to the epilogue. */
+static int packed_zero(const kd_gemm_patch *patch, int m, int k) {
+    return patch->work->blocked ? (int8_t)kd_zero_at(patch, m, k / KD_GEMM_BLOCK) : 0;
+}
+
 static void pack_row(const kd_gemm_patch *patch, enum kd_form form, int m, int k, kd_packed_row *row) {
     const kd_matrix *a = &patch->operand[KD_GEMM_A];
     const char *from = a->view.data + m * a->row + k * a->col;
@@ -46,13 +50,20 @@ static void pack_row(const kd_gemm_patch *patch, enum kd_form form, int m, int k
         kd_prefetch(from, ROWS_AHEAD * a->row + line);
     int at = 0;
     if (a->col == 1 && !patch->operand[KD_GEMM_A_ZERO].col)
-        at = form == KD_SHORTS ? pack_shorts(from, depth, flip, kd_zero_at(patch, m, 0), row->values)
+        at = form == KD_SHORTS ? pack_shorts(from, depth, flip, packed_zero(patch, m, 0), row->values)
                                : pack_bytes(from, depth, flip, form, row->values);
     for (; at < depth; at++) {
         int value = (((uint8_t)from[at * a->col] ^ flip) ^ 128) - 128;
-        put(row, form, at,
-            form == KD_SHORTS ? value + flip - kd_zero_at(patch, m, (k + at) / KD_GEMM_BLOCK) : value);
+        put(row, form, at, form == KD_SHORTS ? value - packed_zero(patch, m, k + at) : value);
     }
+}
+
+static void pack_ones(enum kd_form form, int depth, kd_packed_row *row) {
+    if (form == KD_SHORTS)
+        for (int at = 0; at < depth; at++)
+            put(row, KD_SHORTS, at, 1);
+    else
+        memset(row->values, 1, depth);
 }
 
 static void split_signs(kd_packed_row *row) {
@@ -96,7 +107,7 @@ void kd_pack_values(const kd_gemm_patch *patch, enum kd_form form, int m, int k,
     if (m < patch->rows)
         pack_row(patch, form, m, k, row);
     else
-        memset(row->values, 1, depth);
+        pack_ones(form, depth, row);
     if (patch->work->blocked)
         kd_gather_or(scale, m * scale->row + k / KD_GEMM_BLOCK * scale->col, scale->col,
                      depth / KD_GEMM_BLOCK, 1, row->scale);
@@ -104,7 +115,7 @@ void kd_pack_values(const kd_gemm_patch *patch, enum kd_form form, int m, int k,
 
 void kd_pack_a(const kd_gemm_patch *patch, enum kd_form form, int k, kd_packed_row *rows) {
     const kd_words lift = kd_words_of(kd_lift(patch) * 0x01010101u);
-    for (int m = 0, count = kd_packed_rows(patch, form); m < count; m++) {
+    for (int m = 0, count = kd_packed_rows(patch); m < count; m++) {
         kd_pack_values(patch, form, m, k, &rows[m]);
         switch (form) {
         case KD_SHORTS: memset(rows[m].excess, 0, sizeof rows[m].excess); break;

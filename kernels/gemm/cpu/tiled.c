@@ -173,8 +173,9 @@ KD_INLINE void multiply_rows(task t, int rows, enum kd_form form, bool blocked) 
 static enum kd_form form_for(const kd_gemm_patch *patch) {
     if (!patch->work->blocked)
         return KD_FAST_BYTES ? KD_BYTES : KD_SHORTS;
-    return !kd_is_shifted(patch) && (KD_FAST_BYTES || (KD_FAST_NIBBLES && kd_has_i4(patch))) ? KD_BYTES
-                                                                                             : KD_SHORTS;
+    return !kd_has_zero_point(patch->work) && (KD_FAST_BYTES || (KD_FAST_NIBBLES && kd_has_i4(patch)))
+               ? KD_BYTES
+               : KD_SHORTS;
 }
 
 static __attribute__((noinline)) void multiply_panel(const task *t, int rows, enum kd_form form,
@@ -188,7 +189,7 @@ static __attribute__((noinline)) void multiply_panel(const task *t, int rows, en
 }
 
 static void multiply_span(const kd_gemm_patch *patch, enum kd_form form, kd_span span, state *s) {
-    const int rows = kd_packed_rows(patch, form);
+    const int rows = kd_packed_rows(patch);
     for (int k = span.first, at = 0; k < span.end; k += KD_PIECE) {
         kd_pack_a(patch, form, k, s->a + at);
         for (int m = 0; m < rows; m++, at++)
@@ -208,12 +209,12 @@ static void multiply_span(const kd_gemm_patch *patch, enum kd_form form, kd_span
 static void multiply(const kd_gemm_patch *patch, void *scratch) {
     state *s = scratch;
     const enum kd_form form = form_for(patch);
-    const int rows = kd_packed_rows(patch, form), span = PACKED_ROWS / rows * KD_PIECE;
+    const int rows = kd_packed_rows(patch), span = PACKED_ROWS / rows * KD_PIECE;
     for (int m = 0; m < rows; m++)
         memset(s->sums[m], 0, kd_round_up(patch->cols, WIDTH) * sizeof(uint32_t));
     for (int first = 0; first < patch->work->k; first += span)
         multiply_span(patch, form, (kd_span){first, kd_least(first + span, patch->work->k)}, s);
-    kd_finish_patch(patch, form, s->sums);
+    kd_finish_patch(patch, s->sums);
 }
 
 const kd_gemm_kernel KD_ISA(kd_gemm_tiled) = {multiply};

@@ -16,7 +16,9 @@ static int unpack_nibbles(const char *from, int depth, char *to) {
     return at;
 }
 
-static void stage_row(const kd_matrix *b, int64_t start, int depth, char *to) {
+void kd_unpack_weights(const kd_gemm_patch *patch, int n, int k, int depth, char *to) {
+    const kd_matrix *b = &patch->operand[KD_GEMM_B];
+    const int64_t start = n * b->row + k * b->col;
     int at = 0;
     if (b->col == 1 && b->view.dtype == KD_I4) {
         at = unpack_nibbles(b->view.data + start / 2, depth, to);
@@ -31,10 +33,9 @@ static void stage_row(const kd_matrix *b, int64_t start, int depth, char *to) {
 }
 
 void kd_stage_weights(const kd_gemm_patch *patch, int n, int k, int depth, kd_weight_stage stage) {
-    const kd_matrix *b = &patch->operand[KD_GEMM_B];
     for (int i = 0; i < KD_LANES; i++) {
         if (n + i < patch->cols)
-            stage_row(b, (n + i) * b->row + k * b->col, depth, stage[i]);
+            kd_unpack_weights(patch, n + i, k, depth, stage[i]);
         else
             memset(stage[i], 0, kd_round_up(depth, KD_CACHE_LINE));
     }

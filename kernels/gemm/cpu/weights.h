@@ -12,8 +12,12 @@ typedef struct kd_weight_rows {
 
 typedef char kd_weight_stage[KD_LANES][KD_PIECE];
 
+#define kd_unpack_weights KD_ISA(kd_unpack_weights)
 #define kd_stage_weights KD_ISA(kd_stage_weights)
 #define kd_transpose_scales KD_ISA(kd_transpose_scales)
+
+/* `depth` values of row `n` from `k` on, as i8, padded with zeros to a cache line. */
+void kd_unpack_weights(const kd_gemm_patch *patch, int n, int k, int depth, char *to);
 
 /* Copies `depth` values from `k` on of the rows from `n` on, with zeros beyond the patch. */
 void kd_stage_weights(const kd_gemm_patch *patch, int n, int k, int depth, kd_weight_stage stage);

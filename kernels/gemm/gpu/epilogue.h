@@ -90,20 +90,46 @@ KD_INLINE void kd_store_quad(kd_view view, int64_t at, kd_f32x4 values) {
         *(KD_GLOBAL kd_halves *)(view.data + at * 2) = kd_narrow_quad(view.dtype, values);
 }
 
-KD_INLINE kd_f32x4 kd_scale_quad(kd_i32x4 sums, float a_scale, kd_f32x4 b_scale, kd_f32x4 addend) {
+KD_INLINE kd_f32x4 kd_to_floats(kd_i32x4 sums) {
+    return __builtin_convertvector(sums, kd_f32x4);
+}
+
+KD_INLINE kd_f32x4 kd_scale_quad(kd_f32x4 sums, float a_scale, kd_f32x4 b_scale, kd_f32x4 addend) {
     kd_f32x4 values;
     KD_EACH (i, 4)
         values[i] = kd_gemm_scaled(sums[i], a_scale, b_scale[i], addend[i]);
     return values;
 }
 
-/* Takes a quad's sums into c. With block scales they are the bits of floats, scaled already. */
-KD_INLINE void kd_finish_quad(kd_output out, uint32_t m, kd_column column, kd_i32x4 sums, float a_scale) {
-    bool raw = !out.blocked && out.c.view.dtype == KD_I32;
-    kd_f32x4 values = (kd_f32x4)sums;
+/* An i32 c takes the accumulators, with no epilogue. */
+KD_INLINE bool kd_is_raw(kd_output out) {
+    return !out.blocked && out.c.view.dtype == KD_I32;
+}
+
+KD_INLINE kd_i32x4 kd_correct_wide_quad(kd_i32x4 sums, int64_t zero, kd_i32x4 b_sums, bool raw) {
+    KD_ROLLED
+    for (int i = 0; i < 4; i++, b_sums = b_sums.yzwx)
+        sums =
+            (kd_i32x4){sums.y, sums.z, sums.w, (int32_t)kd_correct_in_64_bits(sums.x, zero, b_sums.x, raw)};
+    return sums;
+}
+
+/* Accumulators whose zero point is corrected for: floats or, if `raw`, the bits of integers. */
+KD_INLINE kd_f32x4 kd_correct_quad(kd_i32x4 sums, int64_t zero, kd_i32x4 b_sums, bool raw) {
+    if (__builtin_expect(kd_fits_i8(zero), 1)) {
+        sums -= (int32_t)zero * b_sums;
+        return raw ? (kd_f32x4)sums : kd_to_floats(sums);
+    }
+    return (kd_f32x4)kd_correct_wide_quad(sums, zero, b_sums, raw);
+}
+
+/* Takes a quad's accumulators into c. They are floats by now, or for an i32 c the bits of integers. With
+ * block scales they are scaled already. */
+KD_INLINE void kd_finish_quad(kd_output out, uint32_t m, kd_column column, kd_f32x4 values, float a_scale) {
+    bool raw = kd_is_raw(out);
     if (!raw)
         values =
-            out.blocked ? values + column.bias : kd_scale_quad(sums, a_scale, column.b_scale, column.bias);
+            out.blocked ? values + column.bias : kd_scale_quad(values, a_scale, column.b_scale, column.bias);
     if (out.act != KD_ACT_NONE)
         values = kd_activate_quad(out.act, values);
 
@@ -127,11 +153,20 @@ KD_INLINE void kd_finish_quad(kd_output out, uint32_t m, kd_column column, kd_i3
     }
 }
 
-/* Where one split of this workgroup's batch keeps its sums. The workspace is small enough for 32 bits. */
-KD_INLINE KD_GLOBAL int32_t *kd_partial_sums(const kd_gemm_grid_args *args, uint32_t split) {
+/* Numbers the splits of all batches. The workspace is small enough for 32 bits. */
+KD_INLINE uint32_t kd_split_index(const kd_gemm_grid_args *args, uint32_t split) {
     uint32_t batch = kd_group_z() * (uint32_t)args->work.batch_dim[0].size + kd_group_y();
-    return args->partials.sums +
-           (batch * args->partials.splits + split) * (uint32_t)args->work.m * args->partials.pitch;
+    return batch * args->partials.splits + split;
+}
+
+KD_INLINE KD_GLOBAL int32_t *kd_partial_sums(const kd_gemm_grid_args *args, uint32_t split) {
+    return args->partials.sums + kd_split_index(args, split) * (uint32_t)args->work.m * args->partials.pitch;
+}
+
+KD_INLINE KD_GLOBAL int32_t *kd_partial_b_sums(const kd_gemm_grid_args *args, uint32_t split) {
+    const kd_gemm_work *work = &args->work;
+    uint32_t rows = work->batch_dim[0].size * work->batch_dim[1].size * args->partials.splits * work->m;
+    return args->partials.sums + (rows + kd_split_index(args, split)) * args->partials.pitch;
 }
 
 #endif

@@ -9,8 +9,8 @@
 
 #define KD_GEMM_NO_BIAS (-0.0f)
 
-KD_INLINE float kd_gemm_scaled(int32_t sum, float a_scale, float b_scale, float bias) {
-    return __builtin_fmaf((float)sum * a_scale, b_scale, bias);
+KD_INLINE float kd_gemm_scaled(float sum, float a_scale, float b_scale, float bias) {
+    return __builtin_fmaf(sum * a_scale, b_scale, bias);
 }
 
 KD_INLINE float kd_gemm_activate(int32_t act, float value) {

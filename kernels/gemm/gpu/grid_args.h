@@ -12,8 +12,9 @@ enum {
     KD_JOIN_THREADS = 256
 };
 
-/* Where the workgroups of a split K leave their sums: [batch][split][m][pitch]. They are int32 with the zero
- * point applied, or with block scales fp32. The pitch is n rounded up to a quad. */
+/* Where the workgroups of a split K leave their sums: [batch][split][m][pitch]. They are int32, or with
+ * block scales fp32. With a zero point, the sums of b's rows follow as [batch][split][pitch]. The pitch is n
+ * rounded up to a quad. */
 typedef struct kd_partials {
     KD_GLOBAL int32_t *sums; /* NULL if K is not split */
     uint32_t splits, pitch;

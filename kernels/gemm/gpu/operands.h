@@ -5,6 +5,7 @@
 #include "arch/pipeline.h"
 #include "gemm/gpu/formula.h"
 #include "gemm/gpu/grid_args.h"
+#include "gemm/zero_point.h"
 
 enum { KD_BYTE_ONES = 0x01010101 };
 
@@ -27,29 +28,14 @@ KD_INLINE kd_matrix kd_operand(const kd_gemm_work *work, enum kd_gemm_operand wh
     return matrix;
 }
 
-/* u8 is i8 with the top bit flipped and the zero point lowered by 128. */
 KD_INLINE int32_t kd_sign_flip(const kd_gemm_work *work) {
-    return work->operand[KD_GEMM_A].view.dtype == KD_U8 ? (int32_t)0x80808080 : 0;
+    return kd_a_is_u8(work) ? (int32_t)0x80808080 : 0;
 }
 
-KD_INLINE bool kd_has_zero_point(const kd_gemm_work *work) {
-    return kd_sign_flip(work) || work->operand[KD_GEMM_A_ZERO].view.data;
-}
-
-/* Of a as flipped, from the one that was given. */
-KD_INLINE int32_t kd_flipped_zero_point(const kd_gemm_work *work, int32_t given) {
-    return kd_sign_flip(work) ? given - 128 : given;
-}
-
-KD_INLINE int32_t kd_zero_point(const kd_gemm_work *work, uint32_t m, uint32_t block) {
+KD_INLINE int32_t kd_given_zero_point(const kd_gemm_work *work, uint32_t m, uint32_t block) {
     kd_matrix zeros = kd_operand(work, KD_GEMM_A_ZERO);
     KD_GLOBAL const int32_t *values = (KD_GLOBAL const int32_t *)zeros.view.data;
-    return kd_flipped_zero_point(work, values ? values[m * zeros.row + block * zeros.col] : 0);
-}
-
-/* Whether a kernel must sum the rows of b itself. */
-KD_INLINE bool kd_lacks_b_sums(const kd_gemm_work *work) {
-    return kd_has_zero_point(work) && !work->operand[KD_GEMM_B_SUM].view.data;
+    return values ? values[m * zeros.row + block * zeros.col] : 0;
 }
 
 /* Rows past the end repeat the last. */

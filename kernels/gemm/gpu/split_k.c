@@ -18,6 +18,14 @@ KD_KERNEL(gemm_i8_join, KD_JOIN_THREADS, 1, kd_gemm_grid_args) {
         sums += part;
         scaled += (kd_f32x4)part;
     }
-    kd_finish_quad(kd_output_of(args, work->blocked), m, column, work->blocked ? (kd_i32x4)scaled : sums,
-                   a_scale);
+    kd_output out = kd_output_of(args, work->blocked);
+    kd_f32x4 values = work->blocked ? scaled : kd_is_raw(out) ? (kd_f32x4)sums : kd_to_floats(sums);
+    if (__builtin_expect(kd_has_zero_point(work), 0)) {
+        int64_t zero = kd_i8_zero_point(work, kd_given_zero_point(work, m, 0));
+        kd_i32x4 b_sums = 0;
+        _Pragma("unroll 4") for (uint32_t split = 0; split < args->partials.splits; split++) b_sums +=
+            *(KD_GLOBAL const kd_i32x4 *)(kd_partial_b_sums(args, split) + n);
+        values = kd_correct_quad(sums, zero, b_sums, kd_is_raw(out));
+    }
+    kd_finish_quad(out, m, column, values, a_scale);
 }

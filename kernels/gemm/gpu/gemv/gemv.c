@@ -176,18 +176,24 @@ KD_INLINE void gemv_kernel(const kd_gemm_work *work, gemv shape, KD_LOCAL kd_i32
     if (!finishes)
         return;
 
+    bool raw = work->operand[KD_GEMM_C].view.dtype == KD_I32;
     int32_t sum = gather_sum(shape, shape.blocked, parts, count, column / ROWS, m * ROWS + column % ROWS);
     float scaled = kd_float_of(sum) + kd_float_term(biases, &bias);
     if (!shape.blocked) {
         int32_t b_sum =
             from.sums_b ? gather_sum(shape, false, b_parts, ROWS, column / ROWS, column % ROWS) : 0;
         add_ragged_end(&from, m, n, length, work->k, &sum, &b_sum);
-        if (from.has_zero_point)
-            sum -= kd_zero_point(work, m, 0) * (from.sums_b ? b_sum : kd_given_b_sum(work, n));
-        scaled = kd_gemm_scaled(sum, kd_float_term(from.a_scales, &a_scale),
+        float value = (float)sum;
+        if (from.has_zero_point) {
+            int64_t zero = kd_i8_zero_point(work, kd_given_zero_point(work, m, 0));
+            sum =
+                (int32_t)kd_correct_in_64_bits(sum, zero, from.sums_b ? b_sum : kd_given_b_sum(work, n), raw);
+            value = kd_float_of(sum);
+        }
+        scaled = kd_gemm_scaled(value, kd_float_term(from.a_scales, &a_scale),
                                 kd_float_term(from.b_scales, &b_scale), kd_float_term(biases, &bias));
     }
-    store(work, m, n, work->operand[KD_GEMM_C].view.dtype == KD_I32, sum, scaled);
+    store(work, m, n, raw, sum, scaled);
 }
 
 #define GEMV(m, weights, lanes, teams, unroll, groups)                                                  \

@@ -167,9 +167,10 @@ KD_INLINE void multiply(gemv shape, const sources *from, const loaded *in, a_pie
     KD_EACH (i, scaled_rows(shape)) {
         int32_t dot = trades_halves(shape) ? fold(false, dots[2 * i], dots[2 * i + 1], 0) : dots[i];
         float b_scale = kd_float_term(from->b_scales, &in->b_scales[i]);
-        sums[i] = shape.blocked
-                      ? (int32_t)kd_bits_of(kd_gemm_scaled(dot, a.scale, b_scale, kd_float_of(sums[i])))
-                      : dot;
+        sums[i] =
+            shape.blocked
+                ? (int32_t)kd_bits_of(kd_gemm_scaled((float)dot, a.scale, b_scale, kd_float_of(sums[i])))
+                : dot;
     }
 }
 

@@ -1,8 +1,8 @@
 /* The int8 GEMM on the tensor cores of sm_80 and later, fed by asynchronous copies. One instruction spans
  * exactly one block of 32, so this is also the kernel for block scales. */
 #include "arch/nvidia_matrix.h"
-#include "gemm/gpu/sm90/variants.h"
 #include "gemm/gpu/epilogue.h"
+#include "gemm/gpu/sm90/variants.h"
 
 enum { MOST_TILES = 4, MOST_PIECES = 4, MOST_SCALES = 2 }; /* per warp along m or n; per thread and step */
 
@@ -229,15 +229,18 @@ KD_INLINE void write_tile(variant v, const kd_gemm_grid_args *args, uint32_t top
     uint32_t height = column.n < out.n ? kd_min_u32(v.m, out.m - top) : 0;
     KD_ROLLED
     for (uint32_t row = kd_thread() / (v.n / 4); row < height; row += KD_MMA_THREADS / (v.n / 4)) {
-        kd_i32x4 integers = blocked ? 0 : -kd_zero_point(work, top + row, 0) * b_sums;
+        kd_i32x4 integers = 0;
         kd_f32x4 floats = 0;
         KD_EACH (k, v.warps_k) {
             kd_i32x4 part = *(KD_LOCAL const kd_i32x4 *)&rows[(k * v.m + row) * width + offset];
             integers += part;
             floats += (kd_f32x4)part;
         }
-        kd_finish_quad(out, top + row, column, blocked ? (kd_i32x4)floats : integers,
-                       blocked ? 1 : kd_term(work, KD_GEMM_A_SCALE, top + row, 0, 1));
+        float a_scale = blocked ? 1 : kd_term(work, KD_GEMM_A_SCALE, top + row, 0, 1);
+        if (!blocked)
+            floats =
+                kd_correct_quad(integers, kd_given_zero_point(work, top + row, 0), b_sums, kd_is_raw(out));
+        kd_finish_quad(out, top + row, column, floats, a_scale);
     }
 }
 

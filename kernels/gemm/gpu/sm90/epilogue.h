@@ -53,6 +53,14 @@ KD_INLINE void fetch_terms(variant v, const kd_wgmma_args *args, tile origin) {
             terms->b_sum[at] = b_sum.bits[i].slot[0];
         }
     }
+    if (!v.blocked && v.groups > 1) {
+        bool wide = false;
+        KD_EACH (i, (v.m + HELPERS - 1) / HELPERS)
+            wide |= !kd_fits_i8((int32_t)a_zero.bits[i].slot[0]);
+        wide = kd_any_lane(wide);
+        if (kd_lane() == 0)
+            terms->has_wide_zero[helper_thread() / KD_WAVE] = wide;
+    }
 }
 
 KD_INLINE void lay_out(variant v, KD_LOCAL char *sheet, int height, const int32_t *sums) {
@@ -107,8 +115,7 @@ typedef struct strip {
 } strip;
 
 KD_INLINE kd_i32x4 sums_at(variant v, strip own, int32_t row) {
-    return *(KD_LOCAL const kd_i32x4 *)(own.quads + row * KD_WGMMA_PITCH(v.groups)) -
-           own.row_terms[row].a_zero * own.b_sums;
+    return *(KD_LOCAL const kd_i32x4 *)(own.quads + row * KD_WGMMA_PITCH(v.groups));
 }
 
 /* Writes the thread's rows as far as they make whole batches, and returns the next. All workgroups end a tile
@@ -122,10 +129,11 @@ KD_INLINE int32_t write_batches(variant v, const kd_wgmma_args *args, kd_output 
     KD_ROLLED
     for (; at + (BATCH - 1) * mine.step < own.end; at += BATCH * mine.step) {
         kd_f32x4 values[BATCH];
-        KD_EACH (i, BATCH)
-            values[i] =
-                kd_scale_quad(sums_at(v, own, at + i * mine.step), own.row_terms[at + i * mine.step].a_scale,
-                              own.column.b_scale, own.column.bias);
+        KD_EACH (i, BATCH) {
+            kd_wgmma_row_terms row = own.row_terms[at + i * mine.step];
+            kd_i32x4 sums = sums_at(v, own, at + i * mine.step) - row.a_zero * own.b_sums;
+            values[i] = kd_scale_quad(kd_to_floats(sums), row.a_scale, own.column.b_scale, own.column.bias);
+        }
         if (out.act != KD_ACT_NONE)
             activate_batch(out.act, values);
         KD_EACH (i, BATCH)
@@ -156,11 +164,18 @@ KD_INLINE void write_rows(variant v, const kd_wgmma_args *args, tile origin, row
         gather_splits(v, args, own.quads, mine.first, mine.step, own.end);
 
     bool in_batches = !v.blocked && v.groups > 1 && out.stores_quads && out.c.view.dtype != KD_I32 &&
-                      own.column.n + 4 <= out.n;
+                      own.column.n + 4 <= out.n &&
+                      !(terms->has_wide_zero[0] | terms->has_wide_zero[1] | terms->has_wide_zero[2]);
     KD_ROLLED
     for (int32_t at = in_batches ? write_batches(v, args, out, own, mine) : mine.first; at < own.end;
-         at += mine.step)
-        kd_finish_quad(out, m + at, own.column, sums_at(v, own, at), own.row_terms[at].a_scale);
+         at += mine.step) {
+        kd_wgmma_row_terms row = own.row_terms[at];
+        kd_i32x4 sums = sums_at(v, own, at);
+        kd_finish_quad(out, m + at, own.column,
+                       v.blocked ? (kd_f32x4)sums
+                                 : kd_correct_quad(sums, row.a_zero, own.b_sums, kd_is_raw(out)),
+                       row.a_scale);
+    }
 }
 
 /* The helpers' last deed: after it, the terms of the last tile are there and the trays are free. */

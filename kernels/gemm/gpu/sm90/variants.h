@@ -63,6 +63,7 @@ typedef struct kd_wgmma_terms {
     float b_scale[2 * KD_WGMMA_ROWS], bias[2 * KD_WGMMA_ROWS];
     int32_t b_sum[2 * KD_WGMMA_ROWS];
     kd_wgmma_row_terms row[KD_WGMMA_TALLEST];
+    _Alignas(16) uint8_t has_wide_zero[4]; /* by warp that loaded them: some zero point does not fit i8 */
 } kd_wgmma_terms;
 
 /* A cluster takes one unit of work at a time: a tile, or two neighbouring tiles that share their rows of a,

@@ -63,7 +63,7 @@ KD_INLINE void stash_terms(const kd_gemm_work *work, kd_tile_origin origin, uint
                            KD_LOCAL float *scales, KD_LOCAL int32_t *zeros) {
     uint32_t thread = kd_thread(), m = kd_min_u32(origin.m + thread, work->m - 1);
     if (thread < SIDE) {
-        zeros[thread] = kd_zero_point(work, m, block);
+        zeros[thread] = kd_given_zero_point(work, m, block);
         scales[thread] = kd_term(work, KD_GEMM_A_SCALE, m, block, 1);
     } else if (thread < 2 * SIDE) {
         scales[thread] =
@@ -71,31 +71,17 @@ KD_INLINE void stash_terms(const kd_gemm_work *work, kd_tile_origin origin, uint
     }
 }
 
-KD_INLINE kd_i32x4 block_b_sums(KD_LOCAL const char *shared) {
-    kd_i32x4 b_sums = 0;
-    KD_ROLLED
-    for (int k = 0; k < KD_GEMM_BLOCK; k += 4)
-        b_sums = kd_dot_quad(TILE, KD_BYTE_ONES, kd_read_b(TILE, shared, 0, 0, k), b_sums);
+KD_INLINE kd_i32x4 add_b_sums(KD_LOCAL const char *shared, kd_i32x4 b_sums) {
+    _Pragma("unroll 4") for (int k = 0; k < KD_GEMM_BLOCK; k += 4) b_sums =
+        kd_dot_quad(TILE, KD_BYTE_ONES, kd_read_b(TILE, shared, 0, 0, k), b_sums);
     return b_sums;
 }
 
-KD_INLINE kd_i32x4 given_b_sums(const kd_gemm_work *work, uint32_t n) {
-    return (kd_i32x4){kd_given_b_sum(work, n), kd_given_b_sum(work, n + 1), kd_given_b_sum(work, n + 2),
-                      kd_given_b_sum(work, n + 3)};
-}
-
-KD_INLINE void apply_zero_point(KD_LOCAL const int32_t *zeros, kd_i32x4 b_sums, kd_sums sums) {
-    KD_EACH (i, ROWS)
-        sums[i][0] -= zeros[kd_share_row(TILE, i)] * b_sums;
-}
-
-KD_INLINE void scale_block(KD_LOCAL const float *scales, uint32_t block, kd_sums sums, kd_f32x4 recent[],
-                           kd_f32x4 totals[]) {
+KD_INLINE void scale_block(KD_LOCAL const float *scales, uint32_t block, const kd_f32x4 values[],
+                           kd_f32x4 recent[], kd_f32x4 totals[]) {
     kd_f32x4 b_scales = *(KD_LOCAL const kd_f32x4 *)&scales[SIDE + kd_share_column(TILE, 0)];
-    KD_EACH (i, ROWS) {
-        recent[i] = kd_scale_quad(sums[i][0], scales[kd_share_row(TILE, i)], b_scales, recent[i]);
-        sums[i][0] = 0;
-    }
+    KD_EACH (i, ROWS)
+        recent[i] = kd_scale_quad(values[i], scales[kd_share_row(TILE, i)], b_scales, recent[i]);
     if (block % CASCADE == CASCADE - 1) {
         KD_EACH (i, ROWS) {
             totals[i] += recent[i];
@@ -115,6 +101,7 @@ KD_KERNEL(gemm_i8_generic, KD_GENERIC_THREADS, 2, kd_gemm_grid_args) {
     bool blocked = work->blocked, sums_b = kd_lacks_b_sums(work);
     kd_sums sums;
     kd_clear_sums(TILE, sums);
+    kd_i32x4 b_sums = 0;
     kd_f32x4 recent[ROWS] = {0}, totals[ROWS] = {0};
 
     kd_pdl_sync();
@@ -123,7 +110,7 @@ KD_KERNEL(gemm_i8_generic, KD_GENERIC_THREADS, 2, kd_gemm_grid_args) {
     KD_ROLLED
     for (uint32_t k = 0; k < length; k += KD_GEMM_BLOCK) {
         kd_barrier();
-        if (k == 0 || blocked)
+        if (blocked)
             stash_terms(work, origin, k / KD_GEMM_BLOCK, scales, zeros);
         stash(&a, kd_sign_flip(work), shared);
         stash(&b, 0, shared);
@@ -131,17 +118,37 @@ KD_KERNEL(gemm_i8_generic, KD_GENERIC_THREADS, 2, kd_gemm_grid_args) {
         fetch(&a, k + KD_GEMM_BLOCK, length);
         fetch(&b, k + KD_GEMM_BLOCK, length);
         if (sums_b)
-            apply_zero_point(zeros, block_b_sums(shared), sums);
+            b_sums = add_b_sums(shared, b_sums);
         kd_multiply(TILE, shared, 0, 0, 1, sums);
-        if (blocked)
-            scale_block(scales, k / KD_GEMM_BLOCK, sums, recent, totals);
+        if (!blocked)
+            continue;
+        kd_f32x4 values[ROWS];
+        if (sums_b) {
+            KD_EACH (i, ROWS)
+                values[i] = kd_correct_quad(sums[i][0], kd_i8_zero_point(work, zeros[kd_share_row(TILE, i)]),
+                                            b_sums, false);
+            b_sums = 0;
+        } else {
+            KD_EACH (i, ROWS)
+                values[i] = kd_to_floats(sums[i][0]);
+        }
+        scale_block(scales, k / KD_GEMM_BLOCK, values, recent, totals);
+        kd_clear_sums(TILE, sums);
     }
 
-    if (kd_has_zero_point(work) && !sums_b && length)
-        apply_zero_point(zeros, given_b_sums(work, origin.n + kd_share_column(TILE, 0)), sums);
     kd_tile tile = TILE;
     tile.blocked = blocked;
-    KD_EACH (i, ROWS)
-        sums[i][0] = blocked ? (kd_i32x4)(totals[i] + recent[i]) : sums[i][0];
+    if (blocked) {
+        KD_EACH (i, ROWS)
+            sums[i][0] = (kd_i32x4)(totals[i] + recent[i]);
+    } else if (kd_has_zero_point(work)) {
+        if (!sums_b)
+            kd_stage_given_b_sums(work, tile, origin, zeros);
+        else if (kd_share_row(TILE, 0) == 0)
+            *(KD_LOCAL kd_i32x4 *)&zeros[kd_share_column(TILE, 0)] = b_sums;
+        kd_barrier();
+    }
+    if (!blocked)
+        kd_convert_sums(work, tile, origin.m, zeros, sums);
     kd_finish_share(args, tile, origin, sums);
 }

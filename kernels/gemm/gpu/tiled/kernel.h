@@ -2,8 +2,8 @@
 #ifndef KD_GEMM_GPU_TILED_KERNEL_H
 #define KD_GEMM_GPU_TILED_KERNEL_H
 
-#include "gemm/gpu/tiled/feed.h"
 #include "gemm/gpu/tiled/epilogue.h"
+#include "gemm/gpu/tiled/feed.h"
 #include "gemm/gpu/tiled/zero_point.h"
 
 /* The steps of one split of K. A ragged one, if there is one, comes first, so that the main loop checks no
@@ -54,7 +54,8 @@ KD_INLINE void kd_multiply_blocks(kd_tile tile, KD_LOCAL const char *shared, uin
             kd_f32x4 b_scale = *(KD_LOCAL const kd_f32x4 *)(scales + 4 * (tile.m + kd_share_column(tile, j)));
             KD_EACH (i, tile.rows) {
                 float a_scale = *(KD_LOCAL const float *)(scales + 4 * kd_share_row(tile, i));
-                totals[i][j] = (kd_i32x4)kd_scale_quad(sums[i][j], a_scale, b_scale, (kd_f32x4)totals[i][j]);
+                totals[i][j] = (kd_i32x4)kd_scale_quad(kd_to_floats(sums[i][j]), a_scale, b_scale,
+                                                       (kd_f32x4)totals[i][j]);
             }
         }
         kd_sched_barrier();
@@ -114,14 +115,27 @@ KD_INLINE void kd_tiled_gemm(const kd_gemm_grid_args *args, kd_tile tile, KD_LOC
         buffer ^= (tile.buffers - 1) * KD_BUFFER_BYTES(tile.m, tile.n, tile.depth, tile.blocked);
     } while (steps_left);
 
-    if (has_zero_point)
-        kd_apply_zero_point(work, b, origin, (KD_LOCAL int32_t *)shared, b_sums, sums);
     if (!tile.blocked && b.packed)
         kd_undo_widening(tile, sums);
-    if (args->partials.sums)
+    KD_LOCAL int32_t *staged = (KD_LOCAL int32_t *)shared;
+    if (has_zero_point) {
+        kd_barrier();
+        if (sums_b)
+            kd_share_b_sums(b, b_sums, staged);
+        else
+            kd_stage_given_b_sums(work, tile, origin, staged);
+        kd_barrier();
+    }
+    if (args->partials.sums) {
+        if (has_zero_point && origin.m == 0 &&
+            kd_thread() < kd_min_u32(args->partials.pitch - origin.n, tile.n))
+            kd_partial_b_sums(args, origin.split)[origin.n + kd_thread()] = staged[kd_thread()];
         kd_leave_share(args, tile, origin, sums);
-    else
-        kd_finish_share(args, tile, origin, sums);
+        return;
+    }
+    if (!tile.blocked)
+        kd_convert_sums(work, tile, origin.m, staged, sums);
+    kd_finish_share(args, tile, origin, sums);
 }
 
 /* The register caps are cut to AMD's measure. Under them ptxas may spill, which fails the build. */
