@@ -14,17 +14,27 @@ endforeach()
 kd_embed("${CMAKE_CURRENT_BINARY_DIR}/embedded.c" ${embedded})
 file(CREATE_LINK "${PROJECT_SOURCE_DIR}/configs" "${PROJECT_BINARY_DIR}/kerndial-configs" SYMBOLIC)
 
-# The problem notation's parser, which the command and conformance link too: #include "notation/notation.h".
-add_library(kerndial-notation STATIC notation/notation.c notation/word.c)
-set_target_properties(kerndial-notation PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
-# Its users see this one folder of the plugin.
-file(MAKE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/include")
-file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/notation" "${CMAKE_CURRENT_BINARY_DIR}/include/notation" SYMBOLIC)
-target_include_directories(kerndial-notation PUBLIC "${CMAKE_CURRENT_BINARY_DIR}/include")
+# kd_share(<target> <folder> <sources>...) makes a part of the plugin a library, which the command and
+# conformance link too. They see that folder's headers, and no others.
+function(kd_share target folder)
+  add_library(${target} STATIC ${ARGN})
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
+  set(headers "${CMAKE_CURRENT_BINARY_DIR}/${target}-include")
+  file(MAKE_DIRECTORY "${headers}")
+  file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/${folder}" "${headers}/${folder}" SYMBOLIC)
+  target_include_directories(${target} PRIVATE . INTERFACE "${headers}")
+endfunction()
+
+file(GLOB notation CONFIGURE_DEPENDS notation/*.c)
+kd_share(kerndial-notation notation ${notation})
+file(GLOB_RECURSE descriptions CONFIGURE_DEPENDS ops/description.c)
+kd_share(kerndial-descriptions ops ${descriptions})
+target_include_directories(kerndial-descriptions PRIVATE "${PROJECT_SOURCE_DIR}/kernels")
+target_link_libraries(kerndial-descriptions PUBLIC kerndial-abi)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(REMOVE_ITEM sources ${notation} ${descriptions})
 list(APPEND sources ${KD_LAUNCHERS})
-list(FILTER sources EXCLUDE REGEX "/plugin/notation/[^/]*$")
 add_library(kerndial MODULE ${sources} "${CMAKE_CURRENT_BINARY_DIR}/embedded.c")
 add_dependencies(kerndial kerndial-kernels)
 
@@ -43,7 +53,7 @@ set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "${call_option
 
 set_target_properties(kerndial PROPERTIES C_VISIBILITY_PRESET hidden)
 target_include_directories(kerndial PRIVATE . "${PROJECT_SOURCE_DIR}/kernels" "${KD_YAML_INCLUDE}")
-target_link_libraries(kerndial PRIVATE kerndial-abi kerndial-notation "${KD_YAML_LIBRARY}" Threads::Threads m)
+target_link_libraries(kerndial PRIVATE kerndial-descriptions kerndial-notation "${KD_YAML_LIBRARY}" Threads::Threads m)
 target_link_options(kerndial PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 if(NOT KD_SANITIZE)
   target_link_options(kerndial PRIVATE LINKER:--no-undefined)

@@ -1,57 +1,30 @@
-/* The table: checks what a host passes, and hands it on. */
-#include "context.h"
+/* The table: checks what a host passes, and hands it on. Each function that does more than look something up
+ * runs in the default floating-point mode. */
 #include "devices.h"
+#include "float_mode.h"
+#include "ops/call.h"
 #include "sized.h"
-
-#include <inttypes.h>
 
 #define REQUIRE(pointer) KD_TRY((pointer) ? KD_OK : kd_fail(KD_INVALID_ARGUMENT, #pointer " is NULL"))
 
 /* ---- Ops ---- */
 
-enum { WORKSPACE_ALIGNMENT = 256 };
-
-/* Leaves the part that kernels may use. Memory beyond the fixed size must not change the choice, which
- * explain has to predict. */
-static void trim_workspace(kd_call *call) {
-    uint64_t skipped = -(uintptr_t)call->workspace % WORKSPACE_ALIGNMENT;
-    if (call->workspace_bytes <= skipped) {
-        call->workspace_bytes = 0;
-        return;
-    }
-    call->workspace = (char *)call->workspace + skipped;
-    call->workspace_bytes -= skipped;
-    if (call->workspace_bytes > KD_WORKSPACE_BYTES)
-        call->workspace_bytes = KD_WORKSPACE_BYTES;
-}
-
-static kd_status read_call(const kd_context *context, const kd_call *theirs, kd_call *call) {
-    REQUIRE(context);
-    if (!theirs) {
-        *call = (kd_call){.size = sizeof *call};
-        return KD_OK;
-    }
-    KD_TRY(kd_sized_read(call, sizeof *call, theirs, "call"));
-    if (call->flags & ~(uint64_t)KD_CALL_DRY_RUN)
-        return kd_fail(KD_UNSUPPORTED, "call.flags has unknown bits: 0x%" PRIx64, call->flags);
-    if (call->workspace_bytes && !call->workspace)
-        return kd_fail(KD_INVALID_ARGUMENT, "call.workspace is NULL, but workspace_bytes is not 0");
-    trim_workspace(call);
-    return KD_OK;
-}
-
-#define KD_OP(name)                                                                              \
-    kd_status kd_##name(kd_context *context, const kd_##name##_args *args, const kd_call *call); \
-    static kd_status call_##name(kd_context *context, const kd_##name##_args *their_args,        \
-                                 const kd_call *their_call) {                                    \
-        kd_##name##_args args;                                                                   \
-        kd_call call;                                                                            \
-        kd_status status = read_call(context, their_call, &call);                                \
-        if (status == KD_OK)                                                                     \
-            status = kd_sized_read(&args, sizeof args, their_args, "args");                      \
-        if (status == KD_OK)                                                                     \
-            status = kd_##name(context, &args, &call);                                           \
-        return status == KD_OK ? KD_OK : kd_fail(status, #name ": %s", kd_last_error());         \
+#define KD_OP(name)                                                                                         \
+    static kd_status call_##name(kd_context *context, const kd_##name##_args *theirs, const kd_call *how) { \
+        if (kd_x87_mode_differs()) {                                                                        \
+            KD_IN_DEFAULT_FLOAT_MODE;                                                                       \
+            return call_##name(context, theirs, how);                                                       \
+        }                                                                                                   \
+        kd_float_mode mode = kd_float_mode_enter();                                                         \
+        kd_##name##_args args;                                                                              \
+        kd_op_call call;                                                                                    \
+        kd_status status = kd_sized_read(&args, sizeof args, theirs, "args");                               \
+        if (status == KD_OK)                                                                                \
+            status = kd_op_call_open(&call, context, &kd_op_##name, &args, how);                            \
+        if (status == KD_OK)                                                                                \
+            status = kd_##name(&call, &args);                                                               \
+        kd_float_mode_leave(mode);                                                                          \
+        return status == KD_OK ? KD_OK : kd_fail(status, #name ": %s", kd_last_error());                    \
     }
 #include "ops/ops.def"
 #undef KD_OP
@@ -65,10 +38,21 @@ static kd_status check_index(int32_t index, int count) {
 }
 
 static kd_status device_info(int32_t index, kd_device_info *info) {
+    KD_IN_DEFAULT_FLOAT_MODE;
     KD_TRY(check_index(index, INT32_MAX));
     kd_device_info ours = {.size = sizeof ours};
     KD_TRY(kd_device_describe(index, &ours));
     return kd_sized_write(info, &ours, sizeof ours, "info");
+}
+
+static kd_status context_create(const kd_context_options *options, kd_context **context) {
+    KD_IN_DEFAULT_FLOAT_MODE;
+    return kd_context_create(options, context);
+}
+
+static void context_destroy(kd_context *context) {
+    KD_IN_DEFAULT_FLOAT_MODE;
+    kd_context_destroy(context);
 }
 
 static kd_status context_device(kd_context *context, kd_device_info *info) {
@@ -77,6 +61,7 @@ static kd_status context_device(kd_context *context, kd_device_info *info) {
 }
 
 static kd_status config_reload(kd_context *context, const char *path) {
+    KD_IN_DEFAULT_FLOAT_MODE;
     REQUIRE(context);
     return kd_selector_reload(context->selector, path);
 }
@@ -99,17 +84,20 @@ static kd_status config_text(kd_context *context, char *text, uint64_t capacity)
 }
 
 static kd_status config_check(const char *path, kd_log_fn *log, void *user) {
+    KD_IN_DEFAULT_FLOAT_MODE;
     REQUIRE(path);
     return kd_config_check(path, log, user);
 }
 
 static kd_status trace_start(kd_context *context, const char *path) {
+    KD_IN_DEFAULT_FLOAT_MODE;
     KD_TRY(kd_context_require_device(context));
     REQUIRE(path);
     return kd_selector_trace_start(context->selector, path);
 }
 
 static kd_status trace_stop(kd_context *context) {
+    KD_IN_DEFAULT_FLOAT_MODE;
     REQUIRE(context);
     return kd_selector_trace_stop(context->selector);
 }
@@ -147,7 +135,7 @@ static kd_status key_info(const char *op_name, int32_t index, kd_key_info *info)
     const kd_key *key = &op->keys[kd_key_at(op, index)];
     kd_key_info ours = {.name = key->name, .required = key->fallback == KD_KEY_REQUIRED};
     if (key->words) {
-        static _Thread_local const char *allowed[33];
+        static _Thread_local const char *allowed[KD_MOST_WORDS + 1];
         int count = 0;
         for (int word = 0; key->words[word]; word++)
             if (kd_key_allows(key, word))
@@ -176,6 +164,7 @@ static kd_status kernel_info(kd_context *context, const char *op_name, int32_t i
 }
 
 static kd_status explain(kd_context *context, const kd_explain_args *their_args) {
+    KD_IN_DEFAULT_FLOAT_MODE;
     REQUIRE(context);
     kd_explain_args args;
     KD_TRY(kd_sized_read(&args, sizeof args, their_args, "args"));
@@ -185,10 +174,12 @@ static kd_status explain(kd_context *context, const kd_explain_args *their_args)
 
 /* ---- Memory, streams, events and graphs ---- */
 
-#define ON_DEVICE(function, ...)                                           \
-    (kd_context_require_device(context) == KD_OK                           \
-         ? context->device->driver->function(context->device, __VA_ARGS__) \
-         : kd_context_require_device(context))
+#define ON_DEVICE(function, ...)                                                                      \
+    ({                                                                                                \
+        KD_IN_DEFAULT_FLOAT_MODE;                                                                     \
+        kd_status refusal = kd_context_require_device(context);                                       \
+        refusal == KD_OK ? context->device->driver->function(context->device, __VA_ARGS__) : refusal; \
+    })
 
 static kd_status allocate(kd_context *context, uint64_t bytes, void **memory) {
     REQUIRE(memory);
@@ -283,8 +274,8 @@ static const kd_api api = {
     .version = KD_VERSION,
     .last_error = kd_last_error,
     .device_info = device_info,
-    .context_create = kd_context_create,
-    .context_destroy = kd_context_destroy,
+    .context_create = context_create,
+    .context_destroy = context_destroy,
     .context_device = context_device,
     .config_reload = config_reload,
     .config_generation = config_generation,

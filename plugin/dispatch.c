@@ -5,8 +5,7 @@
 kd_status kd_dispatch(kd_context *context, kd_problem *problem, const void *work, const kd_call *call) {
     kd_device *device = context->device;
     problem->key[KD_KEY_COMPUTE_UNITS] = device->info.compute_units;
-    if (problem->op->check)
-        KD_TRY(problem->op->check(problem));
+    KD_TRY(kd_problem_check(problem));
 
     bool dry_run = call->flags & KD_CALL_DRY_RUN;
     if (!dry_run)

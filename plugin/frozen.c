@@ -1,15 +1,15 @@
-/* ABI 1, as released: a change that would break a host fails the build here. When a struct grows at its end,
- * raise its size and add the new fields; change nothing else. */
+/* ABI 1, as released: a change that would break a host fails the build here. A struct with a size may grow at
+ * its end. At each release, raise the sizes and add what is new; change nothing else. */
 #include <kerndial/kerndial.h>
 #include <stddef.h>
 
 #define AT(field, offset) _Static_assert(offsetof(frozen, field) == (offset), #field " has moved");
 #define IS(name, value) _Static_assert((name) == (value), #name " has another value");
-#define FROZEN(type, bytes, fields)                                           \
-    __attribute__((unused)) static void freeze_##type(void) {                 \
-        typedef type frozen; /* NOLINT(bugprone-macro-parentheses) */         \
-        _Static_assert(sizeof(frozen) == (bytes), #type " has another size"); \
-        fields                                                                \
+#define FROZEN(type, bytes, fields)                                     \
+    __attribute__((unused)) static void freeze_##type(void) {           \
+        typedef type frozen; /* NOLINT(bugprone-macro-parentheses) */   \
+        _Static_assert(sizeof(frozen) >= (bytes), #type " has shrunk"); \
+        fields                                                          \
     }
 
 /* clang-format off */
@@ -67,6 +67,7 @@ FROZEN(kd_api, 392, AT(size, 0) AT(version, 8) AT(last_error, 16) AT(device_info
     AT(graph_destroy, 336) AT(norm, 344) AT(elementwise, 352) AT(rope, 360) AT(gather, 368) AT(scatter, 376)
     AT(gemm_float, 384))
 
+IS(sizeof(kd_tensor), 144) IS(sizeof(kd_param_info), 40)
 IS(KD_F32, 0) IS(KD_F16, 1) IS(KD_BF16, 2) IS(KD_I8, 3) IS(KD_U8, 4) IS(KD_I32, 5) IS(KD_I64, 6)
     IS(KD_I4, 7)
 IS(KD_SOFTMAX_ACCURATE, 0) IS(KD_SOFTMAX_FAST, 1) IS(KD_SOFTMAX_LOG, 2)

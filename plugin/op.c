@@ -2,25 +2,22 @@
 
 #include <string.h>
 
-#define KD_OP(name) extern const kd_op kd_op_##name;
+#define KD_OP(name) extern const kd_op_implementation kd_##name##_implementation;
 #include "ops/ops.def"
 #undef KD_OP
 
-const kd_op *const kd_ops[KD_OP_COUNT] = {
-#define KD_OP(name) &kd_op_##name,
+static const kd_op_implementation *const implementations[KD_OP_COUNT] = {
+#define KD_OP(name) &kd_##name##_implementation,
 #include "ops/ops.def"
 #undef KD_OP
 };
 
-const kd_op *kd_op_find(const char *name) {
-    for (int id = 0; id < KD_OP_COUNT; id++)
-        if (!strcmp(kd_ops[id]->name, name))
-            return kd_ops[id];
-    return NULL;
+kd_status kd_problem_check(const kd_problem *problem) {
+    return implementations[problem->op->id]->check(problem);
 }
 
 const kd_kernel *kd_op_kernel(const kd_op *op, const kd_target *target, int index) {
-    for (const kd_kernel_list *list = op->kernels; list; list = list->next) {
+    for (const kd_kernel_list *list = implementations[op->id]->kernels; list; list = list->next) {
         for (int i = 0; i < list->count; i++) {
             const kd_kernel *kernel = &list->kernels[i];
             if (!(kernel->needs & ~target->features) && index-- == 0)

@@ -59,7 +59,7 @@ kd_status kd_problem_read(const char *string, int compute_units, kd_problem *pro
         KD_TRY(mark_given(&given[key], op->keys[key].name));
     }
     KD_TRY(fill_defaults(problem, given, compute_units));
-    return op->check ? op->check(problem) : KD_OK;
+    return kd_problem_check(problem);
 }
 
 bool kd_append_problem(char *text, size_t size, const kd_problem *problem, bool portable) {

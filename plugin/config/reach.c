@@ -95,11 +95,10 @@ static void steer_past(search *in, const kd_rule *thief) {
 
 /* The winner on the device and workspace that suit the rule best; NULL if its kernel cannot take the call. */
 static const kd_rule *try_problem(search *in) {
-    const kd_op *op = in->problem.op;
     in->budget -= COST_OF_A_TRY;
     if (in->problem.key[KD_KEY_COMPUTE_UNITS] < 1 ||
         in->problem.key[KD_KEY_COMPUTE_UNITS] > KD_MOST_COMPUTE_UNITS ||
-        (op->check && op->check(&in->problem) != KD_OK))
+        kd_problem_check(&in->problem) != KD_OK)
         return NULL;
     kd_selection use = in->rule->use;
     kd_resources resources = {in->target, in->target->features, UINT64_MAX};

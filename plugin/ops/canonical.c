@@ -114,8 +114,8 @@ static void describe(const kd_operand *operands, int count, uint32_t per_row, kd
     problem->key[KD_KEY_OUT] = operands[1].view.dtype;
 }
 
-void kd_canonical_rows(kd_axes *axes, const kd_operand *operands, int count, kd_space *space,
-                       kd_problem *problem) {
+void kd_canonical_rows(kd_op_call *call, int count, kd_axes *axes, kd_space *space) {
+    kd_problem *problem = &call->problem;
     run_list rows = {0}, cols = {0};
     for (int axis = axes->rank; axis-- > 0;) {
         if (axes->dim[axis].size == 1)
@@ -132,15 +132,15 @@ void kd_canonical_rows(kd_axes *axes, const kd_operand *operands, int count, kd_
     space->inner = inner ? *inner : (kd_dim){.size = 1};
     fill(&space->rows, &rows, inner ? 1 : 0, rows.count);
     fill(&space->cols, &cols, 0, cols.count);
-    describe(operands, count, axes->per_row, space, problem);
+    describe(call->operand, count, axes->per_row, space, problem);
     problem->key[KD_KEY_ROWS] = space->rows.count;
     problem->key[KD_KEY_COLS] = space->cols.count;
     problem->key[KD_KEY_INNER] = space->inner.size;
 }
 
-void kd_canonical_elements(const kd_operand *operands, int count, kd_space *space, kd_problem *problem) {
+void kd_canonical_elements(kd_op_call *call, int count, kd_space *space) {
     kd_axes axes;
-    kd_axes_init(&axes, operands, count);
+    kd_axes_init(&axes, call->operand, count);
     run_list runs = {0};
     for (int axis = axes.rank; axis-- > 0;)
         if (axes.dim[axis].size != 1)
@@ -150,8 +150,8 @@ void kd_canonical_elements(const kd_operand *operands, int count, kd_space *spac
     space->inner.size = 1;
     fill(&space->rows, &runs, 1, runs.count);
     fill(&space->cols, &runs, 0, runs.count > 0);
-    describe(operands, count, 0, space, problem);
-    kd_key_own_sizes(operands[0].tensor, problem);
+    describe(call->operand, count, 0, space, &call->problem);
+    kd_key_own_sizes(call->operand[0].tensor, &call->problem);
 }
 
 void kd_key_own_sizes(const kd_tensor *tensor, kd_problem *problem) {

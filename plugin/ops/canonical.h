@@ -2,7 +2,8 @@
 #ifndef KD_OPS_CANONICAL_H
 #define KD_OPS_CANONICAL_H
 
-#include "ops/operand.h"
+#include "ops/call.h"
+#include "rows/space.h"
 
 /* A call's axes as the host gave them, with each operand's strides. */
 typedef struct kd_axes {
@@ -23,11 +24,10 @@ void kd_axes_bind(kd_axes *axes, const kd_operand *operands, int which, int end)
 /* Turns an op's `axes` argument into a bit per axis of x. */
 kd_status kd_reduced_axes(uint32_t mask, const kd_operand *x, uint32_t *reduced);
 
-/* These fill in the space, which starts as zero, and the problem's sizes, types and layout. Operand 0 is the
- * main input and operand 1 the main output. The axes are used up. */
-void kd_canonical_rows(kd_axes *axes, const kd_operand *operands, int count, kd_space *space,
-                       kd_problem *problem);
-void kd_canonical_elements(const kd_operand *operands, int count, kd_space *space, kd_problem *problem);
+/* These fill in the space, which starts as zero, and the problem's sizes, types and layout, from the call's
+ * first `count` operands. Operand 0 is the main input and operand 1 the main output. The axes are used up. */
+void kd_canonical_rows(kd_op_call *call, int count, kd_axes *axes, kd_space *space);
+void kd_canonical_elements(kd_op_call *call, int count, kd_space *space);
 
 /* Sets rows and cols to the tensor's own: its last axis is cols. */
 void kd_key_own_sizes(const kd_tensor *tensor, kd_problem *problem);

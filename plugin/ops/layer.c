@@ -20,27 +20,25 @@ static kd_status check_without_gaps(const kd_operand *operand) {
     return KD_OK;
 }
 
-kd_status kd_check_codes(const kd_operand *q, const kd_operand *y) {
+kd_status kd_check_codes(const kd_operand *q) {
     const kd_operand *scale = q + 1;
     if (!q->tensor != !scale->tensor)
         return kd_fail(KD_INVALID_ARGUMENT, "q and q_scale go together, but %s is NULL",
                        q->tensor ? scale->name : q->name);
     if (!q->tensor)
         return KD_OK;
-    KD_TRY(kd_check_same_shape(q, y));
-    kd_tensor blocks = *y->tensor;
-    if (!blocks.rank || blocks.shape[blocks.rank - 1] % KD_CODE_BLOCK)
-        return kd_fail_shape(q, "its last length must be a multiple of 32");
+    KD_TRY(kd_check_least_rank(q, 1));
+    kd_tensor blocks = *q->tensor;
     blocks.shape[blocks.rank - 1] /= KD_CODE_BLOCK;
-    KD_TRY(kd_check_same_shape(scale, &(kd_operand){"q in blocks of 32", &blocks}));
+    KD_TRY(kd_check_same_shape(scale, &blocks, "q in whole blocks of 32"));
     KD_TRY(check_without_gaps(q));
     return check_without_gaps(scale);
 }
 
-kd_status kd_check_per_row(const kd_operand *operand, const kd_operand *model) {
-    kd_tensor rows = *model->tensor;
+kd_status kd_check_per_row(const kd_operand *operand, const kd_tensor *model) {
+    kd_tensor rows = *model;
     rows.rank--;
-    return kd_check_broadcasts(operand, &(kd_operand){"the rows", &rows});
+    return kd_check_broadcasts(operand, &rows, "the rows");
 }
 
 kd_status kd_check_problem_with_codes(const kd_problem *problem) {
@@ -55,14 +53,13 @@ kd_vector kd_vector_of(const kd_operand *operand) {
     return (kd_vector){operand->view, has_stride ? operand->tensor->strides[0] : 1};
 }
 
-void kd_canonical_lines(const kd_operand *operands, int count, bool other_per_row, kd_space *space,
-                        kd_problem *problem) {
+void kd_canonical_last_axis(kd_op_call *call, int count, bool other_per_row, kd_space *space) {
     kd_axes axes;
-    kd_axes_init(&axes, operands, other_per_row ? KD_LAYER_OTHER : count);
+    kd_axes_init(&axes, call->operand, other_per_row ? KD_LAYER_OTHER : count);
     if (other_per_row)
-        kd_axes_bind(&axes, operands, KD_LAYER_OTHER, axes.rank - 1);
+        kd_axes_bind(&axes, call->operand, KD_LAYER_OTHER, axes.rank - 1);
     axes.reduced = KD_AXIS(axes.rank - 1);
     axes.per_row = (uint32_t)other_per_row << KD_LAYER_OTHER;
     axes.without_inner = true;
-    kd_canonical_rows(&axes, operands, count, space, problem);
+    kd_canonical_rows(call, count, &axes, space);
 }

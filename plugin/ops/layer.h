@@ -5,11 +5,6 @@
 #include "ops/canonical.h"
 #include "rows/layer.h"
 
-#define KD_Q_OPERANDS(args)                                                  \
-    {"q", (args)->q, KD_TYPE(KD_I8), KD_OUTPUT | KD_OPTIONAL}, {             \
-        "q_scale", (args)->q_scale, KD_TYPE(KD_F32), KD_OUTPUT | KD_OPTIONAL \
-    }
-
 /* Refuses a tensor of less than that rank. */
 static inline kd_status kd_check_least_rank(const kd_operand *operand, int rank) {
     return operand->tensor->rank >= rank ? KD_OK
@@ -18,10 +13,10 @@ static inline kd_status kd_check_least_rank(const kd_operand *operand, int rank)
 
 /* These pass for absent operands. `q` is followed by q_scale. */
 kd_status kd_check_vector(const kd_operand *operand, int64_t length);
-kd_status kd_check_codes(const kd_operand *q, const kd_operand *y);
+kd_status kd_check_codes(const kd_operand *q);
 
 /* Refuses an operand that does not broadcast to one value for each row of `model`. */
-kd_status kd_check_per_row(const kd_operand *operand, const kd_operand *model);
+kd_status kd_check_per_row(const kd_operand *operand, const kd_tensor *model);
 
 /* The `check` of an op with a q key. */
 kd_status kd_check_problem_with_codes(const kd_problem *problem);
@@ -30,7 +25,6 @@ kd_vector kd_vector_of(const kd_operand *operand);
 
 /* Takes the first `count` operands, in the order of KD_LAYER_X. With `other_per_row`, KD_LAYER_OTHER is the
  * last of them, and lacks the last axis. */
-void kd_canonical_lines(const kd_operand *operands, int count, bool other_per_row, kd_space *space,
-                        kd_problem *problem);
+void kd_canonical_last_axis(kd_op_call *call, int count, bool other_per_row, kd_space *space);
 
 #endif

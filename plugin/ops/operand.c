@@ -177,43 +177,38 @@ kd_status kd_operands_check(kd_operand *operands, int count, const kd_call *call
         if (reaches_into(operand, call->workspace, call->workspace_bytes))
             KD_TRY(check_workspace(operand, call));
     }
-    for (const kd_operand *operand = operands; operand < end; operand++)
+    for (const kd_operand *operand = operands + 1; operand < end; operand++) {
         if (operand->role & KD_OUTPUT && operand->count)
             KD_TRY(check_output(operand, operands, end));
+        if (operand->role & KD_SAME_SHAPE)
+            KD_TRY(kd_check_same_shape(operand, operands->tensor, operands->name));
+        if (operand->role & KD_BROADCASTS)
+            KD_TRY(kd_check_broadcasts(operand, operands->tensor, operands->name));
+    }
     return KD_OK;
 }
 
-kd_status kd_check_same_shape(const kd_operand *operand, const kd_operand *model) {
-    const kd_tensor *tensor = operand->tensor, *wanted = model->tensor;
+kd_status kd_check_same_shape(const kd_operand *operand, const kd_tensor *model, const char *model_name) {
+    const kd_tensor *tensor = operand->tensor;
     if (!tensor)
         return KD_OK;
-    bool same = tensor->rank == wanted->rank;
+    bool same = tensor->rank == model->rank;
     for (int axis = 0; same && axis < tensor->rank; axis++)
-        same = tensor->shape[axis] == wanted->shape[axis];
-    return same ? KD_OK
-                : kd_fail_shape(operand, "%s has shape %s", model->name, kd_format_shape(wanted).text);
+        same = tensor->shape[axis] == model->shape[axis];
+    return same ? KD_OK : kd_fail_shape(operand, "%s has shape %s", model_name, kd_format_shape(model).text);
 }
 
-kd_status kd_check_broadcasts(const kd_operand *operand, const kd_operand *model) {
-    const kd_tensor *tensor = operand->tensor, *wanted = model->tensor;
+kd_status kd_check_broadcasts(const kd_operand *operand, const kd_tensor *model, const char *model_name) {
+    const kd_tensor *tensor = operand->tensor;
     if (!tensor)
         return KD_OK;
-    int missing = wanted->rank - tensor->rank;
+    int missing = model->rank - tensor->rank;
     bool fits = missing >= 0;
     for (int axis = 0; fits && axis < tensor->rank; axis++)
-        fits = tensor->shape[axis] == 1 || tensor->shape[axis] == wanted->shape[missing + axis];
+        fits = tensor->shape[axis] == 1 || tensor->shape[axis] == model->shape[missing + axis];
     return fits ? KD_OK
                 : kd_fail_shape(operand, "that does not broadcast to the shape %s of %s",
-                                kd_format_shape(wanted).text, model->name);
-}
-
-kd_status kd_check_word(const kd_key *key, int32_t value) {
-    int count = 0;
-    for (; key->words[count]; count++)
-        if (count == value)
-            return KD_OK;
-    return kd_fail(KD_INVALID_ARGUMENT, "%s has the unknown value %d; it must be 0 (%s) to %d (%s)",
-                   key->name, value, key->words[0], count - 1, key->words[count - 1]);
+                                kd_format_shape(model).text, model_name);
 }
 
 kd_status kd_check_product(const char *name, int64_t a, int64_t b, int64_t c) {

@@ -2,17 +2,9 @@
 #ifndef KD_OPS_OPERAND_H
 #define KD_OPS_OPERAND_H
 
+#include "arch/view.h"
 #include "error.h"
-#include "ops/keys.h"
-
-#define KD_TYPE(dtype) (1u << (dtype))
-
-enum kd_role {
-    KD_INPUT = 0,
-    KD_OUTPUT = 1 << 0,
-    KD_OPTIONAL = 1 << 1,
-    KD_IN_PLACE = 1 << 2 /* an input that may be the very same view as the output that is not optional */
-};
+#include "ops/description.h"
 
 typedef struct kd_operand {
     const char *name;
@@ -25,15 +17,13 @@ typedef struct kd_operand {
     int64_t bytes; /* from the first element to the end of the last */
 } kd_operand;
 
-/* Checks each tensor alone, then that no output overlaps itself, another tensor or the workspace. */
+/* Checks each tensor alone, then that no output overlaps itself, another tensor or the workspace, and
+ * the shapes that their roles ask for. */
 kd_status kd_operands_check(kd_operand *operands, int count, const kd_call *call);
 
 /* These pass for an absent operand. */
-kd_status kd_check_same_shape(const kd_operand *operand, const kd_operand *model);
-kd_status kd_check_broadcasts(const kd_operand *operand, const kd_operand *model);
-
-/* Refuses `value` unless it indexes the key's words. */
-kd_status kd_check_word(const kd_key *key, int32_t value);
+kd_status kd_check_same_shape(const kd_operand *operand, const kd_tensor *model, const char *model_name);
+kd_status kd_check_broadcasts(const kd_operand *operand, const kd_tensor *model, const char *model_name);
 
 /* Refuses three sizes that no tensor could have together. */
 kd_status kd_check_product(const char *name, int64_t a, int64_t b, int64_t c);
@@ -48,14 +38,6 @@ typedef struct kd_shape_text {
 } kd_shape_text;
 
 kd_shape_text kd_format_shape(const kd_tensor *tensor);
-
-static inline kd_blend kd_blend_of(const float *alpha, float beta) {
-    return (kd_blend){alpha ? *alpha : 1, beta};
-}
-
-static inline enum kd_optional_type kd_optional_type_of(const kd_tensor *tensor) {
-    return tensor ? (enum kd_optional_type)(KD_TYPE_F32 + tensor->dtype) : KD_TYPE_NONE;
-}
 
 static inline int64_t kd_last_length(const kd_tensor *tensor) {
     return tensor->rank > 0 ? tensor->shape[tensor->rank - 1] : 1;

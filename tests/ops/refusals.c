@@ -1,127 +1,65 @@
-/* A bad call is refused with a message that names the argument, and writes nothing. */
+/* A bad call of any op is refused with a message that names the argument, and writes nothing. */
+#include "ops/description.h"
 #include "support/suite.h"
 
-enum { ROWS = 4, COLS = 64, TENSOR_BYTES = 4096, MOST_TENSORS = 9, FILLING = 1 };
-
-/* A valid call of one op, to be spoilt. */
-typedef struct call {
-    int count;
-    struct argument {
-        const char *name;
-        const kd_tensor **field;
-        bool output;
-        kd_tensor tensor;
-    } tensors[MOST_TENSORS];
-    struct {
-        const char *name;
-        int32_t *field;
-    } enums[2];
-    uint32_t *axes;
-    kd_status (*run)(void);
-} call;
+enum { ROWS = 4, COLS = 64, TENSOR_BYTES = 4096, FILLING = 1 };
 
 static kd_context *context;
-static _Alignas(16) uint8_t memory[MOST_TENSORS][TENSOR_BYTES];
-static call current;
+static _Alignas(16) uint8_t memory[KD_MOST_TENSORS][TENSOR_BYTES];
 
-#define OP(name)                                            \
-    static kd_##name##_args name;                           \
-    static kd_status run_##name(void) {                     \
-        (name).size = sizeof(name);                         \
-        return kd_test_api()->name(context, &(name), NULL); \
+/* A valid call with every tensor, to be spoilt. */
+static const kd_op *op;
+static kd_any_args args;
+static kd_tensor tensors[KD_MOST_TENSORS];
+static int tensor_count;
+
+/* The inputs that are not [ROWS, COLS]. */
+static const struct {
+    const char *name;
+    int rank;
+    int64_t shape[2];
+} other_shapes[] = {
+    {"gemm_i8.a_scale", 2, {ROWS, 1}}, {"gemm_i8.b_scale", 2, {ROWS, 1}},
+    {"gemm_i8.a_zero", 2, {ROWS, 1}},  {"gemm_i8.b_sum", 2, {ROWS, 1}},
+    {"gemm_i8.bias", 2, {1, ROWS}},    {"gemm_i8.residual", 2, {ROWS, ROWS}},
+    {"norm.weight", 1, {COLS}},        {"norm.bias", 1, {COLS}},
+    {"rope.positions", 1, {ROWS}},     {"rope.divisors", 1, {COLS / 2}},
+    {"gather.indices", 1, {ROWS}},     {"scatter.indices", 1, {ROWS}},
+};
+
+static void add_tensor(const kd_field *field) {
+    kd_tensor *tensor = &tensors[tensor_count];
+    char name[64];
+    snprintf(name, sizeof name, "%s.%s", op->name, field->name);
+    *tensor = kd_dense(memory[tensor_count++], __builtin_ctz(field->dtypes), 2, (int64_t[]){ROWS, COLS});
+    for (int i = 0; i < COUNT(other_shapes); i++)
+        if (!strcmp(other_shapes[i].name, name))
+            *tensor = kd_dense(tensor->data, tensor->dtype, other_shapes[i].rank, other_shapes[i].shape);
+    KD_MEMBER(const kd_tensor *, &args, field) = tensor;
+}
+
+static void set_up(const kd_op *chosen) {
+    op = chosen;
+    kd_args_init(op, &args);
+    if (op == &kd_op_reduce)
+        args.reduce.op = KD_REDUCE_MAX;
+    if (op == &kd_op_elementwise)
+        args.elementwise.op = KD_ELEMENTWISE_SWIGLU;
+    for (tensor_count = 0;
+         tensor_count < op->field_count && op->fields[tensor_count].kind == KD_FIELD_TENSOR;)
+        add_tensor(&op->fields[tensor_count]);
+    for (int i = 0; i < tensor_count; i++) {
+        kd_tensor shaped = tensors[0];
+        if (!op->fields[i].shape)
+            continue;
+        op->fields[i].shape(&args, &shaped);
+        tensors[i] = kd_dense(memory[i], tensors[i].dtype, shaped.rank, shaped.shape);
     }
-OP(softmax)
-OP(softmax_backward)
-OP(reduce)
-OP(gelu)
-OP(gelu_backward)
-OP(quantize)
-OP(gemm_i8)
-
-static void add(const char *name, const kd_tensor **field, bool output, int32_t dtype, int64_t rows,
-                int64_t cols) {
-    struct argument *argument = &current.tensors[current.count];
-    *argument = (struct argument){name, field, output,
-                                  kd_dense(memory[current.count++], dtype, 2, (int64_t[]){rows, cols})};
-    *field = &argument->tensor;
 }
 
-#define INPUT(op, name, ...) add(#name, &(op).name, false, __VA_ARGS__)
-#define OUTPUT(op, name, ...) add(#name, &(op).name, true, __VA_ARGS__)
-
-static void set_up_softmax(void) {
-    softmax = (kd_softmax_args){0};
-    current = (call){.run = run_softmax,
-                     .axes = &softmax.axes,
-                     .enums = {{"algo", &softmax.algo}, {"masked_rows", &softmax.masked_rows}}};
-    INPUT(softmax, x, KD_F32, ROWS, COLS);
-    OUTPUT(softmax, y, KD_F32, ROWS, COLS);
-    INPUT(softmax, mask, KD_F16, ROWS, COLS);
+static kd_status run(void) {
+    return op->call(kd_test_api(), context, &args, NULL);
 }
-
-static void set_up_softmax_backward(void) {
-    softmax_backward = (kd_softmax_backward_args){0};
-    current = (call){.run = run_softmax_backward,
-                     .axes = &softmax_backward.axes,
-                     .enums = {{"algo", &softmax_backward.algo}}};
-    INPUT(softmax_backward, y, KD_F32, ROWS, COLS);
-    INPUT(softmax_backward, dy, KD_F32, ROWS, COLS);
-    OUTPUT(softmax_backward, dx, KD_F32, ROWS, COLS);
-}
-
-static void set_up_reduce(void) {
-    reduce = (kd_reduce_args){.op = KD_REDUCE_MAX};
-    current =
-        (call){.run = run_reduce, .axes = &reduce.axes, .enums = {{"op", &reduce.op}, {"nan", &reduce.nan}}};
-    INPUT(reduce, x, KD_F32, ROWS, COLS);
-    OUTPUT(reduce, y, KD_F16, ROWS, 1);
-    OUTPUT(reduce, indices, KD_I64, ROWS, 1);
-}
-
-static void set_up_gelu(void) {
-    gelu = (kd_gelu_args){0};
-    current = (call){.run = run_gelu, .enums = {{"form", &gelu.form}}};
-    INPUT(gelu, x, KD_F32, ROWS, COLS);
-    OUTPUT(gelu, y, KD_F32, ROWS, COLS);
-    INPUT(gelu, gate, KD_BF16, ROWS, COLS);
-}
-
-static void set_up_gelu_backward(void) {
-    gelu_backward = (kd_gelu_backward_args){0};
-    current = (call){.run = run_gelu_backward, .enums = {{"form", &gelu_backward.form}}};
-    INPUT(gelu_backward, x, KD_F32, ROWS, COLS);
-    INPUT(gelu_backward, dy, KD_F32, ROWS, COLS);
-    OUTPUT(gelu_backward, dx, KD_F32, ROWS, COLS);
-}
-
-static void set_up_quantize(void) {
-    quantize = (kd_quantize_args){0};
-    current = (call){.run = run_quantize, .enums = {{"per", &quantize.per}, {"given", &quantize.given}}};
-    INPUT(quantize, x, KD_F32, ROWS, COLS);
-    OUTPUT(quantize, q, KD_I8, ROWS, COLS);
-    OUTPUT(quantize, scale, KD_F32, ROWS, 1);
-    OUTPUT(quantize, zero, KD_I32, ROWS, 1);
-}
-
-static void set_up_gemm(void) {
-    enum { N = 8 };
-    gemm_i8 = (kd_gemm_i8_args){0};
-    current = (call){.run = run_gemm_i8, .enums = {{"act", &gemm_i8.act}}};
-    INPUT(gemm_i8, a, KD_I8, ROWS, COLS);
-    INPUT(gemm_i8, b, KD_I8, N, COLS);
-    OUTPUT(gemm_i8, c, KD_F32, ROWS, N);
-    INPUT(gemm_i8, a_scale, KD_F32, ROWS, 1);
-    INPUT(gemm_i8, b_scale, KD_F32, N, 1);
-    INPUT(gemm_i8, a_zero, KD_I32, ROWS, 1);
-    INPUT(gemm_i8, b_sum, KD_I32, N, 1);
-    INPUT(gemm_i8, bias, KD_F32, 1, N);
-    INPUT(gemm_i8, residual, KD_F32, ROWS, N);
-}
-
-static void (*const set_ups[])(void) = {set_up_softmax, set_up_softmax_backward, set_up_reduce,
-                                        set_up_gelu,    set_up_gelu_backward,    set_up_quantize,
-                                        set_up_gemm};
-enum { OPS = COUNT(set_ups) };
 
 static bool has_word(const char *text, const char *word) {
     for (const char *at = strstr(text, word); at; at = strstr(at + 1, word))
@@ -137,7 +75,7 @@ static bool memory_untouched(void) {
 
 static void assert_refused(const char *name, const char *cause) {
     memset(memory, FILLING, sizeof memory);
-    ck_assert_msg(current.run() == KD_INVALID_ARGUMENT, "a bad %s (%s) was not refused", name, cause);
+    ck_assert_msg(run() == KD_INVALID_ARGUMENT, "a bad %s (%s) was not refused", name, cause);
     const char *message = kd_test_api()->last_error();
     ck_assert_msg(has_word(message, name) && strstr(message, cause), "\"%s\" lacks %s or \"%s\"", message,
                   name, cause);
@@ -145,12 +83,31 @@ static void assert_refused(const char *name, const char *cause) {
 }
 
 static kd_tensor *tensor_of(const kd_tensor *field) {
-    return (kd_tensor *)field; /* it points into `current` */
+    return &tensors[field - tensors];
 }
 
+/* A member that the description leaves out would go unchecked. */
+START_TEST(a_description_covers_its_struct) {
+    set_up(kd_ops[_i]);
+    char covered[sizeof args] = "........";
+    for (const kd_field *field = op->fields; field < op->fields + op->field_count; field++) {
+        bool is_tensor = field->kind == KD_FIELD_TENSOR;
+        ck_assert_msg(field->name && !covered[field->offset], "%s has a hole or a repeat", op->name);
+        ck_assert_msg(is_tensor == (field < op->fields + tensor_count), "%s is out of place", field->name);
+        memset(covered + field->offset, '.',
+               is_tensor || field->kind == KD_FIELD_FACTOR ? sizeof(void *) : 4);
+        if (field->kind == KD_FIELD_WORD && field->key)
+            ck_assert(op->keys[field->key].words == field->words &&
+                      !strcmp(op->keys[field->key].name, field->name));
+    }
+    ck_assert_uint_eq(strnlen(covered, sizeof covered), op->args_size);
+}
+END_TEST
+
 START_TEST(the_unspoilt_calls_run) {
-    set_ups[_i]();
-    ck_assert_ok(current.run());
+    set_up(kd_ops[_i]);
+    memset(memory, 0, sizeof memory);
+    ck_assert_ok(run());
 }
 END_TEST
 
@@ -159,103 +116,106 @@ static const char *spoil(kd_tensor *tensor, int way) {
     switch (way) {
     case 0: tensor->data = NULL; return "NULL";
     case 1: tensor->dtype = 99; return "dtype";
-    case 2: tensor->dtype = tensor->dtype == KD_I64 ? KD_F32 : KD_I64; return "dtype";
+    case 2: tensor->dtype = tensor->dtype == KD_I8 ? KD_F32 : KD_I8; return "dtype";
     case 3: tensor->rank = KD_MAX_RANK + 1; return "rank";
     case 4: tensor->rank = -1; return "rank";
     case 5: tensor->shape[0] = -ROWS; return "negative";
     case 6: tensor->strides[0] = tensor->strides[1] = -1; return "negative";
-    case 7: tensor->shape[0] = tensor->shape[1] = INT64_C(1) << 32; return "overflow";
+    case 7: tensor->shape[0] = tensor->shape[tensor->rank++] = INT64_C(1) << 32; return "overflow";
     case 8: tensor->strides[0] = tensor->strides[1] = INT64_MAX / 2; return "overflow";
     default: return NULL;
     }
 }
 
 START_TEST(malformed_tensors) {
-    set_ups[_i]();
-    for (struct argument *argument = current.tensors; argument < current.tensors + current.count;
-         argument++) {
-        kd_tensor good = argument->tensor;
+    set_up(kd_ops[_i]);
+    for (int i = 0; i < tensor_count; i++) {
+        kd_tensor good = tensors[i];
         const char *cause;
-        for (int way = 0; (cause = spoil(&argument->tensor, way)); way++) {
-            assert_refused(argument->name, cause);
-            argument->tensor = good;
+        for (int way = 0; (cause = spoil(&tensors[i], way)); way++) {
+            if (!(way == 2 && op->fields[i].dtypes & KD_TYPE(tensors[i].dtype)))
+                assert_refused(op->fields[i].name, cause);
+            tensors[i] = good;
         }
-        argument->tensor.data = (char *)good.data + 1;
+        tensors[i].data = (char *)good.data + 1;
         if (kd_dtype_bits(good.dtype) > 8)
-            assert_refused(argument->name, "aligned");
-        argument->tensor = good;
+            assert_refused(op->fields[i].name, "aligned");
+        tensors[i] = good;
     }
 }
 END_TEST
 
 START_TEST(missing_tensors) {
-    set_ups[_i]();
-    for (int i = 0; i < 2; i++) {
-        *current.tensors[i].field = NULL;
-        assert_refused(current.tensors[i].name, "NULL");
-        *current.tensors[i].field = &current.tensors[i].tensor;
+    set_up(kd_ops[_i]);
+    for (int i = 0; i < tensor_count; i++) {
+        KD_MEMBER(const kd_tensor *, &args, &op->fields[i]) = NULL;
+        if (i < 2 || !(op->fields[i].role & KD_OPTIONAL))
+            assert_refused(op->fields[i].name, "NULL");
+        KD_MEMBER(const kd_tensor *, &args, &op->fields[i]) = &tensors[i];
     }
 }
 END_TEST
 
 START_TEST(mismatched_shapes) {
-    set_ups[_i]();
-    for (struct argument *argument = current.tensors + 1; argument < current.tensors + current.count;
-         argument++) {
-        kd_tensor good = argument->tensor;
-        argument->tensor = kd_dense(good.data, good.dtype, 2, (int64_t[]){good.shape[0], good.shape[1] + 2});
-        assert_refused(argument->name, "shape");
-        argument->tensor = good;
+    set_up(kd_ops[_i]);
+    for (int i = 1; i < tensor_count; i++) {
+        kd_tensor good = tensors[i], longer = good;
+        longer.shape[longer.rank - 1] += 2;
+        tensors[i] = kd_dense(good.data, good.dtype, good.rank, longer.shape);
+        assert_refused(op->fields[i].name, "shape");
+        tensors[i] = good;
     }
 }
 END_TEST
 
 START_TEST(overlapping_outputs) {
-    set_ups[_i]();
-    for (struct argument *out = current.tensors; out < current.tensors + current.count; out++) {
-        if (!out->output)
+    set_up(kd_ops[_i]);
+    for (int out = 0; out < tensor_count; out++) {
+        if (!(op->fields[out].role & KD_OUTPUT))
             continue;
-        kd_tensor good = out->tensor;
-        out->tensor.strides[0] = 0;
-        assert_refused(out->name, "overlaps itself");
-        for (const struct argument *other = current.tensors; other < current.tensors + current.count;
-             other++) {
+        kd_tensor good = tensors[out];
+        tensors[out].strides[0] = 0;
+        assert_refused(op->fields[out].name, "overlaps itself");
+        for (int other = 0; other < tensor_count; other++) {
             if (other == out)
                 continue;
-            out->tensor = good;
-            out->tensor.data = other->tensor.data;
-            out->tensor.strides[0] *= 2; /* so that it is not the very same view */
-            assert_refused(other->name, "overlaps");
+            tensors[out] = good;
+            tensors[out].data = tensors[other].data;
+            tensors[out].strides[0] *= 2; /* so that it is not the very same view */
+            assert_refused(op->fields[other].name, "overlaps");
         }
-        out->tensor = good;
+        tensors[out] = good;
     }
 }
 END_TEST
 
 START_TEST(unknown_options) {
-    set_ups[_i]();
-    for (int i = 0; i < 2 && current.enums[i].name; i++) {
-        int32_t good = *current.enums[i].field;
-        *current.enums[i].field = -1;
-        assert_refused(current.enums[i].name, "unknown");
-        *current.enums[i].field = KD_REDUCE_LOGSUMEXP + 1; /* past the longest enumeration */
-        assert_refused(current.enums[i].name, "unknown");
-        *current.enums[i].field = good;
-    }
-    if (current.axes) {
-        *current.axes = KD_AXIS(2);
-        assert_refused("axes", "");
+    set_up(kd_ops[_i]);
+    kd_any_args good = args;
+    for (const kd_field *field = op->fields; field < op->fields + op->field_count; field++, args = good) {
+        if (field->kind == KD_FIELD_WORD) {
+            KD_MEMBER(int32_t, &args, field) = -1;
+            assert_refused(field->name, "unknown");
+            KD_MEMBER(int32_t, &args, field) = field->word_count;
+            assert_refused(field->name, "unknown");
+        } else if (field->kind == KD_FIELD_AXES) {
+            KD_MEMBER(uint32_t, &args, field) = KD_AXIS(2);
+            assert_refused("axes", "");
+        } else if (field->kind == KD_FIELD_RESERVED) {
+            KD_MEMBER(int32_t, &args, field) = 1;
+            ck_assert_fails(run(), KD_UNSUPPORTED, "reserved");
+        }
     }
 }
 END_TEST
 
 START_TEST(sums_that_could_overflow) {
-    set_up_gemm();
-    kd_tensor *a = tensor_of(gemm_i8.a), *b = tensor_of(gemm_i8.b);
+    set_up(&kd_op_gemm_i8);
+    kd_tensor *a = tensor_of(args.gemm_i8.a), *b = tensor_of(args.gemm_i8.b);
     a->strides[1] = b->strides[1] = 0;
     a->shape[1] = b->shape[1] = 65794;
     assert_refused("K", "65793");
-    gemm_i8.a_zero = NULL;
+    args.gemm_i8.a_zero = NULL;
     a->dtype = KD_U8;
     assert_refused("K", "65793");
     a->dtype = KD_I8;
@@ -267,22 +227,25 @@ START_TEST(sums_that_could_overflow) {
 END_TEST
 
 START_TEST(options_that_cannot_apply) {
-    set_up_reduce();
-    reduce.op = KD_REDUCE_SUM;
+    set_up(&kd_op_reduce);
+    args.reduce.op = KD_REDUCE_SUM;
     assert_refused("indices", "sum");
 
-    set_up_quantize();
-    quantize.per = KD_PER_32;
-    tensor_of(quantize.x)->shape[1] = tensor_of(quantize.q)->shape[1] = 48;
+    set_up(&kd_op_quantize);
+    args.quantize.per = KD_PER_32;
+    tensor_of(args.quantize.x)->shape[1] = tensor_of(args.quantize.q)->shape[1] = 48;
     assert_refused("x", "32");
+    args.quantize.zero = NULL;
+    *tensor_of(args.quantize.scale) = kd_dense(args.quantize.scale->data, KD_F32, 2, (int64_t[]){ROWS, 1});
+    assert_refused("x", "multiple of 32");
 
-    set_up_gemm();
-    tensor_of(gemm_i8.c)->dtype = KD_I32;
+    set_up(&kd_op_gemm_i8);
+    tensor_of(args.gemm_i8.c)->dtype = KD_I32;
     assert_refused("a_scale", "i32");
 
-    set_up_gemm();
-    tensor_of(gemm_i8.b)->dtype = KD_I4;
-    tensor_of(gemm_i8.b)->strides[0] = COLS + 1;
+    set_up(&kd_op_gemm_i8);
+    tensor_of(args.gemm_i8.b)->dtype = KD_I4;
+    tensor_of(args.gemm_i8.b)->strides[0] = COLS + 1;
     assert_refused("b", "byte");
 }
 END_TEST
@@ -298,12 +261,13 @@ static void close_context(void) {
 Suite *kd_suite(void) {
     TCase *tests = tcase_create("refusals");
     tcase_add_checked_fixture(tests, open_context, close_context);
-    tcase_add_loop_test(tests, the_unspoilt_calls_run, 0, OPS);
-    tcase_add_loop_test(tests, malformed_tensors, 0, OPS);
-    tcase_add_loop_test(tests, missing_tensors, 0, OPS);
-    tcase_add_loop_test(tests, mismatched_shapes, 0, OPS);
-    tcase_add_loop_test(tests, overlapping_outputs, 0, OPS);
-    tcase_add_loop_test(tests, unknown_options, 0, OPS);
+    tcase_add_loop_test(tests, a_description_covers_its_struct, 0, KD_OP_COUNT);
+    tcase_add_loop_test(tests, the_unspoilt_calls_run, 0, KD_OP_COUNT);
+    tcase_add_loop_test(tests, malformed_tensors, 0, KD_OP_COUNT);
+    tcase_add_loop_test(tests, missing_tensors, 0, KD_OP_COUNT);
+    tcase_add_loop_test(tests, mismatched_shapes, 0, KD_OP_COUNT);
+    tcase_add_loop_test(tests, overlapping_outputs, 0, KD_OP_COUNT);
+    tcase_add_loop_test(tests, unknown_options, 0, KD_OP_COUNT);
     tcase_add_test(tests, sums_that_could_overflow);
     tcase_add_test(tests, options_that_cannot_apply);
     Suite *suite = suite_create("refusals");

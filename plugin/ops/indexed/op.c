@@ -1,11 +1,8 @@
-#include "context.h"
 #include "indexed/args.h"
 #include "ops/layer.h"
 
-static const kd_key keys[] = {KD_DESCRIBE_ROW_KEYS(KD_FLOAT_TYPES, KD_KEY_AS_DTYPE)};
-
-KD_DEFINE_OP(gather, keys, kd_check_flat_problem);
-KD_DEFINE_OP(scatter, keys, kd_check_flat_problem);
+KD_IMPLEMENT_OP(gather, kd_gather_kernels, kd_check_flat_problem);
+KD_IMPLEMENT_OP(scatter, kd_scatter_kernels, kd_check_flat_problem);
 
 static kd_status check_shapes(const kd_operand *table, const kd_operand *listed, const kd_operand *indices) {
     const kd_tensor *tensor = table->tensor, *wanted = listed->tensor;
@@ -15,21 +12,15 @@ static kd_status check_shapes(const kd_operand *table, const kd_operand *listed,
     if (!fits)
         return kd_fail_shape(table, "it may differ only in its number of rows from %s, whose shape is %s",
                              listed->name, kd_format_shape(wanted).text);
-    return kd_check_per_row(indices, listed);
+    return kd_check_per_row(indices, wanted);
 }
 
-static kd_status run(kd_context *context, const kd_gather_args *args, bool gathers, const kd_call *call) {
-    kd_operand operands[] = {
-        [KD_LAYER_X] = {"x", args->x, KD_FLOAT_TYPES, KD_INPUT},
-        [KD_LAYER_Y] = {"y", args->y, KD_FLOAT_TYPES, KD_OUTPUT},
-        [KD_LAYER_OTHER] = {"indices", args->indices, KD_TYPE(KD_I32) | KD_TYPE(KD_I64), KD_INPUT},
-    };
-    kd_operand *table = &operands[gathers ? KD_LAYER_X : KD_LAYER_Y];
-    const kd_operand *listed = &operands[gathers ? KD_LAYER_Y : KD_LAYER_X];
-    KD_TRY(kd_operands_check(operands, KD_COUNT(operands), call));
+static kd_status run(kd_op_call *call, bool gathers) {
+    kd_operand *table = &call->operand[gathers ? KD_LAYER_X : KD_LAYER_Y];
+    const kd_operand *listed = &call->operand[gathers ? KD_LAYER_Y : KD_LAYER_X];
     KD_TRY(kd_check_least_rank(listed, 2));
     KD_TRY(kd_check_least_rank(table, 2));
-    KD_TRY(check_shapes(table, listed, &operands[KD_LAYER_OTHER]));
+    KD_TRY(check_shapes(table, listed, &call->operand[KD_LAYER_OTHER]));
 
     kd_tensor row_0 = *table->tensor;
     int row_axis = row_0.rank - 2;
@@ -42,17 +33,21 @@ static kd_status run(kd_context *context, const kd_gather_args *args, bool gathe
     row_0.strides[row_axis] = 0;
     table->tensor = &row_0;
 
-    kd_problem problem = {gathers ? &kd_op_gather : &kd_op_scatter};
-    kd_canonical_lines(operands, KD_COUNT(operands), true, &work.space, &problem);
-    if (problem.key[KD_KEY_LAYOUT] == KD_LAYOUT_ALIGNED && step * kd_dtype_bits(row_0.dtype) % 128)
-        problem.key[KD_KEY_LAYOUT] = KD_LAYOUT_DENSE;
-    return kd_dispatch(context, &problem, listed->count ? &work : NULL, call);
+    kd_canonical_last_axis(call, call->operand_count, true, &work.space);
+    int64_t *layout = &call->problem.key[KD_KEY_LAYOUT];
+    if (*layout == KD_LAYOUT_ALIGNED && step * kd_dtype_bits(row_0.dtype) % 128)
+        *layout = KD_LAYOUT_DENSE;
+    kd_status status = kd_run(call, &work, listed->count);
+    table->tensor = NULL; /* row_0 ends here */
+    return status;
 }
 
-kd_status kd_gather(kd_context *context, const kd_gather_args *args, const kd_call *call) {
-    return run(context, args, true, call);
+kd_status kd_gather(kd_op_call *call, const kd_gather_args *args) {
+    (void)args;
+    return run(call, true);
 }
 
-kd_status kd_scatter(kd_context *context, const kd_scatter_args *args, const kd_call *call) {
-    return run(context, args, false, call);
+kd_status kd_scatter(kd_op_call *call, const kd_scatter_args *args) {
+    (void)args;
+    return run(call, false);
 }

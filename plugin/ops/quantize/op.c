@@ -1,4 +1,3 @@
-#include "context.h"
 #include "ops/canonical.h"
 #include "quantize/args.h"
 
@@ -6,32 +5,19 @@
 
 enum { BLOCK = 32 };
 
-static const char *const pers[] = {"row", "tensor", "32", NULL};
-
-static const kd_key keys[] = {
-    KD_DESCRIBE_ROW_KEYS(KD_TYPE(KD_I8), KD_I8),
-    [KD_KEY_PER] = {"per", pers},
-    [KD_KEY_GIVEN] = {"given", kd_flag_words},
-    [KD_KEY_ZERO] = {"zero", kd_flag_words},
-};
-
-static kd_status check_blocks(int64_t per, int64_t cols) {
-    if (per == KD_PER_32 && cols % BLOCK)
+static kd_status check(const kd_problem *problem) {
+    int64_t cols = problem->key[KD_KEY_COLS];
+    if (problem->key[KD_KEY_PER] == KD_PER_32 && cols % BLOCK)
         return kd_fail(KD_INVALID_ARGUMENT, "x has rows of %" PRId64 ", but per=32 needs a multiple of 32",
                        cols);
-    return KD_OK;
-}
-
-static kd_status check(const kd_problem *problem) {
-    KD_TRY(check_blocks(problem->key[KD_KEY_PER], problem->key[KD_KEY_COLS]));
     return kd_check_flat_problem(problem);
 }
 
-KD_DEFINE_OP(quantize, keys, check);
+KD_IMPLEMENT_OP(quantize, kd_quantize_kernels, check);
 
 /* Marks what shares a scale as reduced. For blocks, that is a new last axis. */
 static void group(kd_axes *axes, int32_t per) {
-    if (per == KD_PER_32) {
+    if (per == KD_PER_32 && axes->rank) {
         kd_dim *blocks = &axes->dim[axes->rank - 1], *within = &axes->dim[axes->rank++];
         *within = *blocks;
         within->size = BLOCK;
@@ -63,38 +49,21 @@ static kd_status bind(kd_axes *axes, const kd_operand *operands, int which, cons
     if (fits)
         return KD_OK;
     return kd_fail_shape(operand, "it needs one value per %s of x, whose shape is %s",
-                         args->per == KD_PER_32 ? "block of 32" : "row", kd_format_shape(args->x).text);
+                         args->per == KD_PER_32 ? "whole block of 32" : "row", kd_format_shape(args->x).text);
 }
 
-kd_status kd_quantize(kd_context *context, const kd_quantize_args *args, const kd_call *call) {
-    uint32_t role = args->given ? KD_INPUT : KD_OUTPUT;
-    kd_operand operands[] = {
-        [KD_QUANTIZE_X] = {"x", args->x, KD_FLOAT_TYPES, KD_INPUT},
-        [KD_QUANTIZE_Q] = {"q", args->q, KD_TYPE(KD_I8), KD_OUTPUT},
-        [KD_QUANTIZE_SCALE] = {"scale", args->scale, KD_TYPE(KD_F32), role},
-        [KD_QUANTIZE_ZERO] = {"zero", args->zero, KD_TYPE(KD_I32), role | KD_OPTIONAL},
-    };
-    KD_TRY(kd_check_word(&keys[KD_KEY_PER], args->per));
-    KD_TRY(kd_check_word(&keys[KD_KEY_GIVEN], args->given));
-    KD_TRY(kd_operands_check(operands, KD_COUNT(operands), call));
-    KD_TRY(kd_check_same_shape(&operands[KD_QUANTIZE_Q], &operands[KD_QUANTIZE_X]));
-    KD_TRY(check_blocks(args->per, kd_last_length(args->x)));
-
+kd_status kd_quantize(kd_op_call *call, const kd_quantize_args *args) {
     kd_axes axes;
-    kd_axes_init(&axes, operands, KD_QUANTIZE_SCALE);
+    kd_axes_init(&axes, call->operand, KD_QUANTIZE_SCALE);
     group(&axes, args->per);
-    KD_TRY(bind(&axes, operands, KD_QUANTIZE_SCALE, args));
-    KD_TRY(bind(&axes, operands, KD_QUANTIZE_ZERO, args));
+    KD_TRY(bind(&axes, call->operand, KD_QUANTIZE_SCALE, args));
+    KD_TRY(bind(&axes, call->operand, KD_QUANTIZE_ZERO, args));
     axes.per_row = 1 << KD_QUANTIZE_SCALE | 1 << KD_QUANTIZE_ZERO;
 
     kd_quantize_work work = {.given = args->given};
-    kd_problem problem = {
-        &kd_op_quantize,
-        {[KD_KEY_PER] = args->per, [KD_KEY_GIVEN] = args->given, [KD_KEY_ZERO] = args->zero != NULL}};
-    kd_canonical_rows(&axes, operands, KD_COUNT(operands), &work.space, &problem);
-    kd_key_own_sizes(args->x, &problem);
+    kd_canonical_rows(call, call->operand_count, &axes, &work.space);
+    kd_key_own_sizes(args->x, &call->problem);
     if (work.space.inner.size > 1) /* the keys have no inner to tell a kernel of this */
-        problem.key[KD_KEY_LAYOUT] = KD_LAYOUT_STRIDED;
-    bool has_work = args->given ? operands[KD_QUANTIZE_X].count : operands[KD_QUANTIZE_SCALE].count;
-    return kd_dispatch(context, &problem, has_work ? &work : NULL, call);
+        call->problem.key[KD_KEY_LAYOUT] = KD_LAYOUT_STRIDED;
+    return kd_run(call, &work, call->operand[args->given ? KD_QUANTIZE_X : KD_QUANTIZE_SCALE].count);
 }

@@ -1,4 +1,4 @@
-#include "ops/gemm_i8/canonical.h"
+#include "ops/gemm/canonical.h"
 
 #include <inttypes.h>
 
@@ -159,40 +159,44 @@ static enum kd_zero_kind zero_point_of(const binding *binder) {
     return binder->operands[KD_GEMM_B_SUM].tensor && !binder->per_block ? KD_ZERO_SUMMED : KD_ZERO_ROW;
 }
 
-kd_status kd_canonical_gemm(const kd_operand *operands, kd_gemm_work *work, kd_problem *problem) {
-    binding binder = {operands, work};
+/* gemm_i8's optional tensors, and the keys that they decide. */
+static kd_status bind_epilogue(binding *binder, int64_t *key) {
+    const kd_operand *residual = &binder->operands[KD_GEMM_RESIDUAL];
+    kd_gemm_work *work = binder->work;
+    KD_TRY(bind_per_row(binder, KD_GEMM_A_SCALE, KD_GEMM_A, true));
+    KD_TRY(bind_per_row(binder, KD_GEMM_B_SCALE, KD_GEMM_B, true));
+    KD_TRY(bind_per_row(binder, KD_GEMM_A_ZERO, KD_GEMM_A, true));
+    KD_TRY(bind_per_row(binder, KD_GEMM_B_SUM, KD_GEMM_B, false));
+    KD_TRY(bind_bias(binder));
+    if (residual->tensor) {
+        KD_TRY(kd_check_broadcasts(residual, binder->operands[KD_GEMM_C].tensor, "c"));
+        KD_TRY(bind_matrix(binder, KD_GEMM_RESIDUAL));
+    }
+    work->blocked = binder->per_block != 0;
+    key[KD_KEY_SCALES] = work->blocked ? KD_SCALES_32 : KD_SCALES_ROW;
+    key[KD_KEY_A_ZERO] = zero_point_of(binder);
+    if (key[KD_KEY_A_ZERO] != KD_ZERO_SUMMED)
+        work->operand[KD_GEMM_B_SUM] = (kd_matrix){0};
+    return KD_OK;
+}
+
+kd_status kd_canonical_gemm(kd_op_call *call, kd_gemm_work *work) {
+    binding binder = {call->operand, work};
+    int64_t *key = call->problem.key;
     KD_TRY(read_sizes(&binder));
     for (int which = KD_GEMM_A; which <= KD_GEMM_C; which++)
         KD_TRY(bind_matrix(&binder, which));
-    KD_TRY(bind_per_row(&binder, KD_GEMM_A_SCALE, KD_GEMM_A, true));
-    KD_TRY(bind_per_row(&binder, KD_GEMM_B_SCALE, KD_GEMM_B, true));
-    KD_TRY(bind_per_row(&binder, KD_GEMM_A_ZERO, KD_GEMM_A, true));
-    KD_TRY(bind_per_row(&binder, KD_GEMM_B_SUM, KD_GEMM_B, false));
-    KD_TRY(bind_bias(&binder));
-    if (operands[KD_GEMM_RESIDUAL].tensor) {
-        KD_TRY(kd_check_broadcasts(&operands[KD_GEMM_RESIDUAL], &operands[KD_GEMM_C]));
-        KD_TRY(bind_matrix(&binder, KD_GEMM_RESIDUAL));
-    }
+    if (call->operand_count == KD_GEMM_OPERANDS)
+        KD_TRY(bind_epilogue(&binder, key));
     merge_batches(work);
-
-    enum kd_zero_kind zero_point = zero_point_of(&binder);
-    if (zero_point != KD_ZERO_SUMMED)
-        work->operand[KD_GEMM_B_SUM] = (kd_matrix){0};
     work->k = (int32_t)binder.k; /* the op's check refuses any K that this would cut */
-    work->blocked = binder.per_block != 0;
-    enum kd_layout a_layout = layout_of(work, KD_GEMM_A, binder.k),
-                   b_layout = layout_of(work, KD_GEMM_B, binder.k);
 
-    int64_t *key = problem->key;
     key[KD_KEY_DTYPE] = work->operand[KD_GEMM_A].view.dtype;
-    key[KD_KEY_WEIGHTS] = work->operand[KD_GEMM_B].view.dtype;
     key[KD_KEY_OUT] = work->operand[KD_GEMM_C].view.dtype;
-    key[KD_KEY_LAYOUT] = a_layout > b_layout ? a_layout : b_layout;
+    key[KD_KEY_LAYOUT] = kd_max(layout_of(work, KD_GEMM_A, binder.k), layout_of(work, KD_GEMM_B, binder.k));
     key[KD_KEY_M] = work->m;
     key[KD_KEY_N] = work->n;
     key[KD_KEY_K] = binder.k;
     key[KD_KEY_BATCH] = work->batch;
-    key[KD_KEY_SCALES] = work->blocked ? KD_SCALES_32 : KD_SCALES_ROW;
-    key[KD_KEY_A_ZERO] = zero_point;
     return KD_OK;
 }

@@ -107,6 +107,7 @@ START_TEST(gather_and_scatter) {
     assert_refused(CALL(gather, .x = X, .y = Y, .indices = TENSOR(4, KD_F32, 4)), "indices has dtype f32");
     assert_refused(CALL(scatter, .x = X, .y = Y, .indices = TENSOR(4, KD_I64, 3)), "indices has shape [3]");
     assert_refused(CALL(scatter, .x = X, .y = X, .indices = PER_ROW), "y overlaps x");
+    memset(memory[4], 0, PLACE_BYTES);
     ck_assert_ok(CALL(scatter, .x = X, .y = TENSOR(1, KD_F16, 9, 64), .indices = PER_ROW));
 }
 END_TEST
