@@ -13,17 +13,17 @@ enum { PROBES = 32 };
 #define CALLS (BUSY - 1)
 #define NEXT_VERSION (BUSY << 1)
 
-static uint64_t hash_of(const uint64_t *words) {
+static uint64_t hash_of(const uint64_t *words, int count) {
     uint64_t hash = 0;
-    for (int i = 0; i < KD_TRACED_WORDS; i++)
+    for (int i = 0; i < count; i++)
         hash = (hash << 23 | hash >> 41) + words[i];
     for (int round = 0; round < 2; round++)
         hash = (hash ^ hash >> 32) * UINT64_C(0x9e3779b97f4a7c15);
     return hash >> 32;
 }
 
-static bool holds(struct kd_record *record, const uint64_t *words) {
-    for (int i = 0; i < KD_TRACED_WORDS; i++)
+static bool holds(struct kd_record *record, const uint64_t *words, int count) {
+    for (int i = 0; i < count; i++)
         if (atomic_load(&record->words[i]) != words[i])
             return false;
     return true;
@@ -36,16 +36,16 @@ typedef struct place {
 } place;
 
 /* Double hashing. A record whose count has no room for `calls` is no match, and the file joins the two. */
-static place probe(kd_counts *counts, const uint64_t *words, uint64_t calls) {
+static place probe(kd_counts *counts, const uint64_t *words, int count, uint64_t calls) {
     place cheapest = {.slot = -1, .weight = UINT64_MAX};
-    uint64_t hash = hash_of(words), step = hash / KD_COUNT_SLOTS | 1;
+    uint64_t hash = hash_of(words, count), step = hash / KD_COUNT_SLOTS | 1;
     for (int i = 0; i < PROBES; i++) {
         int slot = (int)((hash + i * step) % KD_COUNT_SLOTS);
         struct kd_record *record = &counts->records[slot];
         uint64_t state = atomic_load(&counts->states[slot]), counted = state & CALLS;
         if (state & BUSY)
             continue;
-        if (!counted || (counted + calls <= CALLS && holds(record, words)))
+        if (!counted || (counted + calls <= CALLS && holds(record, words, count)))
             return (place){slot, state, .is_match = counted};
         uint64_t weight = kd_saturating_mad(counted, record->call_cost, record->inherited_weight);
         if (weight <= cheapest.weight)
@@ -57,9 +57,10 @@ static place probe(kd_counts *counts, const uint64_t *words, uint64_t calls) {
 uint64_t kd_counts_add(kd_counts *counts, const kd_traced *traced, uint64_t calls) {
     uint64_t words[KD_TRACED_WORDS], next;
     memcpy(words, traced, sizeof words);
+    int count = KD_TRACED_WORDS - (KD_MAX_KEYS - traced->problem.op->key_count);
     place found;
     do {
-        found = probe(counts, words, calls);
+        found = probe(counts, words, count, calls);
         if (found.slot < 0)
             return calls;
         next = found.is_match ? found.state + calls : (found.state & ~CALLS) + NEXT_VERSION + BUSY;
@@ -68,6 +69,7 @@ uint64_t kd_counts_add(kd_counts *counts, const kd_traced *traced, uint64_t call
         return 0;
 
     struct kd_record *record = &counts->records[found.slot];
+    atomic_store_explicit(&counts->was_used, true, memory_order_release);
     atomic_store_explicit(&record->call_cost, kd_call_cost(&traced->problem), memory_order_release);
     atomic_store_explicit(&record->inherited_weight, found.weight, memory_order_release);
     for (int i = 0; i < KD_TRACED_WORDS; i++)
@@ -89,7 +91,7 @@ uint64_t kd_counts_take(kd_counts *counts, int slot, kd_traced *traced) {
 }
 
 bool kd_counts_are_empty(kd_counts *counts) {
-    for (int slot = 0; slot < KD_COUNT_SLOTS; slot++)
+    for (int slot = 0; counts->was_used && slot < KD_COUNT_SLOTS; slot++)
         if (atomic_load(&counts->states[slot]) & CALLS)
             return false;
     return true;

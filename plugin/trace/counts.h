@@ -13,13 +13,14 @@ enum { KD_COUNT_SLOTS = 8192 };
 
 /* Compared as bytes, so clear it before filling it. */
 typedef struct kd_traced {
-    kd_problem problem;
     int32_t kernel_index, rule, inherited, params[KD_MAX_PARAMS];
+    kd_problem problem; /* last, so that comparisons can leave out the keys that its op lacks */
 } kd_traced;
 
 enum { KD_TRACED_WORDS = sizeof(kd_traced) / sizeof(uint64_t) };
 
 typedef struct kd_counts {
+    atomic_bool was_used;                     /* until then nobody need scan it, or touch its pages */
     _Atomic(uint64_t) states[KD_COUNT_SLOTS]; /* a seqlock for each record, and its calls */
     struct kd_record {
         _Atomic(uint64_t) call_cost, inherited_weight, words[KD_TRACED_WORDS];

@@ -100,7 +100,7 @@ static void take_pending(kd_trace *trace) {
         add(trace, &left->traced, left->calls);
     }
     for (int id = 0; id < KD_OP_COUNT; id++) {
-        for (int slot = 0; slot < KD_COUNT_SLOTS; slot++) {
+        for (int slot = 0; trace->of_op[id].was_used && slot < KD_COUNT_SLOTS; slot++) {
             line *next = &trace->pending[trace->pending_count];
             next->calls = kd_counts_take(&trace->of_op[id], slot, &next->traced);
             if (next->calls)

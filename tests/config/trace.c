@@ -275,7 +275,8 @@ Suite *kd_suite(void) {
     tcase_add_test(tests, what_is_costly_outlasts_a_flood_of_one_offs);
     tcase_add_test(tests, threads_that_evict_each_other_account_for_every_call);
     tcase_add_test(tests, a_forked_worker_leaves_its_calls_however_it_ends);
-    tcase_add_test(tests, a_worker_killed_while_it_writes_loses_no_call);
+    if (!strstr(KD_SANITIZE, "thread")) /* which misses that a timed lock can take over from a dead owner */
+        tcase_add_test(tests, a_worker_killed_while_it_writes_loses_no_call);
     if (!*KD_SANITIZE) /* whose own locks may be held at the fork, and whose leak check runs at each exit */
         tcase_add_test(tests, children_that_fork_and_exit_tear_nothing);
     return suite;
