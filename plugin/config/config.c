@@ -143,7 +143,8 @@ static kd_status inherit(kd_config *config, const kd_target *target) {
     loading shipped = {target};
     for (int id = 0; id < KD_OP_COUNT; id++) {
         kd_rule_list *list = &config->rules.of_op[id];
-        if (list->rules)
+        if (list->rules) /* NOLINT(clang-analyzer-core.NullDereference): only an optional load finds nothing
+                          */
             continue;
         if (!shipped.config)
             KD_TRY(load_embedded(&shipped));

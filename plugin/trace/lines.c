@@ -87,18 +87,18 @@ static entry cut_line(char *line, const char *device) {
     return (entry){DEVICE, fields, fields, ""};
 }
 
-/* Returns the end of the entries. */
-static entry *cut_lines(char *text, entry *next) {
+/* Adds to `count` entries, and returns how many there are then. */
+static size_t cut_lines(char *text, entry *entries, size_t count, size_t room) {
     const char *device = "";
     text += after_mark(text) - text;
-    for (char *line; (line = strsep(&text, "\r\n"));) {
+    for (char *line; count < room && (line = strsep(&text, "\r\n"));) {
         line = trim(line);
         if (*line && !is_header(kd_word_of(line))) {
-            *next = cut_line(line, device);
-            device = next++->device;
+            entries[count] = cut_line(line, device);
+            device = entries[count++].device;
         }
     }
-    return next;
+    return count;
 }
 
 static int compare_texts(const void *a, const void *b) {
@@ -118,12 +118,13 @@ static uint64_t cost_of(const entry *line) {
 }
 
 /* Joins equal lines, and lists those that remain. Returns how many. */
-static size_t join_equal(entry *first, entry *end, entry **list) {
-    qsort(first, (size_t)(end - first), sizeof *first, compare_texts);
+static size_t join_equal(entry *entries, size_t total, entry **list) {
+    qsort(entries, total, sizeof *entries, compare_texts);
     size_t count = 0;
     entry *device = NULL;
-    for (entry *line = first; line < end; line++) {
-        if (line + 1 < end && !compare_texts(line, line + 1)) {
+    for (size_t i = 0; i < total; i++) {
+        entry *line = &entries[i];
+        if (i + 1 < total && !compare_texts(line, line + 1)) {
             line[1].count = kd_saturating_mad(line->count, 1, line[1].count);
             continue;
         }
@@ -195,8 +196,8 @@ char *kd_trace_merge(char *first, char *second, size_t *length) {
     entry *entries = calloc(room, sizeof *entries), **list = (entry **)calloc(room, sizeof *list);
     char *text = NULL;
     if (entries && list) {
-        entry *end = cut_lines(second, cut_lines(first, entries));
-        size_t count = drop_cheapest(list, join_equal(entries, end, list));
+        size_t count = cut_lines(second, entries, cut_lines(first, entries, 0, room), room);
+        count = drop_cheapest(list, join_equal(entries, count, list));
         qsort((void *)list, count, sizeof *list, compare_places);
         text = print(list, count, length);
     }

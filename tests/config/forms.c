@@ -139,7 +139,8 @@ START_TEST(another_encoding_is_refused_and_the_changelogs_line_upgrades_it) {
     ck_assert(!rename("c.yaml", "old.yaml"));
     const char *upgrade = formatted("grep -m1 '^ *iconv ' '%s/CHANGELOG.md' | sed s/%s/%s/ | sh",
                                     KD_SOURCE_DIR, refused[0].encoding, refused[_i].encoding);
-    ck_assert(!system(upgrade) && !rename("new.yaml", "c.yaml"));
+    int failed = system(upgrade); /* NOLINT(bugprone-command-processor): the line is for a shell */
+    ck_assert(!failed && !rename("new.yaml", "c.yaml"));
     clear_log();
     expect_clean_choices();
     ck_assert_has(read_text("c.yaml"), strtok(text, "\n"));

@@ -22,8 +22,9 @@ START_TEST(an_unnamed_op_chooses_as_it_does_with_no_config) {
             ck_assert_str_eq(expected.inherited_from, "");
             ck_assert_str_eq(choice.inherited_from, formatted("embedded:%s.yaml", arch));
         }
-        ck_assert_str_ne(explain(partial, SOFTMAX).kernel, "generic");
-        ck_assert_str_eq(explain(partial, GEMM_PROBLEM).inherited_from, "");
+        kd_choice unnamed = explain(partial, SOFTMAX), named = explain(partial, GEMM_PROBLEM);
+        ck_assert_str_ne(unnamed.kernel, "generic");
+        ck_assert_str_eq(named.inherited_from, "");
         ck_assert_has(config_path(partial), "/c.yaml");
         api->context_destroy(partial);
         api->context_destroy(shipped);

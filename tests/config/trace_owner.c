@@ -33,8 +33,9 @@ START_TEST(so_does_a_member_of_its_group) {
     ck_assert(!chmod(".", folder_modes[_i]));
     pid_t colleague = fork();
     if (!colleague) /* the folders above are closed to others, so this one becomes the root */
-        _exit(chroot(".") || setgid(GROUP) || setuid(COLLEAGUE) || api->trace_start(work.context, "t") ||
-              !issue(&work, GEMM_M, 2) || api->trace_stop(work.context));
+        _exit(chroot(".") || chdir("/") || setgid(GROUP) || setuid(COLLEAGUE) ||
+              api->trace_start(work.context, "t") || !issue(&work, GEMM_M, 2) ||
+              api->trace_stop(work.context));
     expect_success(colleague);
     close_gemm(&work);
     expect_file_kept(0660);
