@@ -23,10 +23,10 @@ enum {
 };
 
 /* Where threads sleep. A bare futex has no lock that a fork could catch closed. */
-typedef struct bell {
-    _Alignas(CACHE_LINE) atomic_uint rings;
+typedef struct wait_queue {
+    _Alignas(CACHE_LINE) atomic_uint wakeups;
     atomic_int sleepers;
-} bell;
+} wait_queue;
 
 /* Thread 0 is the caller, and has only a share. */
 typedef struct worker {
@@ -46,7 +46,7 @@ struct kd_pool {
     int shares;
     atomic_bool closing;
     _Alignas(CACHE_LINE) _Atomic int64_t unfinished;
-    bell work, done;
+    wait_queue work, done;
     _Alignas(CACHE_LINE) atomic_bool taken;
     void *_Atomic spare[SPARE_SCRATCHES]; /* for callers */
     pid_t process;
@@ -60,11 +60,11 @@ static int64_t nanoseconds(void) {
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
-static void ring(bell *which, int64_t wanted) {
-    if (!atomic_load(&which->sleepers))
+static void wake(wait_queue *queue, int64_t wanted) {
+    if (!atomic_load(&queue->sleepers))
         return;
-    atomic_fetch_add(&which->rings, 1);
-    syscall(SYS_futex, &which->rings, FUTEX_WAKE_PRIVATE, (int)kd_min(wanted, INT_MAX), NULL, NULL, 0);
+    atomic_fetch_add(&queue->wakeups, 1);
+    syscall(SYS_futex, &queue->wakeups, FUTEX_WAKE_PRIVATE, (int)kd_min(wanted, INT_MAX), NULL, NULL, 0);
 }
 
 static bool spin_until(kd_pool *pool, bool (*ready)(kd_pool *)) {
@@ -81,13 +81,13 @@ static bool spin_until(kd_pool *pool, bool (*ready)(kd_pool *)) {
     }
 }
 
-static void wait_until(kd_pool *pool, bool (*ready)(kd_pool *), bell *which) {
+static void wait_until(kd_pool *pool, bool (*ready)(kd_pool *), wait_queue *queue) {
     while (!spin_until(pool, ready)) {
-        unsigned rings = atomic_load(&which->rings);
-        atomic_fetch_add(&which->sleepers, 1);
+        unsigned wakeups = atomic_load(&queue->wakeups);
+        atomic_fetch_add(&queue->sleepers, 1);
         if (!ready(pool))
-            syscall(SYS_futex, &which->rings, FUTEX_WAIT_PRIVATE, rings, NULL, NULL, 0);
-        atomic_fetch_sub(&which->sleepers, 1);
+            syscall(SYS_futex, &queue->wakeups, FUTEX_WAIT_PRIVATE, wakeups, NULL, NULL, 0);
+        atomic_fetch_sub(&queue->sleepers, 1);
     }
 }
 
@@ -116,7 +116,7 @@ static void run_unclaimed(kd_pool *pool, int thread, void *scratch) {
     for (int share = thread; atomic_fetch_sub(&pool->unclaimed, 1) > 0; finished++)
         pool->tasks.run(pool->tasks.args, claim(pool, &share), scratch);
     if (finished && atomic_fetch_sub(&pool->unfinished, finished) == finished)
-        ring(&pool->done, 1);
+        wake(&pool->done, 1);
 }
 
 static void *serve(void *argument) {
@@ -162,7 +162,7 @@ static void run_together(kd_pool *pool, const kd_tasks *tasks, void *scratch) {
     }
     atomic_store_explicit(&pool->unfinished, tasks->count, memory_order_relaxed);
     atomic_store(&pool->unclaimed, tasks->count);
-    ring(&pool->work, tasks->count - 1);
+    wake(&pool->work, tasks->count - 1);
     run_unclaimed(pool, 0, scratch);
     wait_until(pool, is_finished, &pool->done);
 }
@@ -234,7 +234,7 @@ kd_status kd_pool_create(int threads, kd_pool **created) {
 
 void kd_pool_destroy(kd_pool *pool) {
     atomic_store(&pool->closing, true);
-    ring(&pool->work, INT_MAX);
+    wake(&pool->work, INT_MAX);
     bool forked = getpid() != pool->process;
     for (int i = 1; i < pool->threads; i++) {
         if (!forked)

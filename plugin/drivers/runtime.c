@@ -71,8 +71,8 @@ static kd_status search(kd_gpu *gpu, const char **paths, int *count) {
     char failures[KD_ERROR_BYTES] = "";
     const void *previous = NULL;
     put_loaded_first(paths);
-    for (; *paths; paths++) {
-        kd_status status = kd_gpu_try_runtime(gpu, *paths, count);
+    for (const char **path = paths; *path; path++) {
+        kd_status status = kd_gpu_try_runtime(gpu, *path, count);
         if (status == KD_OK)
             return KD_OK;
         if (status == KD_END || (gpu->library && gpu->library == previous)) /* it has several names */
@@ -84,7 +84,10 @@ static kd_status search(kd_gpu *gpu, const char **paths, int *count) {
     }
     if (*failures)
         return kd_fail(KD_NO_DEVICE, "%s", failures);
-    return kd_fail(KD_END, "no %s runtime is installed: %s", gpu->vendor->name, kd_last_error());
+    kd_set_error("no %s runtime is installed as %s", gpu->vendor->name, *paths);
+    while (*++paths)
+        kd_set_error("%s, %s", kd_last_error(), *paths);
+    return KD_END;
 }
 
 kd_status kd_gpu_find_card(kd_gpu *gpu, const char **paths, const char *which) {

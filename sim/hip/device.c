@@ -4,8 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_DEVICES = 64 };
-_Static_assert((int)SIM_TARGETS <= MAX_DEVICES, "by default each target is a device");
+enum { MAX_DEVICES = SIM_TARGETS + 16 };
 
 static const sim_target *devices[MAX_DEVICES];
 static int device_count;

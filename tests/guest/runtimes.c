@@ -29,23 +29,23 @@ static void keep_warning(void *user, int32_t level, const char *message) {
 }
 
 /* The device of a context that is then destroyed. Standard error goes to the file "errors". */
-static kd_device_info device_of(const char *asked, kd_log_fn *log) {
+static const kd_device_info *device_of(const char *asked, kd_log_fn *log) {
     kd_context *context;
-    kd_device_info device = {.size = sizeof device};
+    static kd_device_info device = {.size = sizeof device};
     ck_assert(freopen("errors", "w", stderr));
     ck_assert_ok(
         api->context_create(&(kd_context_options){sizeof(kd_context_options), asked, .log = log}, &context));
     ck_assert_ok(api->context_device(context, &device));
     api->context_destroy(context);
     ck_assert(!fflush(stderr) && !dlerror());
-    return device;
+    return &device;
 }
 
 static const struct {
     const char *library, *arch, *message;
     kd_status status;
 } unusable[] = {
-    {"/no/libamdhip64.so", NULL, "cannot load /no/libamdhip64.so", KD_NO_DEVICE},
+    {"/no/libamdhip64.so", NULL, "no HIP runtime is installed as /no/libamdhip64.so", KD_NO_DEVICE},
     {KD_SOURCE_DIR "/CMakeLists.txt", NULL, "invalid ELF header", KD_NO_DEVICE},
     {"libm.so.6", NULL, "libm.so.6 is not a HIP runtime", KD_NO_DEVICE},
     {STUB_HIP, NULL, "stub-hip.so finds no device (hipGetDeviceCount gave error 100", KD_NO_DEVICE},
@@ -59,13 +59,13 @@ START_TEST(a_default_context_on_the_cpu_says_why_in_one_line) {
         setenv("STUB_ARCH", unusable[_i].arch, 1);
     ck_assert_fails(open_device("hip:0"), unusable[_i].status, unusable[_i].message);
 
-    ck_assert_str_eq(device_of(NULL, keep_warning).id, "cpu");
+    ck_assert_str_eq(device_of(NULL, keep_warning)->id, "cpu");
     ck_assert_int_eq(warnings, 1);
     ck_assert_has(warning, "using the CPU");
     ck_assert_has(warning, unusable[_i].message);
     ck_assert_str_eq(read_text("errors"), "");
 
-    ck_assert_str_eq(device_of(NULL, NULL).id, "cpu");
+    ck_assert_str_eq(device_of(NULL, NULL)->id, "cpu");
     ck_assert_has(read_text("errors"), warning);
     ck_assert_int_eq(occurrences(read_text("errors"), "\n"), 1);
     ck_assert_int_eq(visit(&(itinerary){api, "cpu"}), 0);
@@ -76,7 +76,7 @@ START_TEST(whoever_asks_for_the_cpu_is_told_nothing) {
     setenv("KERNDIAL_HIP_LIBRARY", STUB_HIP, 1);
     if (_i)
         setenv("KERNDIAL_DEVICES", "cpu", 1);
-    ck_assert_str_eq(device_of(_i ? NULL : "cpu", NULL).id, "cpu");
+    ck_assert_str_eq(device_of(_i ? NULL : "cpu", NULL)->id, "cpu");
     ck_assert_str_eq(read_text("errors"), "");
 }
 END_TEST
@@ -100,7 +100,7 @@ START_TEST(a_card_without_kernels_is_passed_over) {
     setenv("KERNDIAL_HIP_LIBRARY", STUB_HIP, 1);
     setenv("STUB_ARCH", formatted("%s,gfx906", lacking), 1);
     ck_assert_fails(open_device("hip:0"), KD_UNSUPPORTED, lacking);
-    ck_assert_str_eq(device_of(NULL, NULL).id, "hip:1");
+    ck_assert_str_eq(device_of(NULL, NULL)->id, "hip:1");
     ck_assert_str_eq(read_text("errors"), "");
     kd_device_info listed = {.size = sizeof listed};
     ck_assert_ok(api->device_info(0, &listed));
@@ -140,7 +140,7 @@ START_TEST(the_runtime_that_the_host_has_loaded_comes_before_any_other) {
     setenv("ROCM_PATH", "rocm", 1);
     setenv("STUB_ARCH", "gfx906", 1);
     ck_assert(dlopen(STUB_HIP, RTLD_NOW | RTLD_LOCAL));
-    ck_assert_str_eq(device_of(NULL, NULL).runtime, "libamdhip64.so.6");
+    ck_assert_str_eq(device_of(NULL, NULL)->runtime, "libamdhip64.so.6");
 }
 END_TEST
 

@@ -149,7 +149,8 @@ Suite *kd_suite(void) {
     Suite *suite;
     const char *card = getenv("KD_TEST_DEVICE");
     TCase *tests = (card ? new_suite : new_simulated_suite)("guest-scatter", &suite);
-    if (card && !is_present(devices[0] = card))
+    devices[0] = card ? card : devices[0];
+    if (card && !is_present(card))
         kd_skip_suite("there is no such card");
     tcase_add_loop_test(tests, a_bad_index_is_reported_once_and_the_context_goes_on, 0, card ? 1 : 2);
     tcase_add_loop_test(tests, each_replay_reports_and_runs_to_its_end, 0, card ? 1 : 2);
