@@ -8,8 +8,18 @@
 static const char magic[] = "\x93NUMPY";
 enum { MAGIC_BYTES = sizeof magic - 1, DATA_ALIGNMENT = 64 };
 
-static const char *const type_codes[] = {[KD_F32] = "f4", [KD_F16] = "f2", [KD_BF16] = "u2", [KD_I8] = "i1",
-                                         [KD_U8] = "u1",  [KD_I32] = "i4", [KD_I64] = "i8"};
+static const char bf16_comment[] = "# bf16";
+
+/* The first of each dtype is the one written. */
+static const struct npy_type {
+    const char *code;
+    int32_t dtype;
+    npy_stand_in stand_in;
+} types[] = {
+    {"f4", KD_F32}, {"f2", KD_F16}, {"u2", KD_BF16, NPY_UINT16}, {"i1", KD_I8},   {"u1", KD_U8},
+    {"i4", KD_I32}, {"i8", KD_I64}, {"b1", KD_U8, NPY_BOOL},     {"V2", KD_BF16}, /* as NumPy saves the
+                                                                                     bfloat16 of ml_dtypes */
+};
 
 /* The header is a Python dict, as {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }. */
 typedef struct header_reader {
@@ -66,10 +76,7 @@ static bool take_length(header_reader *reader, int64_t *length) {
         if (__builtin_mul_overflow(*length, 10, length) ||
             __builtin_add_overflow(*length, *reader->at - '0', length))
             return false;
-    if (reader->at == first)
-        return false;
-    take(reader, "L"); /* as Python 2 wrote it */
-    return true;
+    return reader->at > first;
 }
 
 static bool read_type(header_reader *reader) {
@@ -78,16 +85,18 @@ static bool read_type(header_reader *reader) {
         return refuse(reader->error, "the .npy type is not a plain number type");
     const char *code = descr[0] && strchr("<>|=", descr[0]) ? descr + 1 : descr;
     reader->array->big_endian = descr[0] == '>';
-    for (int32_t dtype = 0; dtype < (int32_t)(sizeof type_codes / sizeof *type_codes); dtype++) {
-        if (!strcmp(code, type_codes[dtype])) {
-            reader->array->tensor.dtype = dtype;
+    for (size_t i = 0; i < sizeof types / sizeof *types; i++) {
+        if (!strcmp(code, types[i].code)) {
+            reader->array->tensor.dtype = types[i].dtype;
+            reader->array->stand_in = types[i].stand_in;
             return true;
         }
     }
-    return refuse(reader->error,
-                  "the type '%s'%s is not supported; save float32, float16, bf16 viewed as uint16, int8, "
-                  "uint8, int32 or int64",
-                  descr, strcmp(code, "f8") ? "" : " (float64)");
+    return refuse(
+        reader->error,
+        "the type '%s'%s is not supported; convert it with astype to float32, float16, int8, uint8, "
+        "int32 or int64",
+        descr, strcmp(code, "f8") ? "" : " (float64)");
 }
 
 static bool read_order(header_reader *reader) {
@@ -134,7 +143,11 @@ static bool read_header(header_reader *reader) {
             return false;
         take(reader, ",");
     }
-    return take(reader, "}") || malformed(reader, "}");
+    if (!take(reader, "}"))
+        return malformed(reader, "}");
+    if (reader->array->stand_in == NPY_UINT16 && take(reader, bf16_comment))
+        reader->array->stand_in = NPY_OWN_TYPE;
+    return true;
 }
 
 bool npy_lay_out(npy_array *array) {
@@ -202,7 +215,10 @@ void npy_make_little_endian(npy_array *array, void *data) {
 size_t npy_format_header(const npy_array *array, char header[NPY_HEADER_LIMIT]) {
     enum { PREFIX_BYTES = MAGIC_BYTES + 4 };
     const kd_tensor *tensor = &array->tensor;
-    const char *code = type_codes[tensor->dtype];
+    const struct npy_type *type = types;
+    while (type->dtype != tensor->dtype)
+        type++;
+    const char *code = type->code;
     size_t length = PREFIX_BYTES;
     length += (size_t)snprintf(header + length, NPY_HEADER_LIMIT - length,
                                "{'descr': '%c%s', 'fortran_order': %s, 'shape': (",
@@ -210,8 +226,8 @@ size_t npy_format_header(const npy_array *array, char header[NPY_HEADER_LIMIT]) 
     for (int axis = 0; axis < tensor->rank; axis++)
         length += (size_t)snprintf(header + length, NPY_HEADER_LIMIT - length, "%s%" PRId64, axis ? ", " : "",
                                    tensor->shape[axis]);
-    length +=
-        (size_t)snprintf(header + length, NPY_HEADER_LIMIT - length, "%s), }", tensor->rank == 1 ? "," : "");
+    length += (size_t)snprintf(header + length, NPY_HEADER_LIMIT - length, "%s), } %s",
+                               tensor->rank == 1 ? "," : "", tensor->dtype == KD_BF16 ? bf16_comment : "");
     while ((length + 1) % DATA_ALIGNMENT)
         header[length++] = ' ';
     header[length++] = '\n';

@@ -180,26 +180,56 @@ START_TEST(the_other_layer_ops) {
     SAVE("i", "<i4", "(1,)", int32_t, 0);
     succeed("kerndial run scatter x=row indices=i old=x y=y");
     EXPECT_F32("y", "(2, 3)", 6, 5, 4, 6, 5, 4);
+    SAVE("far", "<i4", "(1,)", int32_t, 2);
+    expect_refusal(&(refusal){1, "kerndial run scatter x=row indices=far old=x y=y", "out of range"});
     expect_refusal(&(refusal){1, "kerndial run scatter x=row indices=i y=y", "needs old=FILE"});
     expect_refusal(&(refusal){1, "kerndial run scatter x=row indices=i old=x y=y out=f16", "which is f32"});
 }
 
 START_TEST(every_form_of_npy_gives_the_same) {
     save("fortran", 1, DICT("<f4", "True", "(2, 3)"), VALUES(float, 1, 6, 2, 5, 3, 4));
-    save("second", 2, DICT("<f4", "False", "(2L, 3L)"), VALUES(float, 1, 2, 3, 6, 5, 4));
+    save("second", 2, DICT("<f4", "False", "(2, 3)"), VALUES(float, 1, 2, 3, 6, 5, 4));
     save("third", 3, "{\"shape\":(2,3,),\"fortran_order\":False,\"descr\":\"=f4\"}",
          VALUES(float, 1, 2, 3, 6, 5, 4));
     SAVE("big", ">f2", "(2, 3)", uint16_t, 0x3c, 0x40, 0x42, 0x46, 0x45, 0x44);
-    SAVE("bf16", "<u2", "(2, 3)", uint16_t, 0x3f80, 0x4000, 0x4040, 0x40c0, 0x40a0, 0x4080);
+    SAVE("bf16", "<V2", "(2, 3)", uint16_t, 0x3f80, 0x4000, 0x4040, 0x40c0, 0x40a0, 0x4080);
     static const char *const forms[] = {"fortran", "second", "third", "big", "bf16", "/dev/stdin"};
     for (int i = 0; i < COUNT(forms); i++) {
         succeed("rm -f y; cat x | kerndial run reduce x=%s y=y out=f32", forms[i]);
         EXPECT_F32("y", "(2, 1)", 6, 15);
     }
-    succeed("kerndial run reduce x=bf16 y=y");
-    EXPECT("y", "<u2", "(2, 1)", uint16_t, 0x40c0, 0x4170);
     succeed("kerndial run gelu x=x y=y alpha=0 beta=2 old=fortran");
     expect_floats("y", DICT("<f4", "True", "(2, 3)"), VALUES(float, 2, 12, 4, 10, 6, 8));
+}
+
+START_TEST(uint16_is_bf16_only_if_said) {
+    SAVE("u", "<u2", "(3,)", uint16_t, 0x3f80, 0x4000, 0x4040);
+    expect_refusal(&(refusal){1, "kerndial run reduce x=u y=y", "add uint16=bf16"});
+    expect_refusal(&(refusal){1, "kerndial run softmax x=x y=y mask=u", "add uint16=bf16"});
+    expect_refusal(&(refusal){1, "kerndial run gelu x=x y=y out=bf16 old=u", "add uint16=bf16"});
+    succeed("kerndial run reduce x=u y=y uint16=bf16");
+    EXPECT("y", "<u2", "(1,)", uint16_t, 0x40c0);
+    succeed(
+        "kerndial run elementwise a=x y=narrow out=bf16 && kerndial run elementwise a=narrow y=y out=f32");
+    EXPECT_F32("y", "(2, 3)", 1, 2, 3, 6, 5, 4);
+}
+
+START_TEST(masks_and_positions_have_their_usual_types) {
+    save("mask", 1, DICT("|b1", "True", "(2, 3)"), VALUES(bool, true, false, true, true, false, false));
+    succeed("kerndial run softmax x=x y=y mask=mask");
+    EXPECT_F32("y", "(2, 3)", 0.268941421f, 0.731058579f, 0, 0, 1, 0);
+    expect_refusal(&(refusal){1, "kerndial run gelu x=x y=y gate=mask", "is bool"});
+    SAVE("i", "<i8", "(2,)", int64_t, 1, 0);
+    succeed("kerndial run rope x=x y=y positions=i dims=2");
+    EXPECT_F32("y", "(2, 3)", -1.14263966f, 1.92207560f, 3, 6, 5, 4);
+}
+
+START_TEST(norm_has_pythons_eps) {
+    SAVE_F32("rows", "(2, 2)", 0, 0, 0.003f, -0.003f);
+    succeed("kerndial run norm x=rows y=y");
+    EXPECT_F32("y", "(2, 2)", 0, 0, 0.688247202f, -0.688247202f);
+    succeed("kerndial run --help");
+    ck_assert_has(out, "eps=1e-05");
 }
 
 START_TEST(one_value_and_none) {
@@ -236,6 +266,8 @@ static const struct {
     const char *dict, *message;
 } bad_headers[] = {
     {DICT("<f8", "False", "(1,)"), "float64"},
+    {DICT("<i2", "False", "(4,)"), "'<i2' is not supported"},
+    {DICT("<c8", "False", "(1,)"), "'<c8' is not supported"},
     {DICT("|O", "False", "(1,)"), "'|O' is not supported"},
     {"{'descr': [('a', '<f4')], 'fortran_order': False, 'shape': (2,), }", "not a plain number"},
     {DICT("<f4", "False", "(3,)"), "truncated"},
@@ -309,6 +341,9 @@ Suite *kd_suite(void) {
     tcase_add_test(tests, norm_and_elementwise_also_write_codes);
     tcase_add_test(tests, the_other_layer_ops);
     tcase_add_test(tests, every_form_of_npy_gives_the_same);
+    tcase_add_test(tests, uint16_is_bf16_only_if_said);
+    tcase_add_test(tests, masks_and_positions_have_their_usual_types);
+    tcase_add_test(tests, norm_has_pythons_eps);
     tcase_add_test(tests, one_value_and_none);
     tcase_add_test(tests, a_destination_stays_what_it_was);
     tcase_add_test(tests, a_signal_leaves_no_draft);

@@ -1,42 +1,37 @@
 #include "run/request.h"
 
-#include <conformance/number.h>
 #include <errno.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-void set_field(request *asked, const field *member, const void *value, size_t size) {
-    memcpy((char *)asked->args + member->offset, value, size);
-}
-
 /* Frees `valid`. */
-static int refuse_name(const char *what, const char *name, size_t length, text *valid) {
-    warn("unknown %s '%.*s'; the choices are %s", what, (int)length, name, text_of(valid));
+static int refuse_name(const char *what, kd_word name, text *valid) {
+    warn("unknown %s '%.*s'; the choices are %s", what, KD_SHOWN(name), text_of(valid));
     text_free(valid);
     return EXIT_UNKNOWN;
 }
 
-static int find_op(const char *name, const runnable_op **op) {
+static int refuse_op(const char *name) {
     text valid = {0};
-    for (int i = 0; (*op = runnable_ops[i]); i++)
-        if (!strcmp((*op)->name, name))
-            return 0;
-    for (int i = 0; runnable_ops[i]; i++)
-        text_join(&valid, ", ", runnable_ops[i]->name);
-    return refuse_name("op", name, strlen(name), &valid);
+    for (int id = 0; id < KD_OP_COUNT; id++)
+        text_join(&valid, ", ", kd_ops[id]->name);
+    return refuse_name("op", kd_word_of(name), &valid);
 }
 
-static int find_word(const char *key, const char *value, const char *const *words, int32_t *index) {
+static int find_word(const char *key, kd_word value, const char *const *words, int32_t *index) {
+    *index = kd_word_index(value, words);
+    if (*index < 0 && words == kd_flag_words)
+        *index = kd_word_index(value, (const char *const[]){"0", "1", NULL});
+    if (*index >= 0)
+        return 0;
     text valid = {0};
-    for (*index = 0; words[*index]; ++*index)
-        if (!strcmp(words[*index], value))
-            return 0;
     for (int i = 0; words[i]; i++)
         text_join(&valid, ", ", words[i]);
-    return refuse_name(key, value, strlen(value), &valid);
+    return refuse_name(key, value, &valid);
 }
+
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 static int parse_number(const char *key, const char *value, float *number) {
     char *end;
@@ -67,124 +62,135 @@ static int parse_axes(const char *value, int rank, uint32_t *axes) {
 }
 
 int resolve_axes(request *asked, int rank) {
-    for (int i = 0; asked->op->fields[i].key; i++) {
-        uint32_t axes;
-        if (asked->op->fields[i].kind == FIELD_AXES && asked->values[i]) {
-            TRY(parse_axes(asked->values[i], rank, &axes));
-            set_field(asked, &asked->op->fields[i], &axes, sizeof axes);
-        }
+    for (int i = 0; i < asked->op->field_count; i++) {
+        const kd_field *field = &asked->op->fields[i];
+        if (field->kind == KD_FIELD_AXES && asked->values[i])
+            TRY(parse_axes(asked->values[i], rank, &KD_MEMBER(uint32_t, &asked->args, field)));
     }
     return 0;
 }
 
-static int parse_option(request *asked, int index) {
-    const field *member = &asked->op->fields[index];
-    const char *value = asked->values[index];
-    float *number = &asked->factors[index];
-    int32_t word;
-    int64_t wide;
-    switch (member->kind) {
-    case FIELD_WORD:
-        TRY(find_word(member->key, value, member->words, &word));
-        set_field(asked, member, &word, sizeof word);
+static int parse_path(const char *key, kd_word value) {
+    return value.length ? 0 : fail_unknown("%s= needs the name of a .npy file", key);
+}
+
+static int parse_field(request *asked, int index, kd_word value) {
+    const kd_field *field = &asked->op->fields[index];
+    void *args = &asked->args;
+    int64_t number;
+    asked->values[index] = value.at;
+    switch (field->kind) {
+    case KD_FIELD_WORD: return find_word(field->name, value, field->words, &KD_MEMBER(int32_t, args, field));
+    case KD_FIELD_INTEGER:
+        if (kd_word_integer(value, &number) || number != (int32_t)number)
+            return fail_unknown("%s takes a whole number, not '%s'", field->name, value.at);
+        KD_MEMBER(int32_t, args, field) = (int32_t)number;
         return 0;
-    case FIELD_INTEGER:
-        if (!parse_integer(value, &wide) || wide != (int32_t)wide)
-            return fail_unknown("%s takes a whole number, not '%s'", member->key, value);
-        set_field(asked, member, &(int32_t){(int32_t)wide}, sizeof(int32_t));
-        return 0;
-    case FIELD_NUMBER:
-        TRY(parse_number(member->key, value, number));
-        set_field(asked, member, number, sizeof *number);
-        return 0;
-    case FIELD_FACTOR:
-        set_field(asked, member, (const void *)&number, sizeof(float *));
-        return parse_number(member->key, value, number);
-    case FIELD_AXES: return parse_axes(value, -1, &(uint32_t){0});
-    default: return *value ? 0 : fail_unknown("%s= needs the name of a .npy file", member->key);
+    case KD_FIELD_REAL: return parse_number(field->name, value.at, &KD_MEMBER(float, args, field));
+    case KD_FIELD_FACTOR:
+        KD_MEMBER(const float *, args, field) = &asked->factors[index];
+        return parse_number(field->name, value.at, &asked->factors[index]);
+    case KD_FIELD_AXES: return parse_axes(value.at, -1, &(uint32_t){0});
+    default: return parse_path(field->name, value);
     }
 }
 
-static int parse_output_type(const char *value, int32_t *dtype) {
-    static const char *const words[] = {"f32", "f16", "bf16", "i8", "i32", NULL};
-    TRY(find_word("out", value, words, dtype));
-    return find_word("out", value, kd_dtype_names, dtype);
+static bool takes_i4(const kd_op *op) {
+    uint32_t dtypes = 0;
+    for (int i = 0; i < op->field_count; i++)
+        dtypes |= op->fields[i].dtypes;
+    return dtypes & KD_TYPE(KD_I4);
 }
 
-static int refuse_key(const runnable_op *op, const char *word) {
-    if (!strchr(word, '='))
-        return fail_unknown("expected KEY=VALUE, not '%s'", word);
+static int refuse_key(const kd_op *op, kd_word key) {
     text valid = {0};
-    for (const field *member = op->fields; member->key; member++)
-        text_join(&valid, ", ", member->key);
-    text_join(&valid, ", ", "out, old, kernel, and the parameters of that kernel");
-    return refuse_name("key", word, strcspn(word, "="), &valid);
+    for (int i = 0; i < op->field_count; i++)
+        if (op->fields[i].kind != KD_FIELD_RESERVED)
+            text_join(&valid, ", ", op->fields[i].name);
+    text_add(&valid, "%s, out, old, uint16, kernel, and the parameters of that kernel",
+             takes_i4(op) ? ", weights" : "");
+    return refuse_name("key", key, &valid);
 }
 
-static int parse_word(request *asked, const char *word) {
-    for (int i = 0; asked->op->fields[i].key; i++) {
-        const char *value = value_for(word, asked->op->fields[i].key);
-        if (value) {
-            asked->values[i] = value;
-            return parse_option(asked, i);
-        }
+static int parse_item(request *asked, kd_item item) {
+    const kd_op *op = asked->op;
+    if (!item.value.at)
+        return fail_unknown("expected KEY=VALUE, not '%s'", item.name.at);
+    for (int i = 0; i < op->field_count; i++)
+        if (op->fields[i].kind != KD_FIELD_RESERVED && kd_word_is(item.name, op->fields[i].name))
+            return parse_field(asked, i, item.value);
+
+    int32_t index;
+    if (kd_word_is(item.name, "out")) {
+        TRY(find_word("out", item.value, WORDS("f32", "f16", "bf16", "i8", "i32"), &index));
+        asked->out = kd_word_index(item.value, kd_dtype_words);
+    } else if (kd_word_is(item.name, "old")) {
+        TRY(parse_path("old", item.value));
+        asked->old = item.value.at;
+    } else if (kd_word_is(item.name, "uint16")) {
+        TRY(find_word("uint16", item.value, WORDS("bf16"), &index));
+        asked->uint16_is_bf16 = true;
+    } else if (kd_word_is(item.name, "weights") && takes_i4(op)) {
+        TRY(find_word("weights", item.value, WORDS("i8", "i4"), &index));
+        asked->packed_weights = index;
+    } else {
+        return refuse_key(op, item.name);
     }
-    const char *out = value_for(word, "out"), *old = value_for(word, "old"),
-               *weights = value_for(word, "weights");
-    if (out)
-        return parse_output_type(out, &asked->out);
-    if (old) {
-        asked->old = old;
-        return *old ? 0 : fail_unknown("old= needs the name of a .npy file");
-    }
-    if (weights && !strcmp(asked->op->name, "gemm_i8"))
-        return find_word("weights", weights, (const char *const[]){"i8", "i4", NULL}, &asked->packed_weights);
-    return refuse_key(asked->op, word);
+    return 0;
 }
 
 int parse_request(const session *on, const command_line *line, request *asked) {
-    *asked = (request){.out = DEFAULT_DTYPE};
     if (!line->word_count)
         return fail("run needs an op, as in: kerndial run softmax x=in.npy y=out.npy");
-    TRY(find_op(line->words[0], &asked->op));
-    uint64_t size = asked->op->args_size;
-    asked->args = memset(resize(NULL, 1, size), 0, size);
-    memcpy(asked->args, &size, sizeof size);
+    const kd_op *op = kd_op_find(line->words[0]);
+    if (!op)
+        return refuse_op(line->words[0]);
+    *asked = (request){.op = op, .out = DEFAULT_DTYPE};
+    kd_args_init(op, &asked->args);
 
     char **words = line->words + 1;
     int count = line->word_count - 1;
-    TRY(take_forced_kernel(on, asked->op->name, words, &count, &asked->forced));
+    TRY(take_forced_kernel(on, op->name, words, &count, &asked->forced));
     for (int i = 0; i < count; i++) {
-        TRY(parse_word(asked, words[i]));
-        size_t key_length = strcspn(words[i], "=") + 1;
+        kd_item item = kd_notation_argument(words[i]);
+        TRY(parse_item(asked, item));
         for (int earlier = 0; earlier < i; earlier++)
-            if (!strncmp(words[earlier], words[i], key_length))
-                return fail("%.*s is given twice", (int)key_length, words[i]);
+            if (!strncasecmp(words[earlier], words[i], item.name.length + 1))
+                return fail("%.*s= is given twice", KD_SHOWN(item.name));
     }
-    for (int i = 0; asked->op->fields[i].key; i++) {
-        const field *member = &asked->op->fields[i];
-        if (member->kind <= FIELD_OUTPUT && !member->optional && !asked->values[i])
-            return fail("%s needs %s=FILE", asked->op->name, member->key);
-    }
+    for (int i = 0; i < op->field_count; i++)
+        if (op->fields[i].kind == KD_FIELD_TENSOR && !(op->fields[i].role & KD_OPTIONAL) && !asked->values[i])
+            return fail("%s needs %s=FILE", op->name, op->fields[i].name);
     return 0;
 }
 
+static void add_usage(text *usage, const kd_field *field) {
+    bool optional = field->role & KD_OPTIONAL;
+    text_add(usage, " %s%s=", optional ? "[" : "", field->name);
+    if (field->kind == KD_FIELD_TENSOR)
+        text_add(usage, "%s%s", field->role & KD_OUTPUT ? "OUT" : "IN", optional ? "]" : "");
+    else if (field->kind != KD_FIELD_WORD)
+        text_add(usage, "%g",
+                 field->kind == KD_FIELD_AXES     ? -1
+                 : field->kind == KD_FIELD_FACTOR ? 1
+                                                  : field->fallback);
+    for (int i = 0; i < field->word_count; i++)
+        text_add(usage, "%s%s", i ? "|" : "", field->words[i]);
+}
+
 void print_runnable_ops(void) {
-    static const char *const forms[] = {[FIELD_INPUT] = "IN",  [FIELD_OUTPUT] = "OUT", [FIELD_WORD] = "",
-                                        [FIELD_INTEGER] = "0", [FIELD_NUMBER] = "0",   [FIELD_FACTOR] = "1",
-                                        [FIELD_AXES] = "-1"};
     enum { INDENT = 18, WIDTH = 100 };
-    for (const runnable_op *const *op = runnable_ops; *op; op++) {
-        int column = printf("  %-*s", INDENT - 2, (*op)->name);
-        for (const field *member = (*op)->fields; member->key; member++) {
-            bool bracketed = member->kind <= FIELD_OUTPUT && member->optional;
+    for (int id = 0; id < KD_OP_COUNT; id++) {
+        const kd_op *op = kd_ops[id];
+        int column = printf("  %-*s", INDENT - 2, op->name);
+        for (int i = 0; i < op->field_count; i++) {
+            if (op->fields[i].kind == KD_FIELD_RESERVED)
+                continue;
             text usage = {0};
-            text_add(&usage, " %s%s=%s", bracketed ? "[" : "", member->key, forms[member->kind]);
-            for (int i = 0; member->words && member->words[i]; i++)
-                text_add(&usage, "%s%s", i ? "|" : "", member->words[i]);
+            add_usage(&usage, &op->fields[i]);
             if (column + (int)usage.length > WIDTH)
                 column = printf("\n%*s", INDENT, "") - 1;
-            column += printf("%s%s", usage.chars, bracketed ? "]" : "");
+            column += printf("%s", usage.chars);
             text_free(&usage);
         }
         putchar('\n');

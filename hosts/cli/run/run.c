@@ -4,8 +4,8 @@
 #include "npy.h"
 #include "run/request.h"
 
-#include <conformance/number.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -22,7 +22,7 @@ typedef struct operand {
 typedef struct replay {
     session *on;
     request asked;
-    operand operands[MAX_FIELDS]; /* by field */
+    operand operands[KD_MOST_TENSORS]; /* by field */
 } replay;
 
 static int allocate(const session *on, npy_array *array) {
@@ -30,48 +30,73 @@ static int allocate(const session *on, npy_array *array) {
                              : 0;
 }
 
-static int load(const session *on, const char *key, const char *path, operand *tensor) {
+/* As in PyTorch's attention, true marks the elements that take part. */
+static void make_additive_mask(operand *mask) {
+    npy_array *array = &mask->array;
+    float *terms = resize(NULL, array->data_bytes, sizeof *terms);
+    for (size_t i = 0; i < array->data_bytes; i++)
+        terms[i] = mask->host.bytes[array->data_offset + i] ? 0 : -INFINITY;
+    free(mask->host.bytes);
+    mask->host.bytes = (char *)terms;
+    array->tensor.dtype = KD_F32;
+    array->data_offset = 0;
+    array->data_bytes *= sizeof *terms;
+}
+
+/* NumPy has no 4-bit type, so such weights come as bytes that hold two each. */
+static int unpack_view(const char *key, npy_array *weights) {
+    kd_tensor *tensor = &weights->tensor;
+    if (kd_dtype_bits(tensor->dtype) != 8 || weights->fortran_order || !tensor->rank)
+        return fail("with weights=i4, %s must be int8 or uint8 [N, K / 2] in C order", key);
+    bool overflows =
+        __builtin_mul_overflow(tensor->shape[tensor->rank - 1], 2, &tensor->shape[tensor->rank - 1]);
+    for (int axis = 0; axis < tensor->rank - 1; axis++)
+        overflows |= __builtin_mul_overflow(tensor->strides[axis], 2, &tensor->strides[axis]);
+    tensor->dtype = KD_I4;
+    return overflows ? fail("%s is too large: its size overflows 63 bits", key) : 0;
+}
+
+static int load(const replay *job, const kd_field *field, const char *key, const char *path,
+                operand *tensor) {
+    const session *on = job->on;
     npy_array *array = &tensor->array;
     npy_error error;
     TRY(read_file(path, on->device.memory_bytes, &tensor->host));
     if (!npy_parse(tensor->host.bytes, tensor->host.size, array, &error))
         return fail("%s=%s: %s", key, path, error.text);
-    char *data = tensor->host.bytes + array->data_offset;
-    npy_make_little_endian(array, data);
+    npy_make_little_endian(array, tensor->host.bytes + array->data_offset);
+    if (array->stand_in == NPY_UINT16 && !job->asked.uint16_is_bf16)
+        return fail(
+            "%s=%s is uint16, which no op takes. If it holds the bits of bf16 values, add uint16=bf16; "
+            "if it holds whole numbers, save them as float32 or int32",
+            key, path);
+    if (array->stand_in == NPY_BOOL && !(field->role & KD_ADDITIVE_MASK))
+        return fail("%s=%s is bool, which only a mask may be; save it as numbers", key, path);
+    if (array->stand_in == NPY_BOOL)
+        make_additive_mask(tensor);
+    if (job->asked.packed_weights && field->dtypes & KD_TYPE(KD_I4))
+        TRY(unpack_view(key, array));
     TRY(allocate(on, array));
-    if (!array->data_bytes)
-        return 0;
-    return checked(api->copy(on->context, array->tensor.data, data, array->data_bytes, on->call.stream));
-}
-
-/* NumPy has no 4-bit type, so such weights come as bytes that hold two each. */
-static int unpack_view(npy_array *weights) {
-    kd_tensor *tensor = &weights->tensor;
-    if (kd_dtype_bits(tensor->dtype) != 8 || weights->fortran_order || !tensor->rank)
-        return fail("with weights=i4, b must be int8 or uint8 [N, K / 2] in C order");
-    tensor->dtype = KD_I4;
-    tensor->shape[tensor->rank - 1] *= 2;
-    for (int axis = 0; axis < tensor->rank - 1; axis++)
-        tensor->strides[axis] *= 2;
-    return 0;
+    return checked(api->copy(on->context, array->tensor.data, tensor->host.bytes + array->data_offset,
+                             array->data_bytes, on->call.stream));
 }
 
 static void describe(text *to, const kd_tensor *tensor) {
-    text_add(to, "%s [", kd_dtype_names[tensor->dtype]);
+    text_add(to, "%s [", kd_dtype_words[tensor->dtype]);
     for (int axis = 0; axis < tensor->rank; axis++)
         text_add(to, "%s%" PRId64, axis ? ", " : "", tensor->shape[axis]);
     text_add(to, "]");
 }
 
-static int load_old(const replay *job, const char *key, operand *output) {
+static int load_old(const replay *job, const kd_field *field, operand *output) {
     const kd_tensor wanted = output->array.tensor, *old = &output->array.tensor;
-    TRY(load(job->on, "old", job->asked.old, output));
+    TRY(load(job, field, "old", job->asked.old, output));
     if (old->dtype == wanted.dtype && old->rank == wanted.rank &&
         !memcmp(old->shape, wanted.shape, (size_t)old->rank * sizeof *old->shape))
         return 0;
     text message = {0};
     describe(&message, old);
-    text_add(&message, ", but %s is ", key);
+    text_add(&message, ", but %s is ", field->name);
     describe(&message, &wanted);
     warn("old=%s is %s%s", job->asked.old, message.chars,
          old->dtype == wanted.dtype ? "" : "; out= sets its type");
@@ -79,59 +104,55 @@ static int load_old(const replay *job, const char *key, operand *output) {
     return EXIT_FAILED;
 }
 
-static int load_table(const replay *job, operand *table) {
+static int load_table(const replay *job, const kd_field *field, operand *table) {
     const request *asked = &job->asked;
     if (!asked->old)
         return fail("%s needs old=FILE, which it writes into", asked->op->name);
-    TRY(load(job->on, "old", asked->old, table));
+    TRY(load(job, field, "old", asked->old, table));
     int32_t dtype = table->array.tensor.dtype;
     if (asked->out != DEFAULT_DTYPE && asked->out != dtype)
-        return fail("out=%s, but %s writes into old=%s, which is %s", kd_dtype_names[asked->out],
-                    asked->op->name, asked->old, kd_dtype_names[dtype]);
+        return fail("out=%s, but %s writes into old=%s, which is %s", kd_dtype_words[asked->out],
+                    asked->op->name, asked->old, kd_dtype_words[dtype]);
     return 0;
 }
 
-static int make_output(const replay *job, const field *member, bool is_main, operand *output) {
+static int make_output(const replay *job, const kd_field *field, bool is_main, operand *output) {
     const session *on = job->on;
-    if (member->shaped_by_old)
-        return load_table(job, output);
+    if (field->role & KD_UPDATED)
+        return load_table(job, field, output);
     kd_tensor *tensor = &output->array.tensor;
     *tensor = job->operands[0].array.tensor;
     tensor->data = NULL;
-    if (member->shape)
-        member->shape(job->asked.args, tensor);
+    if (field->shape)
+        field->shape(&job->asked.args, tensor);
+    if (!(field->dtypes & KD_TYPE(tensor->dtype)))
+        tensor->dtype = __builtin_ctz(field->dtypes);
     if (is_main && job->asked.out != DEFAULT_DTYPE)
         tensor->dtype = job->asked.out;
     if (is_main && job->asked.old)
-        return load_old(job, member->key, output);
+        return load_old(job, field, output);
 
     if (!npy_lay_out(&output->array))
-        return fail("%s is too large: its size overflows 63 bits", member->key);
+        return fail("%s is too large: its size overflows 63 bits", field->name);
     TRY(allocate(on, &output->array));
-    if (!output->array.data_bytes)
-        return 0;
-    uint8_t poison = kd_is_floating(tensor->dtype) ? FLOAT_POISON : INTEGER_POISON;
+    uint8_t poison = KD_TYPE(tensor->dtype) & KD_FLOAT_TYPES ? FLOAT_POISON : INTEGER_POISON;
     return checked(api->fill(on->context, tensor->data, poison, output->array.data_bytes, on->call.stream));
 }
 
 static int make_tensors(replay *job) {
     request *asked = &job->asked;
-    const field *fields = asked->op->fields;
-    for (int i = 0; fields[i].key; i++) {
+    const kd_field *fields = asked->op->fields;
+    for (int i = 0; i < asked->op->field_count && fields[i].kind == KD_FIELD_TENSOR; i++) {
         operand *tensor = &job->operands[i];
-        if (fields[i].kind > FIELD_OUTPUT || !asked->values[i])
+        if (!asked->values[i])
             continue;
-        set_field(asked, &fields[i], (const void *)&(const kd_tensor *){&tensor->array.tensor},
-                  sizeof(kd_tensor *));
-        tensor->written =
-            fields[i].kind == FIELD_OUTPUT && !(fields[i].is_given && fields[i].is_given(asked->args));
+        KD_MEMBER(const kd_tensor *, &asked->args, &fields[i]) = &tensor->array.tensor;
+        tensor->written = kd_field_is_written(&fields[i], &asked->args);
         if (!tensor->written)
-            TRY(load(job->on, fields[i].key, asked->values[i], tensor));
-        if (asked->packed_weights && !strcmp(fields[i].key, "b"))
-            TRY(unpack_view(&tensor->array));
+            TRY(load(job, &fields[i], fields[i].name, asked->values[i], tensor));
     }
     TRY(resolve_axes(asked, job->operands[0].array.tensor.rank));
-    for (int i = 0, outputs = 0; fields[i].key; i++)
+    for (int i = 0, outputs = 0; i < KD_MOST_TENSORS; i++)
         if (job->operands[i].written)
             TRY(make_output(job, &fields[i], outputs++ == 0, &job->operands[i]));
     return 0;
@@ -143,21 +164,18 @@ static int call_op(const replay *job, kd_choice *choice) {
     kd_call call = forcing(on->call, &job->asked.forced);
     call.choice = choice;
     call.flags = KD_CALL_DRY_RUN;
-    TRY(checked(job->asked.op->call(on->context, job->asked.args, &call)));
-    if (choice->workspace_bytes)
-        TRY(checked(
-            api->fill(on->context, call.workspace, FLOAT_POISON, choice->workspace_bytes, call.stream)));
+    TRY(checked(job->asked.op->call(api, on->context, &job->asked.args, &call)));
+    TRY(checked(api->fill(on->context, call.workspace, FLOAT_POISON, choice->workspace_bytes, call.stream)));
     call.flags = 0;
-    TRY(checked(job->asked.op->call(on->context, job->asked.args, &call)));
+    TRY(checked(job->asked.op->call(api, on->context, &job->asked.args, &call)));
     return checked(api->stream_synchronize(on->context, call.stream));
 }
 
 static int write_output(const session *on, const char *path, operand *output) {
     size_t bytes = output->array.data_bytes;
     output->host.bytes = resize(output->host.bytes, bytes, 1);
-    if (bytes)
-        TRY(checked(
-            api->copy(on->context, output->host.bytes, output->array.tensor.data, bytes, on->call.stream)));
+    TRY(checked(
+        api->copy(on->context, output->host.bytes, output->array.tensor.data, bytes, on->call.stream)));
     TRY(checked(api->stream_synchronize(on->context, on->call.stream)));
 
     char header[NPY_HEADER_LIMIT];
@@ -168,15 +186,15 @@ static int write_output(const session *on, const char *path, operand *output) {
 }
 
 static int write_outputs(replay *job) {
-    const field *fields = job->asked.op->fields;
-    for (int i = 0; fields[i].key; i++) {
+    const kd_field *fields = job->asked.op->fields;
+    for (int i = 0; i < KD_MOST_TENSORS; i++) {
         if (!job->operands[i].written)
             continue;
         TRY(write_output(job->on, job->asked.values[i], &job->operands[i]));
         const atomic_file *file = &job->operands[i].file;
         for (int earlier = 0; file->temporary[0] && earlier < i; earlier++)
             if (!strcmp(job->operands[earlier].file.destination, file->destination))
-                return fail("%s and %s name the same file", fields[earlier].key, fields[i].key);
+                return fail("%s and %s name the same file", fields[earlier].name, fields[i].name);
     }
     return 0;
 }
@@ -193,10 +211,10 @@ static int carry_out(replay *job, const command_line *line) {
     if (choice.params[0])
         printf("params: %s\n", choice.params);
     TRY(flush_output());
-    atomic_file *files[MAX_FIELDS];
-    for (int i = 0; i < MAX_FIELDS; i++)
+    atomic_file *files[KD_MOST_TENSORS];
+    for (int i = 0; i < KD_MOST_TENSORS; i++)
         files[i] = &job->operands[i].file;
-    return atomic_commit(files, MAX_FIELDS);
+    return atomic_commit(files, KD_MOST_TENSORS);
 }
 
 static int run(session *on, const command_line *line) {
@@ -204,14 +222,12 @@ static int run(session *on, const command_line *line) {
     int status = carry_out(&job, line);
     if (on->call.stream)
         api->stream_synchronize(on->context, on->call.stream); /* a copy may still read host memory */
-    for (int i = 0; i < MAX_FIELDS; i++) {
+    for (int i = 0; i < KD_MOST_TENSORS; i++) {
         operand *tensor = &job.operands[i];
         atomic_discard(&tensor->file);
         free(tensor->host.bytes);
-        if (tensor->array.tensor.data)
-            api->release(on->context, tensor->array.tensor.data);
+        api->release(on->context, tensor->array.tensor.data);
     }
-    free(job.asked.args);
     return status;
 }
 
@@ -221,8 +237,8 @@ const command run_command = {
     .operands = "OP KEY=VALUE...",
     .flags = WITH(DEVICE) | WITH(CONFIG),
     .help =
-        "Runs one op on tensors in .npy files (C or Fortran order; bf16 as uint16), writes its outputs, and\n"
-        "prints the kernel. Outputs start as NaN, or as 0x7f bytes. A failure writes no file.\n"
+        "Runs one op on tensors in .npy files (C or Fortran order), writes its outputs, and prints the\n"
+        "kernel. Outputs start as NaN, or as 0x7f bytes. A failure writes no file.\n"
         "\n"
         "  kerndial run softmax x=in.npy y=out.npy axes=1 algo=log\n"
         "  kerndial run gemm_i8 a=a.npy b=b.npy b_scale=s.npy c=c.npy out=f16 kernel=generic\n"
@@ -230,10 +246,12 @@ const command run_command = {
         "keys of every op:\n"
         "  out=TYPE     f32, f16, bf16, i8 or i32, for the main output; the input's, or f32 for a GEMM\n"
         "  old=FILE     what the main output holds beforehand, for beta\n"
+        "  uint16=bf16  take uint16 files for the bits of bf16 values; run's own outputs need no such key\n"
         "  kernel=NAME  bypass the rules; its parameters are then keys too, as split_k=4\n"
         "\n"
         "quantize writes scale and zero, or reads them with given=1. With weights=i4, gemm_i8 takes b as\n"
         "bytes [N, K / 2]. scatter writes into old=. For rope, dims=0 is the whole row and base=0 is 10000.\n"
+        "softmax's mask may be bool, with true for the elements that take part.\n"
         "\n"
         "keys of each op, with optional tensors in brackets and defaults first:\n",
     .print_more_help = print_runnable_ops,
