@@ -32,6 +32,7 @@ START_TEST(neighbours_merge_and_the_rest_is_kept) {
     ck_assert_has(out, "6 of 6 problems change kernel; new rules: 1.");
     succeed("cat new.yaml");
     ck_assert_has(out, "- when: {m: {min: 1, max: 4}, n: [64, 128], k: 64, ");
+    ck_assert_lacks(out, "compute_units");
     ck_assert_has(out, "# tuned: 4.00 times as fast");
     expect_only_added_lines("old.yaml", "new.yaml");
 
@@ -116,6 +117,16 @@ START_TEST(no_call_starts_that_would_overrun_the_budget) {
     ck_assert_has(err, "too long for the budget");
 }
 
+START_TEST(beyond_the_limit_on_rules_the_costliest_get_theirs) {
+    succeed("for i in $(seq 1001); do echo \"gemm_i8 m=$((i %% 3 + 1)) n=$((i / 3 + 1)) k=$((i / 3 + 1 + i "
+            "%% 3)) # count=$i\"; done > t");
+    succeed(GENERIC_IS_SLOW TUNE "--trace t 2>&1 | grep -v '^[[g]'");
+    ck_assert_has(out, "only the first 500 problems change kernel");
+    ck_assert_has(out, "500 of 1001 problems change kernel; new rules: 500.");
+    ck_assert(!selects_generic("gemm_i8 m=3 n=334 k=336"));
+    ck_assert(selects_generic("gemm_i8 m=2 n=1 k=2"));
+}
+
 static const refusal refusals[] = {
     {1, "kerndial tune -o old.yaml", "name a problem"},
     {1, "kerndial tune -o old.yaml gelu rows=1 cols=8 kernel=generic", "kernel="},
@@ -146,6 +157,7 @@ Suite *kd_suite(void) {
     tcase_add_test(tests, a_spent_budget_keeps_the_rules);
     tcase_add_test(tests, the_costliest_of_a_long_trace_come_first);
     tcase_add_test(tests, no_call_starts_that_would_overrun_the_budget);
+    tcase_add_test(tests, beyond_the_limit_on_rules_the_costliest_get_theirs);
     tcase_add_loop_test(tests, bad_input_is_refused, 0, COUNT(refusals));
     return suite;
 }

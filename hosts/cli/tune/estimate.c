@@ -4,10 +4,14 @@
 #include <stdlib.h>
 
 /* In bytes moved in the same time, within an order of magnitude on CPUs and GPUs alike. */
-static const double launch_cost = 1 << 18, element_cost = 8, multiply_cost = 1.0 / 32;
+static const double launch_cost = 1 << 18, multiply_cost = 1.0 / 32;
+
+static const double element_bytes = 8;        /* an f32 in and one out */
+static const double first_touch_rate = 0.5e9; /* bytes a second, as the host maps fresh pages */
 
 /* The work of a sample problem: multiplications for a GEMM, and otherwise elements. */
 static const double sample_multiplies = 1 << 24, sample_elements = 1 << 18;
+static const double gpu_ratio = 64;  /* or the sample would time the launch alone */
 static const double large_ratio = 8; /* to that work */
 
 static const char *const size_keys[] = {"m", "n", "k", "batch", "rows", "cols", "inner"};
@@ -24,11 +28,23 @@ static double work_of(const char *full) {
     return work;
 }
 
-double nominal_cost(const char *full) {
-    if (!kd_notation_value(full, "k").at)
-        return launch_cost + element_cost * work_of(full);
+static bool is_product(const char *full) {
+    return kd_notation_value(full, "k").at;
+}
+
+static double tensor_bytes(const char *full) {
     double m = size_of(full, "m"), n = size_of(full, "n"), k = size_of(full, "k");
-    return launch_cost + size_of(full, "batch") * (n * k + m * k + 4 * m * n) + multiply_cost * work_of(full);
+    return is_product(full) ? size_of(full, "batch") * (n * k + m * k + 4 * m * n)
+                            : element_bytes * work_of(full);
+}
+
+double nominal_cost(const char *full) {
+    return launch_cost + tensor_bytes(full) + (is_product(full) ? multiply_cost * work_of(full) : 0);
+}
+
+double seconds_to_load(const comparison *compared) {
+    return compared->on->device.kind == KD_DEVICE_CPU ? tensor_bytes(compared->task->full) / first_touch_rate
+                                                      : 0;
 }
 
 /* Halves the largest size until the work is small. Sizes stay multiples of a block of 32. */
@@ -62,7 +78,9 @@ static int probe_on_sample(comparison *compared, comparison *sample) {
 
 int estimate_trials(comparison *compared) {
     const char *full = compared->task->full;
-    double most_work = kd_notation_value(full, "k").at ? sample_multiplies : sample_elements;
+    double most_work = is_product(full) ? sample_multiplies : sample_elements;
+    if (compared->on->device.kind != KD_DEVICE_CPU)
+        most_work *= gpu_ratio;
     if (work_of(full) < large_ratio * most_work)
         return 0;
     char *small = shrunk(full, most_work);

@@ -8,6 +8,9 @@
  */
 double nominal_cost(const char *full);
 
+/* About how long load_workload will take. */
+double seconds_to_load(const comparison *compared);
+
 /* Gives each trial of a large problem a rough time, scaled up from a call on a small one, since a call cannot
  * be stopped once it runs. The trials of a small problem keep a time of 0. */
 int estimate_trials(comparison *compared);

@@ -21,10 +21,10 @@ static kd_key_info key_at(const char *op, int index) {
     return key;
 }
 
-/* The caller frees it. Empty for a key that problems leave out. */
+/* The caller frees it. */
 static char *value_in(const verdict *result, const char *key) {
     kd_word value = kd_notation_value(result->task->full, key);
-    return formatted("%.*s", (int)value.length, value.at ? value.at : "");
+    return formatted("%.*s", WHOLE(value));
 }
 
 /* ---- Which keys a rule tests ---- */
@@ -104,6 +104,8 @@ static char *test_for(const op_verdicts *op, range sizes, int index) {
     if (index == 0)
         return formatted("%" PRId64 " %" PRId64, first->size, last->size);
     kd_key_info key = key_at(first->task->op, index);
+    if (!strcmp(key.name, "compute_units")) /* so that the rules outlast a change of threads */
+        return formatted("%s", "");
     bool tested = !key.values || op->varies[index] || kd_notation_value(first->task->brief, key.name).at;
     for (int i = 0; i < sizes.count && !tested; i++)
         tested = would_overreach(op->on, sizes.members[i], &key);

@@ -184,7 +184,7 @@ static int decide(search_state *state, verdict *current, bool *fits) {
     comparison *compared = &state->compared;
     if (isfinite(state->deadline))
         TRY(estimate_trials(compared));
-    if (!has_time(state, INCUMBENT_CALLS * compared->trials->seconds))
+    if (!has_time(state, seconds_to_load(compared) + INCUMBENT_CALLS * compared->trials->seconds))
         return 0;
     *fits = !load_workload(compared);
     if (!*fits)
