@@ -116,8 +116,11 @@ static int replace_in_place(atomic_file *file) {
     int status = read_file(file->temporary, SSIZE_MAX, &content);
     if (!status)
         status = read_file(file->destination, SSIZE_MAX, &file->previous);
-    if (!status && (status = overwrite(file->destination, &content)))
-        overwrite(file->destination, &file->previous);
+    if (!status) {
+        status = overwrite(file->destination, &content);
+        if (status)
+            overwrite(file->destination, &file->previous);
+    }
     free(content.bytes);
     return status;
 }
@@ -151,12 +154,13 @@ int atomic_commit(atomic_file *const *files, int count) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);
-    int status = 0, done = 0;
-    while (done < count && !(files[done]->temporary[0] && (status = replace(files[done], done < count - 1))))
-        done++;
-    while (status && done--)
-        if (files[done]->temporary[0])
-            roll_back(files[done]);
+    int status = 0, at = 0;
+    for (; at < count && !status; at++)
+        if (files[at]->temporary[0])
+            status = replace(files[at], at < count - 1);
+    for (int earlier = 0; status && earlier < at - 1; earlier++)
+        if (files[earlier]->temporary[0])
+            roll_back(files[earlier]);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return status;
 }

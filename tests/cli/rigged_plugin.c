@@ -25,12 +25,13 @@ static bool captured_generic;
 static void do_when_asked(const kd_choice *choice) {
     char call[sizeof *choice];
     snprintf(call, sizeof call, "%s %s %s", choice->kernel, choice->params, choice->problem);
-    const char *when = getenv("RIGGED_WHEN"), *command = getenv("RIGGED_DO");
-    if (when && command && strstr(call, when)) {
-        unsetenv("RIGGED_WHEN");
-        if (system(command)) // NOLINT(bugprone-command-processor)
-            abort();
-    }
+    static bool done;
+    const char *when = getenv("RIGGED_WHEN");
+    if (done || !when || !strstr(call, when))
+        return;
+    done = true;
+    if (system("eval \"$RIGGED_DO\"")) // NOLINT(bugprone-command-processor)
+        abort();
 }
 
 static double cost_of(const kd_choice *choice, int64_t rows, bool *spoils) {

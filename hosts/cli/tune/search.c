@@ -52,9 +52,9 @@ static double seconds_of(const verdict *earlier, const candidate *who) {
 
 /* The largest timed relative of at most `size`. */
 static const verdict *relative_of(const verdict_list *verdicts, const verdict *current, int64_t size) {
-    for (const verdict *other = current; other > verdicts->items && same_family(--other, current);)
-        if (other->trials && other->size <= size)
-            return other;
+    for (const verdict *other = current; other > verdicts->items && same_family(other - 1, current); other--)
+        if (other[-1].trials && other[-1].size <= size)
+            return other - 1;
     return NULL;
 }
 

@@ -163,17 +163,17 @@ static void write_rule_list(splicer *s, cursor outer, const char *op, node *old)
     close_nested(s, in, "]");
 }
 
-/* The rules come op by op. NULL unless rule `index` is its op's first. */
-static const char *op_starting_at(const splicer *s, int index) {
+/* The rules come op by op. */
+static bool is_first_of_op(const splicer *s, int index) {
     const rule *tuned = &s->rules->items[index];
-    return index && !strcmp(tuned[-1].op, tuned->op) ? NULL : tuned->op;
+    return !index || strcmp(tuned[-1].op, tuned->op) != 0;
 }
 
 /* An entry for each tuned op that has none in `own`, with its rules from `old`. Either may be NULL. */
 static void write_op_entries(splicer *s, cursor *in, node *own, node *old) {
     for (int i = 0; i < s->rules->count; i++) {
-        const char *op = op_starting_at(s, i);
-        if (op && !own_key(own, op)) {
+        const char *op = s->rules->items[i].op;
+        if (is_first_of_op(s, i) && !own_key(own, op)) {
             start_entry(s, in, op);
             write_rule_list(s, *in, op, value_of(old, op));
         }
@@ -256,8 +256,8 @@ static void edit_ops(splicer *s, node *ops) {
             key->next->edited = true;
     }
     for (int i = 0; i < s->rules->count; i++) {
-        const char *op = op_starting_at(s, i);
-        const node *key = op ? own_key(ops, op) : NULL;
+        const char *op = s->rules->items[i].op;
+        const node *key = is_first_of_op(s, i) ? own_key(ops, op) : NULL;
         if (key && key->next->kind == NODE_LIST) {
             prepend_rules(s, op, key);
             retire_superseded(s, op, key->next);

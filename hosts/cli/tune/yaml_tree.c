@@ -132,9 +132,13 @@ node *resolved(node *any) {
 /* The plugin takes any letter case, and spaces or curly quotes around a name. */
 static bool is_named(node *key, const char *name) {
     const char *at = resolved(key)->scalar;
-    for (; at && *at; at++)
-        if (isgraph((unsigned char)*at) && (!*name || tolower((unsigned char)*at) != *name++))
+    for (; at && *at; at++) {
+        if (!isgraph((unsigned char)*at))
+            continue;
+        if (tolower((unsigned char)*at) != *name)
             return false;
+        name++;
+    }
     return at && !*name;
 }
 
@@ -148,13 +152,12 @@ node *own_key(node *map, const char *name) {
 node *value_of(node *map, const char *name) {
     map = resolved(map);
     node *key = own_key(map, name), *found = key ? key->next : NULL;
+    bool is_list = map && map->kind == NODE_LIST; /* of maps to merge */
     for (node *child = map ? map->first : NULL; child && !found; child = child->next) {
-        if (map->kind == NODE_LIST) { /* of maps to merge */
-            found = value_of(child, name);
-        } else {
-            found = is_named(child, "<<") ? value_of(child->next, name) : NULL;
+        bool merges = is_list || is_named(child, "<<");
+        if (!is_list && child->next)
             child = child->next;
-        }
+        found = merges ? value_of(child, name) : NULL;
     }
     return found;
 }
