@@ -83,6 +83,7 @@ static const char *const styles[] = {
     "Schema: 1\r\nArch: CPU\r\n",
     "---\n---\n" HEAD "ops:\n  gelu: [" GELU_RULE "]\n  gemm_i8: ~ # none\n...\n",
     HEAD "ops:\n  gelu: [" GELU_RULE "]\n  gemm_i8:\n  - " GEMM_RULE,
+    HEAD "ops:\n  gemm_i8: >-\n    null\n  gelu: [" GELU_RULE "]\n",
     "x-all: &all [" GEMM_RULE "]\n" HEAD "ops:\n  gemm_float: *all\n  gemm_i8: *all\n  gelu: [" GELU_RULE
     "]\n",
     HEAD "ops:\n  gemm_i8:\n    &all\n    - " GEMM_RULE "\n  gemm_float: *all\n  gelu: [" GELU_RULE "]\n",

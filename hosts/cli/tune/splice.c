@@ -199,7 +199,7 @@ static cursor remove_value(splicer *s, const node *map, const node *key) {
     size_t start = value->start;
     while (start > key->end && s->content[start - 1] == ' ')
         start--;
-    add_edit(s->edits, start, value->end);
+    add_edit(s->edits, start, value->end - (s->content[value->end - 1] == '\n' && !map->flow));
     return (cursor){map->flow ? value->end : line_end(s, value->end), indent_at(s, key->start), map->flow};
 }
 
