@@ -3,17 +3,14 @@
 import copy
 import json
 
-import accelerate
-import peft
 import pytest
 import torch
-import transformers
 from closeness import assert_near, assert_same
-from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
-from transformers.models.t5.modeling_t5 import T5DenseActDense
 
 from kerndial.torch import W8A8Linear, convert_to_w8a8
 
+accelerate, peft, transformers = map(pytest.importorskip, ("accelerate", "peft", "transformers"))
+AutoModelForCausalLM = transformers.AutoModelForCausalLM
 pytestmark = pytest.mark.usefixtures("seeded")
 
 TOKENS = torch.tensor([[5, 9, 2, 40, 17, 3]])
@@ -33,7 +30,8 @@ FAMILIES = {
 
 
 def tiny(family="llama", **options):
-    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(family, **SIZES, **FAMILIES[family]), **options)
+    config = transformers.AutoConfig.for_model(family, **SIZES, **FAMILIES[family])
+    model = AutoModelForCausalLM.from_config(config, **options)
     for module in model.modules():
         if isinstance(module, torch.nn.Linear):
             module.weight.data.normal_(std=0.02)  # RWKV starts some at zero, which would hide a fault
@@ -77,7 +75,7 @@ def test_gpt2s_state_dict_holds_its_codes_by_output():
 
 
 def test_t5s_last_product_stays_in_f32():
-    block = T5DenseActDense(transformers.T5Config(d_model=32, d_ff=32)).eval()
+    block = transformers.models.t5.modeling_t5.T5DenseActDense(transformers.T5Config(d_model=32, d_ff=32)).eval()
     block.wi.half().weight.data.fill_(1)
     block.wo.weight.data.fill_(100)
     assert convert_to_w8a8(block).converted == ["wi", "wo"]
@@ -103,7 +101,8 @@ def test_a_saved_model_comes_back_converted_with_the_same_logits(family, dtype, 
         loaded = AutoModelForCausalLM.from_pretrained(tmp_path / generation)
         assert converted_layers(loaded) == converted_layers(model)
         assert_same(logits(loaded), logits(model))
-    assert converted_layers(AutoModel.from_pretrained(tmp_path / "first")) == converted_layers(model.base_model)
+    headless = transformers.AutoModel.from_pretrained(tmp_path / "first")
+    assert converted_layers(headless) == converted_layers(model.base_model)
     assert_near(logits(loaded.float()), logits(model).float())
 
 

@@ -126,6 +126,7 @@ def test_a_backward_pass_notices_a_write():
         y.sum().backward()
 
 
+@pytest.mark.skipif(not kt._weight._forbid_access, reason="this PyTorch cannot guard a storage")
 def test_a_plain_tensor_cannot_share_its_memory():
     plain = nn.Linear(32, 1)
     plain.weight.data = hundredths().weight.data

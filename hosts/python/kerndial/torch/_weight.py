@@ -16,6 +16,7 @@ from ._ops import FUNCTIONS
 
 BLOCK = 32
 _NO_MEMORY = "kerndial: an int8 weight has no floating-point memory to share; clone it first"
+_forbid_access = getattr(torch._C, "_set_storage_data_ptr_access_error_msg", None)  # in every build from PyTorch 2.14
 aten = torch.ops.aten
 
 
@@ -73,8 +74,8 @@ class Int8Weight(Tensor):
             Int8Weight, shape, strides, offset, dtype=dtype, device=codes.device
         )
         weight.codes, weight.scale, weight.width = codes, scale, width
-        # A plain tensor takes this storage in `plain.data = weight`, and would then read from a null pointer.
-        torch._C._set_storage_data_ptr_access_error_msg(weight.untyped_storage()._cdata, _NO_MEMORY)
+        if _forbid_access:  # a plain tensor takes the null storage in `plain.data = weight`
+            _forbid_access(weight.untyped_storage()._cdata, _NO_MEMORY)
         return weight
 
     @staticmethod
