@@ -21,7 +21,8 @@ kd_call forcing(kd_call call, const candidate *forced) {
     return call;
 }
 
-const char *value_for(const char *word, const char *key) {
+/* The value if `word` is "key=value", and otherwise NULL. */
+static const char *value_for(const char *word, const char *key) {
     kd_item item = kd_notation_argument(word);
     return kd_word_is(item.name, key) ? item.value.at : NULL;
 }

@@ -20,9 +20,6 @@ bool same_candidate(const candidate *a, const candidate *b);
 /* `call` with the candidate forced. It borrows the candidate's strings. */
 kd_call forcing(kd_call call, const candidate *forced);
 
-/* The value if the argument `word` is "key=value", and otherwise NULL. */
-const char *value_for(const char *word, const char *key);
-
 /* Whether the problem has the word "key=value". */
 bool has_word(const char *problem, const char *key, const char *value);
 
