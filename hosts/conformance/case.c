@@ -1,7 +1,6 @@
 #include "case.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,32 +9,14 @@ enum { GUARD_BYTES = 256 };
 /* Even, for i4, and twice a prime, so that no two rows of a model's tensor are alike. */
 enum { PERIOD = 2 * 32749 };
 
-#define KD_OP(name) extern const kd_op_spec kd_spec_##name;
-#include "ops/ops.def"
-#undef KD_OP
-
-const kd_op_spec *const kd_op_specs[] = {
-#define KD_OP(name) &kd_spec_##name,
-#include "ops/ops.def"
-#undef KD_OP
-    NULL};
-
-const kd_op_spec *kd_find_op_spec(const char *name, size_t length) {
-    const kd_op_spec *const *op = kd_op_specs;
-    while (*op && !(strlen((*op)->name) == length && memcmp((*op)->name, name, length) == 0))
-        op++;
-    return *op;
-}
-
 typedef struct kd_block {
     struct kd_block *next;
     max_align_t data[];
 } kd_block;
 
-void kd_case_init(kd_case *c, const kd_op_spec *op, uint64_t seed) {
-    *c = (kd_case){.op = op, .alpha = 1, .error_cap = INFINITY, .random = seed, .poison = 0xff};
-    for (int i = 0; i < KD_OPTIONS; i++)
-        c->real[i] = 1;
+void kd_case_init(kd_case *c, const kd_op *op, const kd_op_spec *spec, uint64_t seed) {
+    *c = (kd_case){op, spec, .alpha = 1, .error_cap = INFINITY, .random = seed, .poison = 0xff};
+    kd_args_init(op, &c->args);
 }
 
 void kd_case_free(kd_case *c) {
@@ -48,39 +29,53 @@ void kd_case_free(kd_case *c) {
     }
 }
 
-static void *or_exit(void *memory, int64_t bytes) {
+void *kd_or_exit(void *memory) {
     if (!memory) {
-        fprintf(stderr, "the host cannot allocate %" PRId64 " bytes for a reference\n", bytes);
+        fputs("the host has too little memory for a reference\n", stderr);
         exit(EXIT_FAILURE);
     }
     return memory;
 }
 
 void *kd_resize(void *memory, int64_t bytes) {
-    return or_exit(realloc(memory, (size_t)kd_max(bytes, 1)), bytes);
+    return kd_or_exit(realloc(memory, (size_t)kd_max(bytes, 1)));
 }
 
 void *kd_scratch(kd_case *c, int64_t count, size_t size) {
     int64_t bytes = (int64_t)sizeof(kd_block) + count * (int64_t)size;
-    kd_block *block = or_exit(calloc(1, (size_t)bytes), bytes);
+    kd_block *block = kd_or_exit(calloc(1, (size_t)bytes));
     block->next = c->blocks;
     c->blocks = block;
     return block->data;
 }
 
-static kd_operand *declare(kd_case *c, int slot, kd_operand operand) {
-    c->storage[slot] = operand;
-    c->tensor[slot] = &c->storage[slot];
-    kd_arrange(c, c->tensor[slot]);
-    return c->tensor[slot];
+const float *kd_factor(kd_case *c, double value) {
+    float *factor = KD_SCRATCH(c, float, 1);
+    *factor = (float)value;
+    return *factor == 1 ? NULL : factor;
 }
 
-kd_operand *kd_input(kd_case *c, int slot, int32_t dtype, kd_shape shape) {
-    return declare(c, slot, (kd_operand){.dtype = dtype, .shape = shape});
+/* The case's options, with those that are kept apart. */
+static kd_any_args options_of(const kd_case *c) {
+    kd_any_args args = c->args;
+    for (const kd_field *field = c->op->fields; field < c->op->fields + c->op->field_count; field++) {
+        if (field->kind == KD_FIELD_AXES)
+            KD_MEMBER(uint32_t, &args, field) = c->axes;
+        else if (field->role & KD_BLEND && field->kind == KD_FIELD_REAL)
+            KD_MEMBER(float, &args, field) = c->beta;
+        else if (field->role & KD_BLEND && c->alpha != 1)
+            KD_MEMBER(const float *, &args, field) = &c->alpha;
+    }
+    return args;
 }
 
-kd_operand *kd_output(kd_case *c, int slot, int32_t dtype, kd_shape shape) {
-    return declare(c, slot, (kd_operand){.dtype = dtype, .shape = shape, .output = true});
+kd_status kd_case_call(const kd_api *api, kd_context *context, const kd_case *c,
+                       const kd_tensor *const *views, const kd_call *call) {
+    kd_any_args args = options_of(c);
+    for (int slot = 0; slot < KD_SLOTS; slot++)
+        if (views[slot])
+            KD_MEMBER(const kd_tensor *, &args, &c->op->fields[slot]) = views[slot];
+    return c->op->call(api, context, &args, call);
 }
 
 bool kd_owns(const kd_case *c, int slot) {
@@ -108,81 +103,87 @@ uint32_t kd_axes_or_last(uint32_t axes, int rank) {
     return axes || rank == 0 ? axes : KD_AXIS(rank - 1);
 }
 
-int64_t kd_span_bytes(const kd_operand *operand) {
-    if (kd_element_count(operand->shape) == 0)
+int64_t kd_span_bytes(const kd_buffer *buffer) {
+    if (kd_element_count(buffer->shape) == 0)
         return 0;
     int64_t span = 1;
-    for (int axis = 0; axis < operand->shape.rank; axis++)
-        span += (operand->shape.size[axis] - 1) * operand->stride[axis];
-    return kd_bytes(operand->dtype, span);
+    for (int axis = 0; axis < buffer->shape.rank; axis++)
+        span += (buffer->shape.size[axis] - 1) * buffer->stride[axis];
+    return kd_bytes(buffer->dtype, span);
 }
 
-static void make_image(kd_case *c, kd_operand *operand) {
-    int64_t span = kd_span_bytes(operand), period_bytes = kd_bytes(operand->dtype, PERIOD);
+static void make_image(kd_case *c, kd_buffer *buffer) {
+    int64_t span = kd_span_bytes(buffer), period_bytes = kd_bytes(buffer->dtype, PERIOD);
     if (c->tiled) {
         /* i32 inputs are sums and indices, whose every value matters. */
-        operand->period = span > period_bytes && operand->dtype != KD_I32 ? PERIOD : 0;
-        operand->image_bytes = operand->period ? period_bytes : span;
+        buffer->period = span > period_bytes && buffer->dtype != KD_I32 ? PERIOD : 0;
+        buffer->image_bytes = buffer->period ? period_bytes : span;
     } else {
-        operand->lead_bytes = operand->shift + (operand->edge == KD_STARTS_MEMORY ? 0 : GUARD_BYTES);
-        operand->image_bytes =
-            operand->lead_bytes + span + (operand->edge == KD_ENDS_MEMORY ? 0 : GUARD_BYTES);
+        buffer->lead_bytes = buffer->shift + (buffer->edge == KD_STARTS_MEMORY ? 0 : GUARD_BYTES);
+        buffer->image_bytes = buffer->lead_bytes + span + (buffer->edge == KD_ENDS_MEMORY ? 0 : GUARD_BYTES);
     }
-    operand->image = KD_SCRATCH(c, uint8_t, operand->image_bytes);
-    memset(operand->image, c->poison, (size_t)operand->image_bytes);
+    buffer->image = KD_SCRATCH(c, uint8_t, buffer->image_bytes);
+    memset(buffer->image, c->poison, (size_t)buffer->image_bytes);
 }
 
-void *kd_elements(kd_case *c, kd_operand *operand) {
-    if (!operand->image)
-        make_image(c, operand);
-    return operand->image + operand->lead_bytes;
+void *kd_elements(kd_case *c, kd_buffer *buffer) {
+    if (!buffer->image)
+        make_image(c, buffer);
+    return buffer->image + buffer->lead_bytes;
 }
 
-void kd_set_view(kd_operand *operand, void *data) {
-    kd_tensor *view = &operand->view;
-    *view = (kd_tensor){.data = data, .dtype = operand->dtype};
-    for (int axis = 0; axis < operand->shape.rank; axis++) {
-        if (operand->hidden_axes & KD_AXIS(axis))
+void kd_set_view(kd_buffer *buffer, void *data) {
+    kd_tensor *view = &buffer->view;
+    *view = (kd_tensor){.data = data, .dtype = buffer->dtype};
+    for (int axis = 0; axis < buffer->shape.rank; axis++) {
+        if (buffer->hidden_axes & KD_AXIS(axis))
             continue;
-        bool far = operand->far_stride && axis == operand->far_axis;
-        view->shape[view->rank] = operand->shape.size[axis];
-        view->strides[view->rank++] = far ? operand->far_stride : operand->stride[axis];
+        bool far = buffer->far_stride && axis == buffer->far_axis;
+        view->shape[view->rank] = buffer->shape.size[axis];
+        view->strides[view->rank++] = far ? buffer->far_stride : buffer->stride[axis];
     }
 }
 
-static void describe_list(kd_note *note, const int64_t *values, int count) {
-    kd_note_add(note, "[");
+static void describe_list(FILE *to, const char *label, const int64_t *values, int count) {
+    fprintf(to, "%s [", label);
     for (int i = 0; i < count; i++)
-        kd_note_add(note, "%s%" PRId64, i ? "," : "", values[i]);
-    kd_note_add(note, "]");
+        fprintf(to, "%s%" PRId64, i ? "," : "", values[i]);
+    fputc(']', to);
 }
 
-static void describe_tensor(const kd_case *c, int slot, kd_note *note) {
+static void describe_tensor(const kd_case *c, int slot, FILE *to) {
     static const char *const edges[] = {"", ", ends with its memory", ", starts with its memory"};
-    const kd_operand *operand = c->tensor[slot];
-    const kd_tensor *view = &operand->view;
-    kd_note_add(note, "  %s: %s ", c->op->tensors[slot], kd_dtype_names[view->dtype]);
-    describe_list(note, view->shape, view->rank);
-    kd_note_add(note, " strides ");
-    describe_list(note, view->strides, view->rank);
-    kd_note_add(note, " at %p%s%s\n", view->data, edges[operand->edge], kd_owns(c, slot) ? "" : ", in place");
+    const kd_tensor *view = &c->tensor[slot]->view;
+    fprintf(to, "  %s: ", c->op->fields[slot].name);
+    describe_list(to, kd_dtype_words[view->dtype], view->shape, view->rank);
+    describe_list(to, " strides", view->strides, view->rank);
+    fprintf(to, " at %p%s%s\n", view->data, edges[c->tensor[slot]->edge],
+            kd_owns(c, slot) ? "" : ", in place");
 }
 
-void kd_case_describe(const kd_case *c, kd_note *note) {
+static void describe_option(const kd_field *field, const kd_any_args *args, FILE *to) {
+    const char *name = field->name;
+    switch (field->kind) {
+    case KD_FIELD_WORD: fprintf(to, " %s=%s", name, field->words[KD_MEMBER(int32_t, args, field)]); break;
+    case KD_FIELD_INTEGER: fprintf(to, " %s=%d", name, KD_MEMBER(int32_t, args, field)); break;
+    case KD_FIELD_REAL: fprintf(to, " %s=%.9g", name, KD_MEMBER(float, args, field)); break;
+    case KD_FIELD_FACTOR:
+        fprintf(to, " %s=%.9g", name, kd_factor_value(KD_MEMBER(const float *, args, field)));
+        break;
+    case KD_FIELD_AXES:
+        for (uint32_t axes = KD_MEMBER(uint32_t, args, field), left = axes; left; left &= left - 1)
+            fprintf(to, "%s%d", left == axes ? " axes=" : ",", __builtin_ctz(left));
+        break;
+    default: break;
+    }
+}
+
+void kd_case_describe(const kd_case *c, FILE *to) {
     for (int slot = 0; slot < KD_SLOTS; slot++)
         if (c->tensor[slot])
-            describe_tensor(c, slot, note);
-    kd_note_add(note, "  alpha=%.9g beta=%.9g", c->alpha, c->beta);
-    for (int axis = 0; axis < KD_MAX_RANK; axis++)
-        if (c->axes & KD_AXIS(axis))
-            kd_note_add(note, "%s%d", c->axes & (KD_AXIS(axis) - 1) ? "," : " axes=", axis);
-    for (int i = 0; i < KD_OPTIONS; i++) {
-        const kd_option_spec *option = &c->op->options[i];
-        if (option->words)
-            kd_note_add(note, " %s=%s", option->name, option->words[c->option[i]]);
-        else if (option->name)
-            kd_note_add(note, " %s=%d", option->name, c->option[i]);
-        if (c->op->reals[i])
-            kd_note_add(note, " %s=%.9g", c->op->reals[i], c->real[i]);
-    }
+            describe_tensor(c, slot, to);
+    kd_any_args args = options_of(c);
+    fputc(' ', to);
+    for (int i = 0; i < c->op->field_count; i++)
+        describe_option(&c->op->fields[i], &args, to);
 }

@@ -1,15 +1,18 @@
 /* A case is one call of one op: its options, a host image of each tensor's memory, and what the results must
- * be. Each file in ops/ describes an op with a kd_op_spec, and has a line in ops/ops.def. */
+ * be. For each op, a file in ops/ defines the kd_op_spec kd_spec_<op>. */
 #ifndef KD_CONFORMANCE_CASE_H
 #define KD_CONFORMANCE_CASE_H
 
-#include "text.h"
+#include "ops/description.h"
 
 #include <conformance/number.h>
 #include <math.h>
-#include <stddef.h>
+#include <stdio.h>
 
-enum { KD_SLOTS = 9, KD_OPTIONS = 4 };
+#define KD_COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
+
+/* A tensor's slot is its place among the fields of the op's description. */
+enum { KD_SLOTS = KD_MOST_TENSORS };
 
 typedef struct kd_case kd_case;
 
@@ -32,7 +35,8 @@ typedef enum kd_arrangement {
 /* What lies next to a tensor: guard bytes, or on one side memory that does not exist. */
 typedef enum kd_edge { KD_FENCED, KD_ENDS_MEMORY, KD_STARTS_MEMORY } kd_edge;
 
-typedef struct kd_operand {
+/* A tensor of a case. */
+typedef struct kd_buffer {
     int32_t dtype;
     kd_shape shape;              /* an axis of length 1 broadcasts */
     int64_t stride[KD_MAX_RANK]; /* in the image */
@@ -56,7 +60,7 @@ typedef struct kd_operand {
     int64_t pinned_count;
 
     kd_tensor view; /* on the device */
-} kd_operand;
+} kd_buffer;
 
 /* Hand-made cases of one kind. `variant` runs from 0 to variants - 1; the case starts packed and fenced. */
 typedef struct kd_family {
@@ -67,25 +71,14 @@ typedef struct kd_family {
     bool huge;  /* and a simulator runs it only on the kernel that the config selects */
 } kd_family;
 
-typedef struct kd_option_spec {
-    const char *name;
-    const char *const *words; /* ending in NULL; NULL for a number */
-} kd_option_spec;
-
 typedef struct kd_op_spec {
-    const char *name;
-    const char *tensors[KD_SLOTS];      /* the name of each slot */
-    kd_option_spec options[KD_OPTIONS]; /* of kd_case.option; words are read from a problem by these names */
-    const char *reals[KD_OPTIONS];      /* the names of kd_case.real */
-
     /* Builds a random case of about c->budget elements. */
     void (*draw)(kd_case *c);
-    /* Declares the tensors of a problem that has every key; then `fill` gives them values. */
+    /* Declares the tensors of a problem that has every key; the options that are keys are set. By default
+     * they are those that have the first one's shape. */
     void (*declare)(kd_case *c, const char *problem);
+    /* Gives those tensors values; by default each input gets small ones. */
     void (*fill)(kd_case *c);
-    /* Calls the plugin. A slot without a tensor is NULL in `views`. */
-    kd_status (*call)(const kd_api *api, kd_context *context, const kd_case *c, const kd_tensor *const *views,
-                      const kd_call *call);
     /* The reference: states the results with kd_expect. */
     void (*expect)(kd_case *c);
 
@@ -94,10 +87,11 @@ typedef struct kd_op_spec {
 } kd_op_spec;
 
 struct kd_case {
-    const kd_op_spec *op;
-    kd_operand *tensor[KD_SLOTS]; /* NULL if absent; two slots share one operand when the op runs in place */
-    int32_t option[KD_OPTIONS];
-    float real[KD_OPTIONS];
+    const kd_op *op;
+    const kd_op_spec *spec;
+    kd_buffer *tensor[KD_SLOTS]; /* NULL if absent; two slots share one buffer when the op runs in place */
+    /* The options, which start at their defaults. Those that many ops have are kept apart. */
+    kd_any_args args;
     float alpha, beta;
     uint32_t axes;
 
@@ -116,53 +110,56 @@ struct kd_case {
     uint64_t order_seed;        /* lets scattered tensors agree on an order of axes */
     uint8_t poison;             /* fills guards, gaps and outputs */
 
-    kd_operand storage[KD_SLOTS];
+    kd_buffer storage[KD_SLOTS];
     struct kd_block *blocks;
 };
 
-/* Ends in NULL. */
-extern const kd_op_spec *const kd_op_specs[];
-
-/* NULL if there is none whose name is the first `length` bytes of `name`. */
-const kd_op_spec *kd_find_op_spec(const char *name, size_t length);
-
-void kd_case_init(kd_case *c, const kd_op_spec *op, uint64_t seed);
+void kd_case_init(kd_case *c, const kd_op *op, const kd_op_spec *spec, uint64_t seed);
 void kd_case_free(kd_case *c);
 
-/* Like realloc, but ends the program if the host has no memory left. */
+/* Calls the plugin. A slot without a tensor is NULL in `views`. */
+kd_status kd_case_call(const kd_api *api, kd_context *context, const kd_case *c,
+                       const kd_tensor *const *views, const kd_call *call);
+
+/* These end the program if the host has no memory left. The second is like realloc. */
+void *kd_or_exit(void *memory);
 void *kd_resize(void *memory, int64_t bytes);
 
 /* Zeroed memory that lives as long as the case. */
 void *kd_scratch(kd_case *c, int64_t count, size_t size);
 #define KD_SCRATCH(c, type, count) ((type *)kd_scratch(c, count, sizeof(type)))
 
-kd_operand *kd_input(kd_case *c, int slot, int32_t dtype, kd_shape shape);
-kd_operand *kd_output(kd_case *c, int slot, int32_t dtype, kd_shape shape);
+/* `value` as the ABI takes a factor: NULL for 1. */
+const float *kd_factor(kd_case *c, double value);
 
 /* Whether the slot holds a tensor that no earlier slot shares. */
 bool kd_owns(const kd_case *c, int slot);
 
-/* Chooses strides, alignment and edge; kd_input and kd_output call it. */
-void kd_arrange(kd_case *c, kd_operand *operand);
-
-/* Gives `axis`, which must be outermost, a huge stride on the device, and next to no room on the host. */
-void kd_reach_far(kd_operand *operand, int axis, int64_t stride);
-
 /* The first element, in the image. */
-void *kd_elements(kd_case *c, kd_operand *operand);
+void *kd_elements(kd_case *c, kd_buffer *buffer);
 
-/* Points operand->view at `data`. */
-void kd_set_view(kd_operand *operand, void *data);
+/* Points buffer->view at `data`. */
+void kd_set_view(kd_buffer *buffer, void *data);
 
-void kd_case_describe(const kd_case *c, kd_note *note);
+void kd_case_describe(const kd_case *c, FILE *to);
 
 /* From the first element to the end of the last, in the image. */
-int64_t kd_span_bytes(const kd_operand *operand);
+int64_t kd_span_bytes(const kd_buffer *buffer);
 
 int64_t kd_element_count(kd_shape shape);
 
 /* `shape` with length 1 on `axes`. */
 kd_shape kd_collapsed(kd_shape shape, uint32_t axes);
+
+/* `shape` with another last axis. */
+static inline kd_shape kd_with_columns(kd_shape shape, int64_t columns) {
+    shape.size[shape.rank - 1] = columns;
+    return shape;
+}
+
+static inline int64_t kd_columns(kd_shape shape) {
+    return shape.size[shape.rank - 1];
+}
 
 /* The axes that `axes` stands for in the ABI, where 0 means the last. */
 uint32_t kd_axes_or_last(uint32_t axes, int rank);
@@ -181,11 +178,6 @@ static inline int64_t kd_max(int64_t a, int64_t b) {
 
 static inline int64_t kd_round_up(int64_t value, int64_t step) {
     return (value + step - 1) / step * step;
-}
-
-/* `value` as the ABI takes alpha and scale: NULL for 1. */
-static inline const float *kd_unless_one(const float *value) {
-    return *value == 1 ? NULL : value;
 }
 
 /* Takes the next digit, in base `choices`, off a variant's number. */

@@ -8,14 +8,19 @@
 typedef enum kd_size { KD_TINY, KD_SMALL, KD_LARGE, KD_SIZES } kd_size;
 
 typedef struct kd_case_id {
-    const kd_op_spec *op;
+    const kd_op *op;
     const kd_family *family; /* NULL for a random case, or for one of the op's model problems */
     bool model;
     kd_size size;
     uint64_t number;
 } kd_case_id;
 
-void kd_name_case(kd_case_id id, kd_note *name);
+/* By the op's id. */
+extern const kd_op_spec *const kd_op_specs[KD_OP_COUNT];
+
+/* The caller frees it. */
+char *kd_case_name(kd_case_id id);
+
 kd_status kd_find_case(const char *name, kd_case_id *id);
 
 /* Not for model problems, which are workloads. */

@@ -1,32 +1,9 @@
-/* Seeded choices of shapes, options and values. C leaves the order of a call's arguments open, so draw once
- * per statement: a case must replay the same under any compiler. */
+/* Draws shapes, options and values. */
 #ifndef KD_CONFORMANCE_DRAW_H
 #define KD_CONFORMANCE_DRAW_H
 
-#include "case.h"
-
-/* SplitMix64. */
-static inline uint64_t kd_next_random(uint64_t *state) {
-    uint64_t bits = *state += 0x9e3779b97f4a7c15;
-    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
-    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
-    return bits ^ bits >> 31;
-}
-
-static inline double kd_uniform(kd_case *c, double low, double high) {
-    return low + (high - low) * 0x1p-53 * (double)(int64_t)(kd_next_random(&c->random) >> 11);
-}
-
-/* From 0 to limit - 1. */
-static inline int64_t kd_below(kd_case *c, int64_t limit) {
-    return (int64_t)kd_uniform(c, 0, (double)limit);
-}
-
-static inline bool kd_one_in(kd_case *c, int odds) {
-    return kd_below(c, odds) == 0;
-}
-
-#define KD_PICK(c, ...) ((const double[]){__VA_ARGS__})[kd_below(c, KD_COUNT(((double[]){__VA_ARGS__})))]
+#include "layout.h"
+#include "random.h"
 
 /* Sets what all tensors of a random case have in common: budget, arrangement and poison. */
 void kd_draw_setting(kd_case *c, int64_t usual_budget, int64_t rare_budget);
@@ -46,7 +23,7 @@ int32_t kd_draw_float_type(kd_case *c);
 int32_t kd_draw_type_like(kd_case *c, int32_t dtype);
 
 /* Declares an input that broadcasts to `shape`. */
-kd_operand *kd_draw_broadcast(kd_case *c, int slot, int32_t dtype, kd_shape shape);
+kd_buffer *kd_draw_broadcast(kd_case *c, int slot, int32_t dtype, kd_shape shape);
 
 /* Declares an input of the shape of the output in `out_slot`, which now and then is that very tensor. */
 void kd_draw_input_for(kd_case *c, int slot, int32_t dtype, int out_slot);

@@ -88,18 +88,18 @@ int32_t kd_draw_type_like(kd_case *c, int32_t dtype) {
     return kd_one_in(c, 3) ? kd_draw_float_type(c) : dtype;
 }
 
-kd_operand *kd_draw_broadcast(kd_case *c, int slot, int32_t dtype, kd_shape shape) {
+kd_buffer *kd_draw_broadcast(kd_case *c, int slot, int32_t dtype, kd_shape shape) {
     uint32_t shared = kd_one_in(c, 2) ? 0 : (uint32_t)kd_below(c, INT64_C(1) << shape.rank);
     if (shape.rank > 0 && !kd_one_in(c, 3))
         shared &= ~KD_AXIS(shape.rank - 1);
-    kd_operand *operand = kd_input(c, slot, dtype, kd_collapsed(shape, shared));
+    kd_buffer *buffer = kd_input(c, slot, dtype, kd_collapsed(shape, shared));
     if (kd_one_in(c, 2))
-        operand->hidden_axes = shared & ~(shared + 1); /* the leading ones */
-    return operand;
+        buffer->hidden_axes = shared & ~(shared + 1); /* the leading ones */
+    return buffer;
 }
 
 void kd_draw_input_for(kd_case *c, int slot, int32_t dtype, int out_slot) {
-    kd_operand *out = c->tensor[out_slot];
+    kd_buffer *out = c->tensor[out_slot];
     bool taken = false;
     for (int other = 0; other < KD_SLOTS; other++)
         taken |= other != out_slot && c->tensor[other] == out;
@@ -114,7 +114,7 @@ void kd_draw_blend(kd_case *c, int out_slot) {
         c->alpha = (float)KD_PICK(c, 0.5, -1, 2, -0.3, 1.7, 100);
     if (kd_one_in(c, 4))
         c->beta = (float)KD_PICK(c, 1, 0.5, -1, 0.3, -0.0);
-    const kd_operand *out = c->tensor[out_slot];
+    const kd_buffer *out = c->tensor[out_slot];
     double reach = kd_is_floating(out->dtype) ? KD_PICK(c, 1e-3, 1, 10) : 127;
     if (c->beta != 0 && !out->has_values)
         kd_fill_uniform(c, out_slot, -reach, reach);

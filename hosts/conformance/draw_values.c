@@ -112,16 +112,16 @@ static double draw_in_range(kd_case *c, int32_t dtype, double low, double high) 
 }
 
 void kd_fill_uniform(kd_case *c, int slot, double low, double high) {
-    kd_operand *operand = c->tensor[slot];
-    if (!operand)
+    kd_buffer *buffer = c->tensor[slot];
+    if (!buffer)
         return;
-    void *elements = kd_elements(c, operand);
-    operand->has_values = true;
-    for (int64_t i = 0; i < operand->period; i++)
-        kd_encode(operand->dtype, elements, i, draw_in_range(c, operand->dtype, low, high));
-    if (operand->period)
+    void *elements = kd_elements(c, buffer);
+    buffer->has_values = true;
+    for (int64_t i = 0; i < buffer->period; i++)
+        kd_encode(buffer->dtype, elements, i, draw_in_range(c, buffer->dtype, low, high));
+    if (buffer->period)
         return;
-    kd_lanes all = kd_whole(operand->shape);
-    for (kd_walk walk = kd_walk_lane(operand, &all, 0); walk.index < all.length; kd_step(&walk))
-        kd_encode(operand->dtype, elements, walk.offset, draw_in_range(c, operand->dtype, low, high));
+    kd_lanes all = kd_whole(buffer->shape);
+    for (kd_walk walk = kd_walk_lane(buffer, &all, 0); walk.index < all.length; kd_step(&walk))
+        kd_encode(buffer->dtype, elements, walk.offset, draw_in_range(c, buffer->dtype, low, high));
 }

@@ -2,6 +2,7 @@
 
 #include <float.h>
 #include <inttypes.h>
+#include <stdarg.h>
 #include <string.h>
 
 static kd_truth blend(const kd_case *c, kd_truth truth, double old) {
@@ -19,7 +20,7 @@ static kd_truth blend(const kd_case *c, kd_truth truth, double old) {
 
 static void record(kd_case *c, int slot, const kd_lanes *lanes, int64_t lane, const kd_truth *truths,
                    bool blended) {
-    kd_operand *out = c->tensor[slot];
+    kd_buffer *out = c->tensor[slot];
     kd_elements(c, out);
     if (out->expected_count + lanes->length > out->expected_capacity) {
         out->expected_capacity = 2 * out->expected_count + lanes->length;
@@ -58,21 +59,26 @@ static bool matches_pin(int32_t dtype, kd_truth truth, double pin) {
     return truth.value == pin || (isfinite(pin) && fabs(truth.value - pin) <= 1e-7 * fabs(pin));
 }
 
-bool kd_compute_expectations(kd_case *c, kd_note *why) {
-    c->op->expect(c);
+void kd_fault(kd_verdict *verdict, const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    if (verdict->wrong++ == 0)
+        vsnprintf(verdict->first_wrong, sizeof verdict->first_wrong, format, values);
+    va_end(values);
+}
+
+void kd_compute_expectations(kd_case *c, kd_verdict *verdict) {
+    c->spec->expect(c);
     for (int slot = 0; slot < KD_SLOTS; slot++) {
-        const kd_operand *out = c->tensor[slot];
+        const kd_buffer *out = c->tensor[slot];
         for (int64_t i = 0; out && out->pinned && i < out->expected_count; i++) {
             double pin = out->pinned[i % out->pinned_count];
-            if (!matches_pin(out->dtype, out->expected[i].truth, pin)) {
-                kd_note_add(
-                    why, "the reference gives %.9g for result %" PRId64 " of %s, which is known to be %.9g",
-                    out->expected[i].truth.value, i, c->op->tensors[slot], pin);
-                return false;
-            }
+            if (!matches_pin(out->dtype, out->expected[i].truth, pin))
+                kd_fault(verdict,
+                         "the reference gives %.9g for result %" PRId64 " of %s, which is known to be %.9g",
+                         out->expected[i].truth.value, i, c->op->fields[slot].name, pin);
         }
     }
-    return true;
 }
 
 static double integer_error(int32_t dtype, kd_truth truth, double got) {
@@ -108,33 +114,34 @@ double kd_error(int32_t dtype, kd_truth truth, double got) {
     return right ? 0 : INFINITY;
 }
 
-static void describe_element(const kd_case *c, int slot, int64_t offset, kd_note *note) {
-    const kd_operand *out = c->tensor[slot];
+static void describe_wrong(const kd_case *c, int slot, const kd_expectation *expected, double got, FILE *to) {
+    const kd_buffer *out = c->tensor[slot];
     kd_lanes all = kd_whole(out->shape);
     kd_walk walk = kd_walk_lane(out, &all, 0);
-    while (walk.offset != offset)
+    while (walk.offset != expected->offset)
         kd_step(&walk);
-    kd_note_add(note, "%s[", c->op->tensors[slot]);
+    fprintf(to, "%s[", c->op->fields[slot].name);
     int64_t inside = all.length;
     for (int axis = 0; axis < out->shape.rank; axis++) {
         inside /= out->shape.size[axis];
-        kd_note_add(note, "%s%" PRId64, axis ? "," : "", walk.index / inside % out->shape.size[axis]);
+        fprintf(to, "%s%" PRId64, axis ? "," : "", walk.index / inside % out->shape.size[axis]);
     }
-    kd_note_add(note, "]");
+    kd_truth truth = expected->truth;
+    if (truth.rule == KD_NOT_FINITE)
+        fprintf(to, "] is %.9g, but must be NaN or infinite", got);
+    else
+        fprintf(to, "] is %.10g, not %.10g within %.3g", got, truth.value,
+                kd_is_floating(out->dtype) ? full_bound(out->dtype, truth) : truth.bound);
 }
 
 void kd_judge(kd_verdict *verdict, const kd_case *c, int slot, const kd_expectation *expected, double got) {
-    int32_t dtype = c->tensor[slot]->dtype;
-    double error = kd_error(dtype, expected->truth, got);
+    double error = kd_error(c->tensor[slot]->dtype, expected->truth, got);
     if (error > verdict->worst)
         verdict->worst = error;
     if (!(error <= 1) && verdict->wrong++ == 0) {
-        describe_element(c, slot, expected->offset, &verdict->first_wrong);
-        if (expected->truth.rule == KD_NOT_FINITE)
-            kd_note_add(&verdict->first_wrong, " is %.9g, but must be NaN or infinite", got);
-        else
-            kd_note_add(&verdict->first_wrong, " is %.10g, not %.10g within %.3g", got, expected->truth.value,
-                        kd_is_floating(dtype) ? full_bound(dtype, expected->truth) : expected->truth.bound);
+        FILE *to = kd_or_exit(fmemopen(verdict->first_wrong, sizeof verdict->first_wrong, "w"));
+        describe_wrong(c, slot, expected, got, to);
+        fclose(to);
     }
     uint64_t bits = 1;
     if (!isnan(got))

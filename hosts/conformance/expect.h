@@ -2,6 +2,7 @@
 #ifndef KD_CONFORMANCE_EXPECT_H
 #define KD_CONFORMANCE_EXPECT_H
 
+#include "error.h"
 #include "lanes.h"
 
 /* The bound of results that are sums of terms, as a fraction of the terms' magnitudes. */
@@ -45,9 +46,6 @@ void kd_expect_blended(kd_case *c, int slot, const kd_lanes *lanes, int64_t lane
 /* Holds the reference itself to known results, which repeat in the order that it states its own. */
 void kd_pin(kd_case *c, int slot, const double *values, int64_t count);
 
-/* Runs the reference. False, with the reason, if it disagrees with a pinned result. */
-bool kd_compute_expectations(kd_case *c, kd_note *why);
-
 /* The error as a fraction of the bound. */
 double kd_error(int32_t dtype, kd_truth truth, double got);
 
@@ -55,10 +53,16 @@ typedef struct kd_verdict {
     double worst;
     uint64_t digest; /* of the results, with all NaNs alike */
     int64_t wrong;
-    kd_note first_wrong;
+    char first_wrong[512];
 } kd_verdict;
 
-/* Adds one result to a verdict that started zeroed. */
+/* A verdict starts zeroed. This counts a fault, and keeps the words for the first. */
+KD_PRINTF(2) void kd_fault(kd_verdict *verdict, const char *format, ...);
+
+/* Runs the reference, which is at fault if it disagrees with a pinned result. */
+void kd_compute_expectations(kd_case *c, kd_verdict *verdict);
+
+/* Adds one result to a verdict. */
 void kd_judge(kd_verdict *verdict, const kd_case *c, int slot, const kd_expectation *expected, double got);
 
 #endif

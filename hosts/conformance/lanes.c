@@ -1,17 +1,17 @@
 #include "lanes.h"
 
-#include "draw.h"
+#include "random.h"
 
 kd_lanes kd_lanes_of(kd_shape frame, uint32_t axes) {
     return (kd_lanes){frame, axes, kd_element_count(kd_collapsed(frame, axes)),
                       kd_element_count(kd_collapsed(frame, ~axes))};
 }
 
-kd_walk kd_walk_lane(const kd_operand *operand, const kd_lanes *lanes, int64_t lane) {
+kd_walk kd_walk_lane(const kd_buffer *buffer, const kd_lanes *lanes, int64_t lane) {
     kd_walk walk = {0};
     for (int axis = lanes->frame.rank - 1; axis >= 0; axis--) {
         int64_t size = lanes->frame.size[axis];
-        int64_t stride = operand->shape.size[axis] == 1 ? 0 : operand->stride[axis];
+        int64_t stride = buffer->shape.size[axis] == 1 ? 0 : buffer->stride[axis];
         if (size <= 1)
             continue;
         if (lanes->axes & KD_AXIS(axis)) {
@@ -25,16 +25,16 @@ kd_walk kd_walk_lane(const kd_operand *operand, const kd_lanes *lanes, int64_t l
     return walk;
 }
 
-double kd_value_at(const kd_operand *operand, int64_t offset) {
-    return kd_decode(operand->dtype, operand->image + operand->lead_bytes,
-                     operand->period ? offset % operand->period : offset);
+double kd_value_at(const kd_buffer *buffer, int64_t offset) {
+    return kd_decode(buffer->dtype, buffer->image + buffer->lead_bytes,
+                     buffer->period ? offset % buffer->period : offset);
 }
 
 void kd_read(kd_case *c, int slot, const kd_lanes *lanes, int64_t lane, double *values) {
-    kd_operand *operand = c->tensor[slot];
-    kd_elements(c, operand);
-    for (kd_walk walk = kd_walk_lane(operand, lanes, lane); walk.index < lanes->length; kd_step(&walk))
-        values[walk.index] = kd_value_at(operand, walk.offset);
+    kd_buffer *buffer = c->tensor[slot];
+    kd_elements(c, buffer);
+    for (kd_walk walk = kd_walk_lane(buffer, lanes, lane); walk.index < lanes->length; kd_step(&walk))
+        values[walk.index] = kd_value_at(buffer, walk.offset);
 }
 
 void kd_read_or(kd_case *c, int slot, const kd_lanes *lanes, int64_t lane, double *values, double fallback) {
@@ -46,21 +46,21 @@ void kd_read_or(kd_case *c, int slot, const kd_lanes *lanes, int64_t lane, doubl
 }
 
 void kd_write(kd_case *c, int slot, const kd_lanes *lanes, int64_t lane, const double *values) {
-    kd_operand *operand = c->tensor[slot];
-    void *elements = kd_elements(c, operand);
-    operand->has_values = true;
-    for (kd_walk walk = kd_walk_lane(operand, lanes, lane); walk.index < lanes->length; kd_step(&walk))
-        kd_encode(operand->dtype, elements, walk.offset, values[walk.index]);
+    kd_buffer *buffer = c->tensor[slot];
+    void *elements = kd_elements(c, buffer);
+    buffer->has_values = true;
+    for (kd_walk walk = kd_walk_lane(buffer, lanes, lane); walk.index < lanes->length; kd_step(&walk))
+        kd_encode(buffer->dtype, elements, walk.offset, values[walk.index]);
 }
 
 void kd_set(kd_case *c, int slot, const double *values, int64_t count) {
-    kd_operand *operand = c->tensor[slot];
-    void *elements = kd_elements(c, operand);
-    operand->has_values = true;
-    kd_lanes all = kd_whole(operand->shape);
+    kd_buffer *buffer = c->tensor[slot];
+    void *elements = kd_elements(c, buffer);
+    buffer->has_values = true;
+    kd_lanes all = kd_whole(buffer->shape);
     int64_t next = 0;
-    for (kd_walk walk = kd_walk_lane(operand, &all, 0); walk.index < all.length; kd_step(&walk)) {
-        kd_encode(operand->dtype, elements, walk.offset, values[next]);
+    for (kd_walk walk = kd_walk_lane(buffer, &all, 0); walk.index < all.length; kd_step(&walk)) {
+        kd_encode(buffer->dtype, elements, walk.offset, values[next]);
         next = next + 1 < count ? next + 1 : 0;
     }
 }

@@ -29,7 +29,7 @@ typedef struct kd_walk {
     int64_t size[KD_MAX_RANK], stride[KD_MAX_RANK], at[KD_MAX_RANK]; /* fastest first */
 } kd_walk;
 
-kd_walk kd_walk_lane(const kd_operand *operand, const kd_lanes *lanes, int64_t lane);
+kd_walk kd_walk_lane(const kd_buffer *buffer, const kd_lanes *lanes, int64_t lane);
 
 static inline void kd_step(kd_walk *walk) {
     walk->index++;
@@ -43,7 +43,7 @@ static inline void kd_step(kd_walk *walk) {
 }
 
 /* The element at an offset, as it is before the call. */
-double kd_value_at(const kd_operand *operand, int64_t offset);
+double kd_value_at(const kd_buffer *buffer, int64_t offset);
 
 void kd_read(kd_case *c, int slot, const kd_lanes *lanes, int64_t lane, double *values);
 

@@ -4,8 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-const char *const kd_dtype_names[] = {"f32", "f16", "bf16", "i8", "u8", "i32", "i64", "i4", NULL};
-
 static float float_of(uint32_t bits) {
     float value;
     memcpy(&value, &bits, sizeof value);

@@ -3,6 +3,7 @@
 #define KD_CONFORMANCE_RIG_H
 
 #include "case.h"
+#include "error.h"
 
 typedef struct kd_rig {
     const kd_api *api;
@@ -21,23 +22,16 @@ typedef struct kd_region {
     uint8_t *start;      /* of the image */
 } kd_region;
 
-/* Finds room for an operand's image and sets its view. On the CPU the room lies between unmapped pages, and
+/* Finds room for a buffer's image and sets its view. On the CPU the room lies between unmapped pages, and
  * on a GPU it is an allocation of the exact size, which the simulator and compute-sanitizer police. */
-kd_status kd_place(const kd_rig *rig, kd_operand *operand, kd_region *region);
+kd_status kd_place(const kd_rig *rig, kd_buffer *buffer, kd_region *region);
 void kd_unplace(const kd_rig *rig, kd_region *region);
 
 /* Both are queued on the rig's stream. */
-kd_status kd_upload(const kd_rig *rig, const kd_operand *operand, const kd_region *region);
-kd_status kd_download(const kd_rig *rig, const kd_operand *operand, const kd_region *region, uint8_t *image);
+kd_status kd_upload(const kd_rig *rig, const kd_buffer *buffer, const kd_region *region);
+kd_status kd_download(const kd_rig *rig, const kd_buffer *buffer, const kd_region *region, uint8_t *image);
 
 enum { KD_WORKSPACE_GUARD = 1024 };
-
-#define KD_TRY(call)              \
-    do {                          \
-        kd_status status_ = call; \
-        if (status_ != KD_OK)     \
-            return status_;       \
-    } while (0)
 
 /* Calls a function of the table on the context of `owner`, and keeps the message of a failure. */
 #define KD_ASK(owner, function, ...) \

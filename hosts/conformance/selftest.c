@@ -2,7 +2,8 @@
 #include <conformance/workload.h>
 
 #include "catalog.h"
-#include "draw.h"
+#include "graph.h"
+#include "random.h"
 #include "trial.h"
 
 #include <pthread.h>
@@ -35,14 +36,14 @@ typedef struct session {
     kd_kernel_report *kernels;
     kd_selftest_result result;
     kd_status status;
-    kd_note error;
+    char error[KD_MESSAGE_BYTES];
     pthread_mutex_t far_lock; /* a card has room for one huge tensor at a time */
 } session;
 
 typedef struct attempt {
     session *s;
-    const kd_op_spec *op;
-    kd_note name;
+    const kd_op *op;
+    const char *name;
 } attempt;
 
 static void record(void *user, const char *kernel, double worst, const char *fault) {
@@ -50,7 +51,7 @@ static void record(void *user, const char *kernel, double worst, const char *fau
     session *s = a->s;
     pthread_mutex_lock(&s->lock);
     /* Failures that no kernel is to blame for are reported until there have been a few dozen of any kind. */
-    kd_kernel_report unblamed = {.failures = s->result.failures / 8}, *report = &unblamed;
+    kd_kernel_report unblamed = {.failures = a->op ? s->result.failures / 8 : 0}, *report = &unblamed;
     for (int i = 0; kernel && i < s->result.kernels; i++)
         if (s->kernels[i].op == a->op->name && strcmp(s->kernels[i].kernel, kernel) == 0)
             report = &s->kernels[i];
@@ -59,7 +60,7 @@ static void record(void *user, const char *kernel, double worst, const char *fau
     s->result.runs++;
     s->result.failures += fault != NULL;
     if (fault && report->failures++ < REPORTS_PER_KERNEL && s->options.failure)
-        s->options.failure(s->options.user, a->name.text, fault);
+        s->options.failure(s->options.user, a->name, fault);
     pthread_mutex_unlock(&s->lock);
 }
 
@@ -79,9 +80,9 @@ static kd_status try_workload(const kd_rig *rig, kd_workload *workload, const ch
     double worst = INFINITY;
     kd_status status = kd_workload_verify(workload, &call, &worst);
     if (status != KD_UNSUPPORTED) {
-        kd_note fault = {{0}};
-        kd_note_add(&fault, "%s on %s: %s", choice.problem, choice.kernel, kd_conformance_error());
-        record(a, choice.kernel, worst, status == KD_OK && worst <= 1 ? NULL : fault.text);
+        char fault[sizeof choice + KD_MESSAGE_BYTES];
+        snprintf(fault, sizeof fault, "%s on %s: %s", choice.problem, choice.kernel, kd_conformance_error());
+        record(a, choice.kernel, worst, status == KD_OK && worst <= 1 ? NULL : fault);
     }
     return status == KD_DEVICE_LOST ? status : KD_OK;
 }
@@ -121,15 +122,16 @@ static kd_status try_built(const kd_rig *rig, kd_case_id id, const char *kernel,
 }
 
 static kd_status try_id(session *s, const kd_rig *rig, kd_case_id id, const char *kernel) {
-    attempt a = {s, id.op};
-    kd_name_case(id, &a.name);
+    char *name = kd_case_name(id);
+    attempt a = {s, id.op, name};
     pthread_mutex_lock(&s->lock);
     if (s->options.starting)
-        s->options.starting(s->options.user, a.name.text);
+        s->options.starting(s->options.user, name);
     pthread_mutex_unlock(&s->lock);
 
-    kd_status status =
-        id.model ? try_model(rig, id.op->model_problems[id.number], &a) : try_built(rig, id, kernel, &a);
+    kd_status status = id.model ? try_model(rig, kd_op_specs[id.op->id]->model_problems[id.number], &a)
+                                : try_built(rig, id, kernel, &a);
+    free(name);
 
     pthread_mutex_lock(&s->lock);
     s->result.cases += status == KD_OK;
@@ -145,7 +147,7 @@ static bool take_case(session *s, kd_status status, kd_case_id *id) {
     pthread_mutex_lock(&s->lock);
     if (status != KD_OK && s->status == KD_OK) {
         s->status = status;
-        kd_note_add(&s->error, "%s", kd_conformance_error());
+        snprintf(s->error, sizeof s->error, "%s", kd_conformance_error());
     }
     bool more = s->status == KD_OK && s->next < s->queued;
     if (more)
@@ -181,7 +183,7 @@ static kd_status run_queue(session *s) {
     drain(s, &s->rig, KD_OK);
     while (started > 0)
         pthread_join(threads[--started], NULL);
-    return s->status == KD_OK ? KD_OK : kd_give_up(s->status, "%s", s->error.text);
+    return s->status == KD_OK ? KD_OK : kd_give_up(s->status, "%s", s->error);
 }
 
 static void enqueue(session *s, kd_case_id id) {
@@ -190,21 +192,22 @@ static void enqueue(session *s, kd_case_id id) {
     s->queue[s->queued++] = id;
 }
 
-static void enqueue_fixed(session *s, const kd_op_spec *op) {
+static void enqueue_fixed(session *s, const kd_op *op) {
+    const kd_op_spec *spec = kd_op_specs[op->id];
     bool long_run = s->options.effort == KD_EFFORT_LONG;
     bool heavy = long_run || (s->options.effort == KD_EFFORT_FULL && !s->rig.device.simulated);
     bool models = long_run || (heavy && is_card(&s->rig));
-    for (const kd_family *family = op->families; family && family->name; family++)
+    for (const kd_family *family = spec->families; family && family->name; family++)
         for (int variant = 0; variant < family->variants && (heavy || !family->heavy); variant++)
             enqueue(s, (kd_case_id){op, family, .number = (uint64_t)variant});
-    for (uint64_t i = 0; models && op->model_problems && op->model_problems[i]; i++)
+    for (uint64_t i = 0; models && spec->model_problems && spec->model_problems[i]; i++)
         enqueue(s, (kd_case_id){op, .model = true, .number = i});
 }
 
 static kd_case_id random_id(const session *s, const char *op, int64_t index) {
     bool larger =
         s->options.effort != KD_EFFORT_QUICK && s->size < KD_LARGE && index % LARGER_CASE_EVERY == 1;
-    return (kd_case_id){kd_find_op_spec(op, strlen(op)), .size = (kd_size)(s->size + larger),
+    return (kd_case_id){kd_op_find(op), .size = (kd_size)(s->size + larger),
                         .number = s->options.seed * CASES_PER_SEED + (uint64_t)index};
 }
 
@@ -228,7 +231,7 @@ static kd_status top_up(session *s, const kd_kernel_report *report) {
     return KD_OK;
 }
 
-static void list_kernels(session *s, const kd_op_spec *op) {
+static void list_kernels(session *s, const kd_op *op) {
     kd_kernel_info info = {.size = sizeof info};
     for (int i = 0; s->rig.api->kernel_info(s->rig.context, op->name, i, &info) == KD_OK; i++) {
         if (!info.available || (s->options.kernel && strcmp(info.name, s->options.kernel) != 0))
@@ -255,10 +258,15 @@ static void choose_sizes(session *s) {
 }
 
 static kd_status refuse_op(const char *name) {
-    kd_note known = {{0}};
-    for (const kd_op_spec *const *op = kd_op_specs; *op; op++)
-        kd_note_add(&known, "%s%s", op == kd_op_specs ? "" : ", ", (*op)->name);
-    return kd_give_up(KD_UNKNOWN_NAME, "unknown op '%s'; the choices are %s", name, known.text);
+    char *known;
+    size_t length;
+    FILE *to = kd_or_exit(open_memstream(&known, &length));
+    for (int id = 0; id < KD_OP_COUNT; id++)
+        fprintf(to, "%s%s", id ? ", " : "", kd_ops[id]->name);
+    fclose(to);
+    kd_give_up(KD_UNKNOWN_NAME, "unknown op '%s'; the choices are %s", name, known);
+    free(known);
+    return KD_UNKNOWN_NAME;
 }
 
 static kd_status plan(session *s) {
@@ -269,9 +277,9 @@ static kd_status plan(session *s) {
         enqueue(s, replay);
     }
     const char *only = s->options.op;
-    if (only && !kd_find_op_spec(only, strlen(only)))
+    if (only && !kd_op_find(only))
         return refuse_op(only);
-    for (const kd_op_spec *const *op = kd_op_specs; *op; op++) {
+    for (const kd_op *const *op = kd_ops; op < kd_ops + KD_OP_COUNT; op++) {
         int before = s->result.kernels;
         if (!only || strcmp(only, (*op)->name) == 0)
             list_kernels(s, *op);
@@ -287,7 +295,27 @@ static kd_status plan(session *s) {
     return KD_OK;
 }
 
+static const char graph_case[] = "graph";
+
+/* A runtime that cannot capture is passed over, unless this case was asked for. */
+static kd_status try_graph(session *s) {
+    if (s->options.starting)
+        s->options.starting(s->options.user, graph_case);
+    kd_status status = kd_check_graph(&s->rig);
+    if (status == KD_DEVICE_LOST || (status == KD_UNSUPPORTED && s->options.replay))
+        return status;
+    s->result.skipped += status == KD_OUT_OF_MEMORY;
+    if (status == KD_UNSUPPORTED || status == KD_OUT_OF_MEMORY)
+        return KD_OK;
+    s->result.cases++;
+    s->result.graph_nodes = KD_GRAPH_NODES;
+    record(&(attempt){s, NULL, graph_case}, NULL, 0, status == KD_OK ? NULL : kd_conformance_error());
+    return KD_OK;
+}
+
 static kd_status run_session(session *s) {
+    if (s->options.replay && strcmp(s->options.replay, graph_case) == 0)
+        return try_graph(s);
     KD_TRY(plan(s));
     KD_TRY(run_queue(s));
     bool must_cover = !s->options.replay && s->options.part != KD_PART_FIXED;
@@ -298,8 +326,8 @@ static kd_status run_session(session *s) {
     }
     for (int i = 0; i < s->result.kernels && s->options.kernel_done; i++)
         s->options.kernel_done(s->options.user, &s->kernels[i]);
-    s->result.passed = s->result.runs > 0 && s->result.failures == 0 && s->result.kernels_never_run == 0;
-    return KD_OK;
+    bool whole = !s->options.op && !s->options.kernel && s->options.part != KD_PART_RANDOM;
+    return whole ? try_graph(s) : KD_OK;
 }
 
 kd_status kd_selftest(const kd_api *api, kd_context *context, const kd_selftest_options *options,
@@ -313,5 +341,6 @@ kd_status kd_selftest(const kd_api *api, kd_context *context, const kd_selftest_
     free(s.queue);
     free(s.kernels);
     *result = s.result;
+    result->passed = status == KD_OK && result->runs > 0 && !result->failures && !result->kernels_never_run;
     return status;
 }

@@ -1,9 +1,10 @@
 #include "trial.h"
 
-#include "draw.h"
 #include "expect.h"
+#include "random.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct trial {
@@ -20,21 +21,29 @@ typedef struct trial {
     uint64_t first_digest;
 } trial;
 
-static void report(const trial *t, const char *kernel, double worst, const char *fault) {
-    if (!fault) {
-        t->plan->report(t->plan->user, kernel, worst, NULL);
-        return;
-    }
-    kd_note note = {{0}};
-    kd_note_add(&note, "%s%s%s%s%s: %s\n", t->c->op->name, kernel ? " on " : "", kernel ? kernel : "",
+static void report(const trial *t, const char *kernel, double worst, const char *fault, int64_t faults) {
+    char *text = NULL;
+    size_t length;
+    if (faults) {
+        FILE *to = kd_or_exit(open_memstream(&text, &length));
+        fprintf(to, "%s%s%s%s%s: %s", t->c->op->name, kernel ? " on " : "", kernel ? kernel : "",
                 kernel && *t->choice.params ? " with " : "", kernel ? t->choice.params : "", fault);
-    if (*t->choice.problem)
-        kd_note_add(&note, "  %s\n", t->choice.problem);
-    kd_case_describe(t->c, &note);
-    t->plan->report(t->plan->user, kernel, worst, note.text);
+        if (faults > 1)
+            fprintf(to, "; %" PRId64 " faults in all", faults);
+        fprintf(to, "%s%s\n", *t->choice.problem ? "\n  " : "", t->choice.problem);
+        kd_case_describe(t->c, to);
+        fclose(to);
+    }
+    t->plan->report(t->plan->user, kernel, worst, text);
+    free(text);
 }
 
-static uint8_t *mark_elements(kd_case *c, const kd_operand *out) {
+static void report_unblamed(const trial *t, const kd_verdict *verdict) {
+    if (verdict->wrong)
+        report(t, NULL, INFINITY, verdict->first_wrong, verdict->wrong);
+}
+
+static uint8_t *mark_elements(kd_case *c, const kd_buffer *out) {
     int64_t size = kd_bytes(out->dtype, 1);
     kd_lanes all = kd_whole(out->shape);
     if (all.length * size == kd_span_bytes(out))
@@ -48,18 +57,18 @@ static uint8_t *mark_elements(kd_case *c, const kd_operand *out) {
 /* Waits until a kernel accepts the case, since the reference is the costly part. */
 static kd_status prepare(trial *t) {
     t->prepared = true;
-    kd_note why = {{0}};
-    if (!kd_compute_expectations(t->c, &why))
-        report(t, NULL, INFINITY, why.text);
+    kd_verdict verdict = {0};
+    kd_compute_expectations(t->c, &verdict);
+    report_unblamed(t, &verdict);
     for (int slot = 0; slot < KD_SLOTS; slot++) {
         if (!kd_owns(t->c, slot))
             continue;
-        const kd_operand *operand = t->c->tensor[slot];
-        t->seen[slot] = KD_SCRATCH(t->c, uint8_t, operand->image_bytes);
-        if (operand->output)
-            t->owned[slot] = mark_elements(t->c, operand);
+        const kd_buffer *buffer = t->c->tensor[slot];
+        t->seen[slot] = KD_SCRATCH(t->c, uint8_t, buffer->image_bytes);
+        if (buffer->output)
+            t->owned[slot] = mark_elements(t->c, buffer);
         else
-            KD_TRY(kd_upload(t->rig, operand, &t->regions[slot]));
+            KD_TRY(kd_upload(t->rig, buffer, &t->regions[slot]));
     }
     return KD_OK;
 }
@@ -80,10 +89,10 @@ static int64_t find_stray_write(const trial *t, int slot, int64_t from, int64_t 
 }
 
 static void judge_output(const trial *t, int slot, kd_verdict *verdict) {
-    const kd_operand *out = t->c->tensor[slot];
-    int named = slot; /* in place, the output is the slot that the op lists second */
-    for (int other = slot + 1; other < KD_SLOTS && named == slot; other++)
-        named = t->c->tensor[other] == out ? other : slot;
+    const kd_buffer *out = t->c->tensor[slot];
+    int named = slot; /* in place, the slot may be an input's */
+    while (t->c->tensor[named] != out || !(t->c->op->fields[named].role & KD_OUTPUT))
+        named++;
     const uint8_t *elements = t->seen[slot] + out->lead_bytes;
     for (const kd_expectation *next = out->expected; next != out->expected + out->expected_count; next++)
         kd_judge(verdict, t->c, named, next, kd_decode(out->dtype, elements, next->offset));
@@ -92,16 +101,16 @@ static void judge_output(const trial *t, int slot, kd_verdict *verdict) {
     int64_t stray = find_stray_write(t, slot, 0, t->owned[slot] ? end : out->lead_bytes);
     if (stray < 0)
         stray = find_stray_write(t, slot, end, out->image_bytes);
-    if (stray >= 0 && verdict->wrong++ == 0)
-        kd_note_add(&verdict->first_wrong, "it wrote outside %s, at byte %" PRId64 " from its start",
-                    t->c->op->tensors[named], stray - out->lead_bytes);
+    if (stray >= 0)
+        kd_fault(verdict, "it wrote outside %s, at byte %" PRId64 " from its start",
+                 t->c->op->fields[named].name, stray - out->lead_bytes);
 }
 
 static kd_status poison_outputs(const trial *t, const kd_call *call, uint8_t poison) {
     for (int slot = 0; slot < KD_SLOTS; slot++) {
         if (!is_output(t, slot))
             continue;
-        const kd_operand *out = t->c->tensor[slot];
+        const kd_buffer *out = t->c->tensor[slot];
         if (!out->has_values)
             memset(out->image, poison, (size_t)out->image_bytes);
         KD_TRY(kd_upload(t->rig, out, &t->regions[slot]));
@@ -112,11 +121,11 @@ static kd_status poison_outputs(const trial *t, const kd_call *call, uint8_t poi
 
 static kd_status call_and_wait(const trial *t, const kd_call *call, kd_verdict *verdict) {
     const kd_rig *rig = t->rig;
-    kd_status status = kd_relay(rig->api, t->c->op->call(rig->api, rig->context, t->c, t->views, call));
+    kd_status status = kd_relay(rig->api, kd_case_call(rig->api, rig->context, t->c, t->views, call));
     if (status == KD_OK)
         status = KD_ASK(rig, stream_synchronize, rig->stream);
-    if (t->c->drops_rows && status == KD_OK && verdict->wrong++ == 0)
-        kd_note_add(&verdict->first_wrong, "it did not report an index that is out of range");
+    if (t->c->drops_rows && status == KD_OK)
+        kd_fault(verdict, "it did not report an index that is out of range");
     return t->c->drops_rows && status == KD_INVALID_ARGUMENT ? KD_OK : status;
 }
 
@@ -134,12 +143,9 @@ static kd_status run_once(const trial *t, const kd_call *call, uint8_t poison, k
     for (int slot = 0; slot < KD_SLOTS; slot++)
         if (is_output(t, slot))
             judge_output(t, slot, verdict);
-    if (verdict->wrong > 1)
-        kd_note_add(&verdict->first_wrong, "; %" PRId64 " results are wrong", verdict->wrong);
     bool intact = guard[0] == poison && memcmp(guard, guard + 1, KD_WORKSPACE_GUARD - 1) == 0;
-    if (!intact && verdict->wrong++ == 0)
-        kd_note_add(&verdict->first_wrong, "it wrote past its %" PRIu64 " bytes of workspace",
-                    call->workspace_bytes);
+    if (!intact)
+        kd_fault(verdict, "it wrote past its %" PRIu64 " bytes of workspace", call->workspace_bytes);
     return KD_OK;
 }
 
@@ -150,16 +156,16 @@ static kd_status run_and_compare(trial *t, const kd_call *call, bool repeat, kd_
         uint64_t digest = verdict->digest;
         verdict->digest = 0;
         KD_TRY(run_once(t, call, t->c->poison ^ 0x84, verdict));
-        if (verdict->digest != digest && verdict->wrong++ == 0)
-            kd_note_add(&verdict->first_wrong, "a second run gave other bits");
+        if (verdict->digest != digest)
+            kd_fault(verdict, "a second run gave other bits");
     }
     if (verdict->wrong || !t->c->same_bits)
         return KD_OK;
     if (!*t->first_kernel) {
         memcpy(t->first_kernel, t->choice.kernel, sizeof t->first_kernel);
         t->first_digest = verdict->digest;
-    } else if (verdict->digest != t->first_digest && verdict->wrong++ == 0) {
-        kd_note_add(&verdict->first_wrong, "its bits differ from those of %s", t->first_kernel);
+    } else if (verdict->digest != t->first_digest) {
+        kd_fault(verdict, "its bits differ from those of %s", t->first_kernel);
     }
     return KD_OK;
 }
@@ -177,7 +183,7 @@ static kd_status try_kernel(trial *t, const char *kernel, const char *params, bo
                     .flags = KD_CALL_DRY_RUN};
     if (kernel || t->plan->selected_only || kd_one_in(t->c, 2))
         call.workspace_bytes = rig->device.workspace_bytes;
-    kd_status status = kd_relay(rig->api, t->c->op->call(rig->api, rig->context, t->c, t->views, &call));
+    kd_status status = kd_relay(rig->api, kd_case_call(rig->api, rig->context, t->c, t->views, &call));
     if (status == KD_UNSUPPORTED && kernel && strcmp(kernel, "generic") != 0)
         return KD_OK;
 
@@ -191,25 +197,26 @@ static kd_status try_kernel(trial *t, const char *kernel, const char *params, bo
     if (*t->choice.kernel)
         kernel = t->choice.kernel;
     if (status != KD_OK)
-        report(t, kernel, INFINITY, kd_conformance_error());
+        report(t, kernel, INFINITY, kd_conformance_error(), 1);
     else if (verdict.wrong || kd_element_count(t->c->tensor[0]->shape) > 0)
-        report(t, kernel, verdict.worst, verdict.wrong ? verdict.first_wrong.text : NULL);
+        report(t, kernel, verdict.worst, verdict.first_wrong, verdict.wrong);
     return status == KD_DEVICE_LOST ? status : KD_OK;
 }
 
 /* Draws a value for each parameter, but gives the one numbered `param` its candidate numbered `candidate`. */
 static kd_status try_params(trial *t, const kd_kernel_info *kernel, int param, int candidate) {
-    kd_note params = {{0}};
+    char params[sizeof t->choice.params] = "";
+    FILE *to = kd_or_exit(fmemopen(params, sizeof params, "w"));
     uint64_t seed = t->c->order_seed;
     for (int i = 0; i < kernel->param_count; i++) {
         const kd_param_info *info = &kernel->params[i];
         if (info->candidate_count == 0)
             continue;
         int drawn = (int)(kd_next_random(&seed) % (uint64_t)info->candidate_count);
-        kd_note_add(&params, "%s%s=%d", *params.text ? " " : "", info->name,
-                    info->candidates[i == param ? candidate : drawn]);
+        fprintf(to, "%s=%d ", info->name, info->candidates[i == param ? candidate : drawn]);
     }
-    return try_kernel(t, kernel->name, params.text, false);
+    fclose(to);
+    return try_kernel(t, kernel->name, params, false);
 }
 
 static kd_status try_variants(trial *t, const kd_kernel_info *kernel) {
@@ -234,29 +241,28 @@ static kd_status try_kernels(trial *t) {
 }
 
 static kd_status check_inputs(const trial *t) {
+    kd_verdict verdict = {0};
     for (int slot = 0; slot < KD_SLOTS; slot++) {
         if (!kd_owns(t->c, slot) || is_output(t, slot))
             continue;
-        const kd_operand *input = t->c->tensor[slot];
+        const kd_buffer *input = t->c->tensor[slot];
         KD_TRY(kd_download(t->rig, input, &t->regions[slot], t->seen[slot]));
         KD_TRY(KD_ASK(t->rig, stream_synchronize, t->rig->stream));
-        if (find_stray_write(t, slot, 0, input->image_bytes) >= 0) {
-            kd_note fault = {{0}};
-            kd_note_add(&fault, "a kernel wrote to the input %s, or next to it", t->c->op->tensors[slot]);
-            report(t, NULL, INFINITY, fault.text);
-        }
+        if (find_stray_write(t, slot, 0, input->image_bytes) >= 0)
+            kd_fault(&verdict, "a kernel wrote to the input %s, or next to it", t->c->op->fields[slot].name);
     }
+    report_unblamed(t, &verdict);
     return KD_OK;
 }
 
 static kd_status try_all(trial *t) {
     const kd_rig *rig = t->rig;
     for (int slot = 0; slot < KD_SLOTS; slot++) {
-        kd_operand *operand = t->c->tensor[slot];
-        t->views[slot] = operand ? &operand->view : NULL;
+        kd_buffer *buffer = t->c->tensor[slot];
+        t->views[slot] = buffer ? &buffer->view : NULL;
         if (kd_owns(t->c, slot)) {
-            kd_elements(t->c, operand);
-            KD_TRY(kd_place(rig, operand, &t->regions[slot]));
+            kd_elements(t->c, buffer);
+            KD_TRY(kd_place(rig, buffer, &t->regions[slot]));
         }
     }
     KD_TRY(t->plan->selected_only ? try_kernel(t, NULL, NULL, false) : try_kernels(t));

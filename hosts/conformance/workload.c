@@ -1,11 +1,13 @@
 #include <conformance/workload.h>
 
+#include "catalog.h"
+#include "draw.h"
 #include "expect.h"
+#include "notation/notation.h"
 #include "problem.h"
 #include "rig.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { MOST_COPIES = 512, COPY_ALIGNMENT = 256, WINDOW_BYTES = 1 << 16 };
 
@@ -32,41 +34,33 @@ kd_status kd_workload_run(kd_workload *w, uint64_t turn, const kd_call *call) {
             (char *)copies[slot].data + turn % (uint64_t)w->info.copies * (uint64_t)w->pitch[slot];
         views[slot] = &copies[slot];
     }
-    return kd_relay(w->api, w->c.op->call(w->api, w->context, &w->c, views, call));
+    return kd_relay(w->api, kd_case_call(w->api, w->context, &w->c, views, call));
 }
 
-static void declare(kd_workload *w, const kd_op_spec *op, kd_arrangement arrangement) {
+static void declare(kd_workload *w, const kd_op *op, kd_arrangement arrangement) {
     kd_case_free(&w->c);
-    kd_case_init(&w->c, op, 0);
+    kd_case_init(&w->c, op, kd_op_specs[op->id], 0);
     w->c.arrangement = arrangement;
     w->c.sampled = w->c.tiled = true;
-    for (int i = 0; i < KD_OPTIONS; i++) {
-        const kd_option_spec *option = &op->options[i];
-        if (option->words == kd_flag_names)
-            w->c.option[i] = kd_problem_flag(w->choice.problem, option->name);
-        else if (option->words)
-            w->c.option[i] =
-                (int32_t)kd_max(kd_problem_word(w->choice.problem, option->name, option->words), 0);
-    }
-    op->declare(&w->c, w->choice.problem);
+    kd_declare_problem(&w->c, w->choice.problem);
 }
 
 /* A dry run reads no memory, so made-up addresses can ask the plugin what it calls a layout. */
 static bool has_problems_layout(kd_workload *w) {
-    static const char *const layouts[] = {"aligned", "dense", "strided", NULL};
     for (int slot = 0; slot < KD_SLOTS; slot++) {
-        kd_operand *operand = w->c.tensor[slot];
-        if (operand) // NOLINTNEXTLINE(performance-no-int-to-ptr)
-            kd_set_view(operand, (void *)(((uintptr_t)(slot + 1) << 43) + (uintptr_t)operand->shift));
+        kd_buffer *buffer = w->c.tensor[slot];
+        if (buffer) // NOLINTNEXTLINE(performance-no-int-to-ptr)
+            kd_set_view(buffer, (void *)(((uintptr_t)(slot + 1) << 43) + (uintptr_t)buffer->shift));
     }
     kd_choice choice = {.size = sizeof choice};
     kd_call call = {.size = sizeof call, .choice = &choice, .flags = KD_CALL_DRY_RUN};
-    return kd_workload_run(w, 0, &call) == KD_OK && kd_problem_word(choice.problem, "layout", layouts) ==
-                                                        kd_problem_word(w->choice.problem, "layout", layouts);
+    int layout = kd_word_index(kd_notation_value(w->choice.problem, "layout"), kd_layout_words);
+    return kd_workload_run(w, 0, &call) == KD_OK &&
+           kd_problem_is(choice.problem, "layout", kd_layout_words[layout]);
 }
 
 /* Takes the plainest arrangement that has the layout. Some problems, such as one element, have only one. */
-static void arrange(kd_workload *w, const kd_op_spec *op) {
+static void arrange(kd_workload *w, const kd_op *op) {
     for (int arrangement = KD_PACKED; arrangement < KD_SCATTERED; arrangement++) {
         declare(w, op, (kd_arrangement)arrangement);
         if (has_problems_layout(w))
@@ -83,15 +77,15 @@ static kd_status allocate(kd_workload *w, uint64_t rotation_bytes) {
     w->info.copies =
         (int)kd_min((int64_t)(rotation_bytes / (w->info.bytes + !w->info.bytes)) + 1, MOST_COPIES);
     for (int slot = 0; slot < KD_SLOTS; slot++) {
-        kd_operand *operand = w->c.tensor[slot];
-        if (!operand)
+        kd_buffer *buffer = w->c.tensor[slot];
+        if (!buffer)
             continue;
-        int64_t span = kd_span_bytes(operand);
-        w->pitch[slot] = kd_round_up(operand->shift + kd_max(span, 1), COPY_ALIGNMENT);
+        int64_t span = kd_span_bytes(buffer);
+        w->pitch[slot] = kd_round_up(buffer->shift + kd_max(span, 1), COPY_ALIGNMENT);
         KD_TRY(KD_ASK(w, allocate, (uint64_t)(w->pitch[slot] * w->info.copies), (void **)&w->memory[slot]));
-        kd_set_view(operand, w->memory[slot] + operand->shift);
-        w->tensors[w->info.tensor_count++] =
-            (kd_workload_tensor){w->c.op->tensors[slot], operand->view.data, (uint64_t)span, operand->output};
+        kd_set_view(buffer, w->memory[slot] + buffer->shift);
+        w->tensors[w->info.tensor_count++] = (kd_workload_tensor){
+            w->c.op->fields[slot].name, buffer->view.data, (uint64_t)span, buffer->output};
     }
     return KD_OK;
 }
@@ -103,14 +97,20 @@ static kd_status repeat(const kd_workload *w, uint8_t *start, int64_t filled, in
     return KD_OK;
 }
 
+static void fill_inputs(kd_case *c) {
+    for (int slot = 0; slot < KD_SLOTS; slot++)
+        if (c->tensor[slot] && !c->tensor[slot]->output)
+            kd_fill_uniform(c, slot, slot ? -2 : -4, slot ? 2 : 4);
+}
+
 static kd_status upload(kd_workload *w) {
-    w->c.op->fill(&w->c);
+    (w->c.spec->fill ? w->c.spec->fill : fill_inputs)(&w->c);
     for (int slot = 0; slot < KD_SLOTS; slot++) {
-        const kd_operand *operand = w->c.tensor[slot];
-        if (!operand || !operand->has_values || !operand->image_bytes)
+        const kd_buffer *buffer = w->c.tensor[slot];
+        if (!buffer || !buffer->has_values || !buffer->image_bytes)
             continue;
-        KD_TRY(KD_ASK(w, copy, operand->view.data, operand->image, (uint64_t)operand->image_bytes, NULL));
-        KD_TRY(repeat(w, operand->view.data, operand->image_bytes, kd_span_bytes(operand)));
+        KD_TRY(KD_ASK(w, copy, buffer->view.data, buffer->image, (uint64_t)buffer->image_bytes, NULL));
+        KD_TRY(repeat(w, buffer->view.data, buffer->image_bytes, kd_span_bytes(buffer)));
         KD_TRY(repeat(w, w->memory[slot], w->pitch[slot], w->pitch[slot] * w->info.copies));
     }
     return KD_ASK(w, stream_synchronize, NULL);
@@ -119,11 +119,14 @@ static kd_status upload(kd_workload *w) {
 static kd_status build(kd_workload *w, const char *problem, uint64_t rotation_bytes) {
     kd_explain_args explain = {.size = sizeof explain, .problem = problem, .choice = &w->choice};
     KD_TRY(KD_ASK(w, explain, &explain));
-    const char *text = w->choice.problem;
-    const kd_op_spec *op = kd_find_op_spec(text, strcspn(text, " "));
-    if (!op)
+    const char *text = w->choice.problem, *keys = text;
+    kd_word name = kd_notation_op(&keys);
+    int id = 0;
+    while (id < KD_OP_COUNT && !kd_word_is(name, kd_ops[id]->name))
+        id++;
+    if (id == KD_OP_COUNT)
         return kd_give_up(KD_UNSUPPORTED, "there is no reference for %s", text);
-    arrange(w, op);
+    arrange(w, kd_ops[id]);
     w->info =
         (kd_workload_info){.problem = text, .operations = (uint64_t)w->c.operations, .tensors = w->tensors};
     KD_TRY(allocate(w, rotation_bytes));
@@ -158,7 +161,7 @@ kd_workload_info kd_workload_describe(const kd_workload *w) {
 /* Fetches an output through a window, since sampled results lie close together or far apart. */
 static kd_status judge_output(const kd_workload *w, int slot, kd_stream stream, void *window,
                               kd_verdict *verdict) {
-    const kd_operand *out = w->c.tensor[slot];
+    const kd_buffer *out = w->c.tensor[slot];
     int64_t size = kd_max(kd_bytes(out->dtype, 1), 1), span = kd_span_bytes(out) / size, first = 0, count = 0;
     for (const kd_expectation *next = out->expected; next != out->expected + out->expected_count; next++) {
         if (next->offset < first || next->offset >= first + count) {
@@ -176,13 +179,13 @@ static kd_status judge_output(const kd_workload *w, int slot, kd_stream stream, 
 kd_status kd_workload_verify(kd_workload *w, const kd_call *call, double *worst) {
     kd_stream stream = call ? call->stream : NULL;
     for (int slot = 0; slot < KD_SLOTS; slot++) {
-        const kd_operand *out = w->c.tensor[slot];
+        const kd_buffer *out = w->c.tensor[slot];
         if (out && out->output && !out->has_values)
             KD_TRY(KD_ASK(w, fill, w->memory[slot], w->c.poison, (uint64_t)w->pitch[slot], stream));
     }
     KD_TRY(kd_workload_run(w, 0, call));
     if (!w->has_reference)
-        w->c.op->expect(&w->c);
+        w->c.spec->expect(&w->c);
     w->has_reference = true;
 
     kd_verdict verdict = {0};
@@ -193,5 +196,5 @@ kd_status kd_workload_verify(kd_workload *w, const kd_call *call, double *worst)
             status = judge_output(w, slot, stream, window, &verdict);
     free(window);
     *worst = verdict.worst;
-    return status == KD_OK && verdict.wrong ? kd_give_up(KD_OK, "%s", verdict.first_wrong.text) : status;
+    return status == KD_OK && verdict.wrong ? kd_give_up(KD_OK, "%s", verdict.first_wrong) : status;
 }

@@ -107,7 +107,7 @@ static bool report(const sweep *job, const worker *workers, int count, int form)
         all.wrong_x = found->wrong ? found->wrong_x : all.wrong_x;
     }
     printf("%-4s %-5s %10" PRIu64 " values   worst %s: %.3g at %.9g; in the tail %.3g at %.9g\n",
-           kd_dtype_names[job->dtype], kd_gelu_form_names[form], job->count,
+           kd_dtype_words[job->dtype], ((const char *[]){"erf", "tanh", "quick"})[form], job->count,
            job->dtype == KD_F32 ? "relative" : "ulp", all.worst[BODY].error, all.worst[BODY].x,
            all.worst[TAIL].error, all.worst[TAIL].x);
     if (all.wrong)

@@ -60,13 +60,17 @@ static kd_status gemm_that_rounds_apart(kd_context *context, const kd_gemm_i8_ar
     return status;
 }
 
-static void keep_report(void *note, const char *replay, const char *report) {
-    kd_note_add(note, "%s: %s\n", replay, report);
+static char reports[1 << 14];
+
+static void keep_report(void *user, const char *replay, const char *report) {
+    (void)user;
+    size_t used = strlen(reports);
+    snprintf(reports + used, sizeof reports - used, "%s: %s\n", replay, report);
 }
 
-static kd_selftest_result selftest(const kd_api *api, kd_selftest_options options, kd_note *reports) {
+static kd_selftest_result selftest(const kd_api *api, kd_selftest_options options) {
     options.failure = keep_report;
-    options.user = reports;
+    reports[0] = '\0';
     kd_context *context = kd_test_context("cpu", NULL);
     kd_selftest_result result;
     ck_assert_msg(kd_selftest(api, context, &options, &result) == KD_OK, "%s", kd_conformance_error());
@@ -75,9 +79,8 @@ static kd_selftest_result selftest(const kd_api *api, kd_selftest_options option
 }
 
 static void assert_reported(const kd_api *api, const char *replay, const char *text) {
-    kd_note reports = {{0}};
-    ck_assert(!selftest(api, (kd_selftest_options){.replay = replay}, &reports).passed);
-    ck_assert_msg(strstr(reports.text, text), "\"%s\" is not in: %s", text, reports.text);
+    ck_assert(!selftest(api, (kd_selftest_options){.replay = replay}).passed);
+    ck_assert_msg(strstr(reports, text), "\"%s\" is not in: %s", text, reports);
 }
 
 START_TEST(finds_a_planted_fault) {
@@ -107,10 +110,9 @@ START_TEST(fails_a_kernel_that_never_ran) {
     kd_api api = *kd_test_api();
     api.kernel_info = two_kernels;
     api.gelu = declining_gelu;
-    kd_note reports = {{0}};
     kd_selftest_result result =
-        selftest(&api, (kd_selftest_options){.part = KD_PART_RANDOM, .op = "gelu", .cases = 10}, &reports);
-    ck_assert_str_eq(reports.text, "");
+        selftest(&api, (kd_selftest_options){.part = KD_PART_RANDOM, .op = "gelu", .cases = 10});
+    ck_assert_str_eq(reports, "");
     ck_assert_int_eq(result.kernels_never_run, 1);
     ck_assert(!result.passed);
 }
@@ -127,10 +129,48 @@ START_TEST(refuses_unknown_names) {
 }
 END_TEST
 
-START_TEST(every_op_has_a_reference) {
-    kd_op_info op = {.size = sizeof op};
-    for (int i = 0; kd_test_api()->op_info(i, &op) == KD_OK; i++)
-        ck_assert_msg(kd_find_op_spec(op.name, strlen(op.name)), "%s has none", op.name);
+static int launches;
+
+/* As a runtime whose graphs work only once. */
+static kd_status launch_once(kd_context *context, kd_graph *graph, kd_stream stream) {
+    return launches++ ? KD_OK : kd_test_api()->graph_launch(context, graph, stream);
+}
+
+/* As one that loses a node from the middle. */
+static kd_status gelu_that_a_graph_loses(kd_context *context, const kd_gelu_args *args, const kd_call *call) {
+    return launches && launches++ == 30 ? KD_OK : kd_test_api()->gelu(context, args, call);
+}
+
+static kd_status noted_capture(kd_context *context, kd_stream stream) {
+    launches = 1;
+    return kd_test_api()->capture_begin(context, stream);
+}
+
+static kd_status no_capture(kd_context *context, kd_stream stream) {
+    (void)context, (void)stream;
+    return KD_UNSUPPORTED;
+}
+
+START_TEST(finds_a_graph_that_replays_wrongly) {
+    kd_api api = *kd_test_api();
+    launches = 0;
+    if (_i) {
+        api.capture_begin = noted_capture;
+        api.gelu = gelu_that_a_graph_loses;
+    } else {
+        api.graph_launch = launch_once;
+    }
+    assert_reported(&api, "graph", _i ? "replay 1 " : "replay 2 ");
+}
+END_TEST
+
+START_TEST(replays_a_graph_where_the_runtime_can) {
+    kd_api api = *kd_test_api();
+    if (_i)
+        api.capture_begin = no_capture;
+    kd_selftest_result result = selftest(&api, (kd_selftest_options){KD_EFFORT_QUICK, KD_PART_FIXED});
+    ck_assert_msg(result.passed, "%s", reports);
+    ck_assert(_i ? result.graph_nodes == 0 : result.graph_nodes >= 500);
 }
 END_TEST
 
@@ -161,6 +201,10 @@ static const char *const problems[] = {
     "quantize rows=3 cols=512 given=yes zero=yes dtype=f16",
     "gemm_i8 m=33 n=300 k=500 dtype=u8 a_zero=summed act=silu out=i8",
     "gemm_i8 m=2 n=300 k=1024 batch=4 scales=32 weights=i4 a_zero=32",
+    "norm rows=9 cols=96 kind=layer q=yes",
+    "elementwise rows=9 cols=70 op=mul b=f16 layout=dense",
+    "rope rows=9 cols=64 pairs=halves",
+    "gemm_float m=3 n=20 k=64 batch=2 b=bf16",
     "gemm_i8 m=5 n=7 k=64 out=i32 a_zero=row layout=strided",
 };
 
@@ -194,7 +238,8 @@ Suite *kd_suite(void) {
     tcase_add_test(tests, finds_gemm_kernels_whose_bits_differ);
     tcase_add_test(tests, fails_a_kernel_that_never_ran);
     tcase_add_loop_test(tests, refuses_unknown_names, 0, 3);
-    tcase_add_test(tests, every_op_has_a_reference);
+    tcase_add_loop_test(tests, finds_a_graph_that_replays_wrongly, 0, 2);
+    tcase_add_loop_test(tests, replays_a_graph_where_the_runtime_can, 0, 2);
     tcase_add_loop_test(tests, halves_round_to_even, 0, 2);
     tcase_add_loop_test(tests, a_workload_is_the_problem_asked_for, 0, COUNT(problems));
     Suite *suite = suite_create("conformance");

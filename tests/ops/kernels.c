@@ -1,7 +1,8 @@
 /* The conformance cases, an op at a time, on the device that KD_TEST_DEVICE names. */
-#include "case.h"
+#include "catalog.h"
 #include "support/suite.h"
 
+#include <conformance/selftest.h>
 #include <inttypes.h>
 
 static const char *device(void) {
@@ -38,7 +39,7 @@ static bool simulated(void) {
 }
 
 START_TEST(fixed_cases) {
-    passing_selftest((kd_selftest_options){.part = KD_PART_FIXED, .op = kd_op_specs[_i]->name});
+    passing_selftest((kd_selftest_options){.part = KD_PART_FIXED, .op = kd_ops[_i]->name});
 }
 END_TEST
 
@@ -47,6 +48,18 @@ END_TEST
 START_TEST(full_size_cases) {
     const char *name = _i ? "gemm_i8/decode_models/6" : "reduce/long_sums/0";
     passing_selftest((kd_selftest_options){.part = KD_PART_FIXED, .replay = name});
+}
+END_TEST
+
+START_TEST(graph_replay) {
+    kd_context *context = kd_test_context(device(), NULL);
+    kd_selftest_result result;
+    kd_selftest_options options = {.replay = "graph", .failure = print_failure};
+    kd_status status = kd_selftest(kd_test_api(), context, &options, &result);
+    kd_test_api()->context_destroy(context);
+    bool may_lack_graphs = strncmp(device(), "hip:", 4) == 0; /* as HIP does before 5.5 */
+    ck_assert_msg(result.passed || (status == KD_UNSUPPORTED && may_lack_graphs), "%s",
+                  kd_conformance_error());
 }
 END_TEST
 
@@ -80,11 +93,12 @@ Suite *kd_suite(void) {
         tcase_set_timeout(tests, 0);
         tcase_add_test(tests, long_run);
     } else {
-        for (int op = 0; kd_op_specs[op]; op++)
+        for (int op = 0; op < KD_OP_COUNT; op++)
             if (kd_op_specs[op]->families)
                 tcase_add_loop_test(tests, fixed_cases, op, op + 1);
         if (simulated())
             tcase_add_loop_test(tests, full_size_cases, 0, 2);
+        tcase_add_test(tests, graph_replay);
         tcase_add_test(tests, random_cases);
     }
     Suite *suite = suite_create(device());

@@ -3,21 +3,7 @@
 
 #include <float.h>
 
-enum { A, B, Y, Q, Q_SCALE };
-enum { OP };
-
-static kd_status call(const kd_api *api, kd_context *context, const kd_case *c, const kd_tensor *const *views,
-                      const kd_call *how) {
-    kd_elementwise_args args = {.size = sizeof args,
-                                .a = views[A],
-                                .b = views[B],
-                                .y = views[Y],
-                                .q = views[Q],
-                                .q_scale = views[Q_SCALE],
-                                .alpha = kd_unless_one(&c->alpha),
-                                .op = c->option[OP]};
-    return api->elementwise(context, &args, how);
-}
+enum { A, Y, B, Q, Q_SCALE };
 
 static kd_truth swiglu_truth(double a, double b, double alpha) {
     if (isinf(b))
@@ -29,9 +15,9 @@ static kd_truth swiglu_truth(double a, double b, double alpha) {
 
 /* But for SiLU, each step is one correctly rounded fp32 operation. */
 static kd_truth truth_of(const kd_case *c, double a, double b) {
-    if (c->option[OP] == KD_ELEMENTWISE_SWIGLU)
+    if (c->args.elementwise.op == KD_ELEMENTWISE_SWIGLU)
         return swiglu_truth(a, b, c->alpha);
-    float result = c->option[OP] == KD_ELEMENTWISE_ADD ? (float)a + (float)b : (float)a * (float)b;
+    float result = c->args.elementwise.op == KD_ELEMENTWISE_ADD ? (float)a + (float)b : (float)a * (float)b;
     return (kd_truth){result * c->alpha, 0, KD_SIGNED};
 }
 
@@ -55,7 +41,7 @@ static void draw(kd_case *c) {
     bool codes = kd_one_in(c, 3);
     kd_shape shape = kd_draw_shape(c, codes ? KD_CODES_BLOCK : 1);
     uint32_t last = kd_axes_or_last(0, shape.rank);
-    int32_t dtype = kd_draw_float_type(c), op = c->option[OP] = (int32_t)kd_below(c, 4);
+    int32_t dtype = kd_draw_float_type(c), op = c->args.elementwise.op = (int32_t)kd_below(c, 4);
     c->alpha = (float)KD_PICK(c, 1, 1, 1, 0.5, -1.7);
     kd_output(c, Y, kd_draw_type_like(c, dtype), shape);
     kd_draw_input_for(c, A, dtype, Y);
@@ -74,22 +60,17 @@ static void draw(kd_case *c) {
 static void declare(kd_case *c, const char *problem) {
     kd_shape shape = kd_problem_shape(problem);
     kd_input(c, A, kd_problem_type(problem, "dtype"), shape);
-    if (c->option[OP] != KD_ELEMENTWISE_COPY)
+    if (c->args.elementwise.op != KD_ELEMENTWISE_COPY)
         kd_input(c, B, kd_problem_type(problem, "b"), shape);
     kd_output(c, Y, kd_problem_type(problem, "out"), shape);
-    if (kd_problem_flag(problem, "q"))
+    if (kd_problem_is(problem, "q", "yes"))
         kd_output_codes(c, Q, shape);
-}
-
-static void fill(kd_case *c) {
-    kd_fill_uniform(c, A, -4, 4);
-    kd_fill_uniform(c, B, -2, 2);
 }
 
 static void known_results(kd_case *c, int op) {
     static const double results[][3] = {
         {1, -20, 0}, {3, -18, 2}, {2, -40, 0}, {1.46211716, -8.24461447e-8, 0}};
-    c->option[OP] = op;
+    c->args.elementwise.op = op;
     kd_input(c, A, KD_F32, KD_SHAPE(3));
     kd_output(c, Y, KD_F32, KD_SHAPE(3));
     kd_set(c, A, KD_VALUES(1, -20, 0));
@@ -112,13 +93,8 @@ static void known_codes(kd_case *c, int variant) {
 }
 
 const kd_op_spec kd_spec_elementwise = {
-    .name = "elementwise",
-    .tensors = {"a", "b", "y", "q", "q_scale"},
-    .options = {{"op", (const char *const[]){"copy", "add", "mul", "swiglu", NULL}}},
     .draw = draw,
     .declare = declare,
-    .fill = fill,
-    .call = call,
     .expect = expect,
     .families =
         (const kd_family[]){{"known_results", 4, known_results}, {"known_codes", 2, known_codes}, {0}},

@@ -2,20 +2,14 @@
 #include "ops/gelu.h"
 
 #include "draw.h"
-#include "problem.h"
 
 #include <float.h>
 
-enum { X, FACTOR, OUT };
-enum { FORM };
+enum { X, OUT, FACTOR };
 
 #define CUBIC 0.044715
 #define QUICK 1.702
 #define TWICE_ROOT_2_OVER_PI (M_2_SQRTPI * M_SQRT2)
-
-extern const kd_op_spec kd_spec_gelu_backward;
-
-const char *const kd_gelu_form_names[] = {"erf", "tanh", "quick", NULL};
 
 /* gelu(x) is x times this. (1 + tanh(u)) / 2 is written as sigmoid(2u), which does not cancel. */
 static double weight(int32_t form, double x) {
@@ -58,7 +52,11 @@ static kd_truth times(kd_truth truth, double factor) {
 }
 
 static bool is_backward(const kd_case *c) {
-    return c->op == &kd_spec_gelu_backward;
+    return c->op == &kd_op_gelu_backward;
+}
+
+static int32_t *form_of(kd_case *c) {
+    return is_backward(c) ? &c->args.gelu_backward.form : &c->args.gelu.form;
 }
 
 static void expect(kd_case *c) {
@@ -72,8 +70,8 @@ static void expect(kd_case *c) {
         kd_read_or(c, FACTOR, &lanes, lane, factor, 1);
         for (int64_t column = 0; column < columns.count; column++) {
             int64_t i = kd_sample_at(columns, column);
-            truths[i] = is_backward(c) ? derivative_truth(c->option[FORM], x[i])
-                                       : kd_gelu_truth(c->option[FORM], x[i]);
+            truths[i] =
+                is_backward(c) ? derivative_truth(*form_of(c), x[i]) : kd_gelu_truth(*form_of(c), x[i]);
             if (c->tensor[FACTOR])
                 truths[i] = times(truths[i], factor[i]);
         }
@@ -81,35 +79,11 @@ static void expect(kd_case *c) {
     }
 }
 
-static kd_status call(const kd_api *api, kd_context *context, const kd_case *c, const kd_tensor *const *views,
-                      const kd_call *how) {
-    kd_gelu_args args = {.size = sizeof args,
-                         .x = views[X],
-                         .y = views[OUT],
-                         .gate = views[FACTOR],
-                         .alpha = kd_unless_one(&c->alpha),
-                         .beta = c->beta,
-                         .form = c->option[FORM]};
-    return api->gelu(context, &args, how);
-}
-
-static kd_status call_backward(const kd_api *api, kd_context *context, const kd_case *c,
-                               const kd_tensor *const *views, const kd_call *how) {
-    kd_gelu_backward_args args = {.size = sizeof args,
-                                  .x = views[X],
-                                  .dy = views[FACTOR],
-                                  .dx = views[OUT],
-                                  .alpha = kd_unless_one(&c->alpha),
-                                  .beta = c->beta,
-                                  .form = c->option[FORM]};
-    return api->gelu_backward(context, &args, how);
-}
-
 static void draw(kd_case *c) {
     kd_shape shape = kd_draw_shape(c, 1);
     uint32_t last = kd_axes_or_last(0, shape.rank);
     int32_t dtype = kd_draw_float_type(c);
-    c->option[FORM] = (int32_t)kd_below(c, 3);
+    *form_of(c) = (int32_t)kd_below(c, 3);
     kd_output(c, OUT, kd_draw_type_like(c, dtype), shape);
     kd_draw_input_for(c, X, dtype, OUT);
     if (is_backward(c) || kd_one_in(c, 4))
@@ -122,22 +96,8 @@ static void draw(kd_case *c) {
     kd_draw_blend(c, OUT);
 }
 
-static void declare(kd_case *c, const char *problem) {
-    kd_shape shape = kd_problem_shape(problem);
-    int32_t factor_type = kd_problem_type(problem, c->op->tensors[FACTOR]);
-    kd_input(c, X, kd_problem_type(problem, "dtype"), shape);
-    kd_output(c, OUT, kd_problem_type(problem, "out"), shape);
-    if (factor_type >= 0)
-        kd_input(c, FACTOR, factor_type, shape);
-}
-
-static void fill(kd_case *c) {
-    kd_fill_uniform(c, X, -4, 4);
-    kd_fill_uniform(c, FACTOR, -2, 2);
-}
-
 static void apply(kd_case *c, int32_t form, int32_t dtype, int32_t out, const double *x, int64_t count) {
-    c->option[FORM] = form;
+    *form_of(c) = form;
     kd_input(c, X, dtype, KD_SHAPE(count));
     kd_output(c, OUT, out, KD_SHAPE(count));
     kd_set(c, X, x, count);
@@ -184,13 +144,7 @@ static void every_half(kd_case *c, int variant) {
 }
 
 const kd_op_spec kd_spec_gelu = {
-    .name = "gelu",
-    .tensors = {"x", "gate", "y"},
-    .options = {{"form", kd_gelu_form_names}},
     .draw = draw,
-    .declare = declare,
-    .fill = fill,
-    .call = call,
     .expect = expect,
     .families =
         (const kd_family[]){
@@ -209,13 +163,7 @@ const kd_op_spec kd_spec_gelu = {
 };
 
 const kd_op_spec kd_spec_gelu_backward = {
-    .name = "gelu_backward",
-    .tensors = {"x", "dy", "dx"},
-    .options = {{"form", kd_gelu_form_names}},
     .draw = draw,
-    .declare = declare,
-    .fill = fill,
-    .call = call_backward,
     .expect = expect,
     .families =
         (const kd_family[]){

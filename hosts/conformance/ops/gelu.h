@@ -8,8 +8,6 @@
 #define KD_GELU_TAIL 1e-3
 #define KD_GELU_TAIL_ERROR 1e-4
 
-extern const char *const kd_gelu_form_names[];
-
 static inline double kd_sigmoid(double x) {
     return 1 / (1 + exp(-x));
 }

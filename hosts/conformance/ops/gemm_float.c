@@ -1,12 +1,8 @@
-#include "ops/gemm_i8.h"
-#include "ops/layer.h"
+#include "draw.h"
+#include "expect.h"
+#include "problem.h"
 
-static kd_status call(const kd_api *api, kd_context *context, const kd_case *c, const kd_tensor *const *views,
-                      const kd_call *how) {
-    (void)c;
-    kd_gemm_float_args args = {.size = sizeof args, .a = views[A], .b = views[B], .c = views[C]};
-    return api->gemm_float(context, &args, how);
-}
+enum { A, B, C };
 
 static kd_truth product_of(const double *a, const double *b, int64_t k) {
     double sum = 0, magnitudes = 0;
@@ -102,12 +98,9 @@ static void attention(kd_case *c, int variant) {
 }
 
 const kd_op_spec kd_spec_gemm_float = {
-    .name = "gemm_float",
-    .tensors = {"a", "b", "c"},
     .draw = draw,
     .declare = declare,
     .fill = fill,
-    .call = call,
     .expect = expect,
     .families =
         (const kd_family[]){

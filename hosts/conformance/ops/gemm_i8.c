@@ -6,38 +6,18 @@
 
 enum { LONGEST_K = 65793 / BLOCK * BLOCK };
 
-static const char *const act_names[] = {"none", "relu", "silu", "gelu_erf", "gelu_tanh", NULL};
-
-static kd_status call(const kd_api *api, kd_context *context, const kd_case *c, const kd_tensor *const *views,
-                      const kd_call *how) {
-    kd_gemm_i8_args args = {.size = sizeof args,
-                            .a = views[A],
-                            .b = views[B],
-                            .c = views[C],
-                            .a_scale = views[A_SCALE],
-                            .b_scale = views[B_SCALE],
-                            .a_zero = views[A_ZERO],
-                            .b_sum = views[B_SUM],
-                            .bias = views[BIAS],
-                            .residual = views[RESIDUAL],
-                            .alpha = kd_unless_one(&c->alpha),
-                            .beta = c->beta,
-                            .act = c->option[ACT]};
-    return api->gemm_i8(context, &args, how);
-}
-
 static uint32_t last_axis(const kd_case *c) {
     return KD_AXIS(c->tensor[C]->shape.rank - 1);
 }
 
 /* One scale or zero point for each row of `matrix`, or for each of its blocks. */
-static kd_operand *declare_factor(kd_case *c, int slot, int32_t dtype, int matrix, bool per_block) {
+static kd_buffer *declare_factor(kd_case *c, int slot, int32_t dtype, int matrix, bool per_block) {
     kd_shape shape = c->tensor[matrix]->shape;
     return kd_input(c, slot, dtype, kd_with_columns(shape, per_block ? kd_columns(shape) / BLOCK : 1));
 }
 
 static void declare_sums(kd_case *c) {
-    kd_operand *sums;
+    kd_buffer *sums;
     do
         sums = declare_factor(c, B_SUM, KD_I32, B, false);
     while (sums->repeats);
@@ -52,7 +32,7 @@ static void declare_bias(kd_case *c, int32_t dtype, uint32_t shared) {
 
 /* Scales that bring the products to about `reach`. */
 static void fill_to(kd_case *c, double reach) {
-    const kd_operand *a = c->tensor[A], *b = c->tensor[B];
+    const kd_buffer *a = c->tensor[A], *b = c->tensor[B];
     double spread = 40 * kd_largest(b->dtype) * sqrt((double)kd_columns(a->shape) + 1);
     double a_scale = 0.05, b_scale = reach / spread / (c->tensor[A_SCALE] ? a_scale : 1);
     kd_fill_uniform(c, A_SCALE, a_scale / 4, a_scale * 2);
@@ -70,20 +50,17 @@ void kd_gemm_fill(kd_case *c) {
 }
 
 static void declare(kd_case *c, const char *problem) {
-    enum { NO_ZERO, ZERO_PER_ROW, ZERO_SUMMED, ZERO_PER_BLOCK };
-    static const char *const zero_names[] = {"no", "row", "summed", "32", NULL};
     int64_t m = kd_problem_number(problem, "m"), n = kd_problem_number(problem, "n");
     int64_t k = kd_problem_number(problem, "k"), batch = kd_problem_number(problem, "batch");
-    bool blocked = kd_problem_number(problem, "scales") == BLOCK;
-    int32_t zero = kd_problem_word(problem, "a_zero", zero_names);
+    bool blocked = kd_problem_is(problem, "scales", "32");
     c->operations = 2 * batch * m * n * k;
     kd_input(c, A, kd_problem_type(problem, "dtype"), KD_SHAPE(batch, m, k));
     kd_input(c, B, kd_problem_type(problem, "weights"), KD_SHAPE(batch, n, k));
     c->arrangement = KD_PACKED;
     kd_output(c, C, kd_problem_type(problem, "out"), KD_SHAPE(batch, m, n));
-    if (zero > NO_ZERO)
-        declare_factor(c, A_ZERO, KD_I32, A, zero == ZERO_PER_BLOCK);
-    if (zero == ZERO_SUMMED)
+    if (!kd_problem_is(problem, "a_zero", "no"))
+        declare_factor(c, A_ZERO, KD_I32, A, kd_problem_is(problem, "a_zero", "32"));
+    if (kd_problem_is(problem, "a_zero", "summed"))
         declare_sums(c);
     if (c->tensor[C]->dtype != KD_I32) {
         declare_factor(c, A_SCALE, KD_F32, A, blocked);
@@ -115,7 +92,7 @@ static void draw_matrix(kd_case *c, int slot, int32_t dtype, kd_shape shape) {
     uint32_t batch_axes = KD_AXIS(shape.rank - 2) - 1;
     uint32_t shared =
         kd_one_in(c, 2) ? 0 : batch_axes & (kd_one_in(c, 2) ? UINT32_MAX : (uint32_t)kd_below(c, 64));
-    kd_operand *matrix = kd_input(c, slot, dtype, kd_collapsed(shape, shared));
+    kd_buffer *matrix = kd_input(c, slot, dtype, kd_collapsed(shape, shared));
     if (kd_one_in(c, 2))
         matrix->hidden_axes = shared & ~(shared + 1);
     /* Sums of extreme values show an intermediate that saturates or is too narrow. */
@@ -162,16 +139,16 @@ static void draw_epilogue(kd_case *c, bool blocked) {
         kd_draw_input_for(c, RESIDUAL, kd_is_floating(c->tensor[C]->dtype) ? c->tensor[C]->dtype : KD_F32, C);
     else if (kd_one_in(c, 6))
         kd_draw_broadcast(c, RESIDUAL, kd_draw_float_type(c), c->tensor[C]->shape);
-    c->option[ACT] = kd_one_in(c, 2) ? KD_ACT_NONE : (int32_t)kd_below(c, KD_ACT_GELU_TANH + 1);
+    c->args.gemm_i8.act = kd_one_in(c, 2) ? KD_ACT_NONE : (int32_t)kd_below(c, KD_ACT_GELU_TANH + 1);
 }
 
 /* A NaN that quantize left in a scale must show in the result. */
 static void plant_special(kd_case *c) {
     int slot = (int)KD_PICK(c, A_SCALE, B_SCALE, BIAS, RESIDUAL);
-    kd_operand *operand = c->tensor[slot];
-    if (!operand || kd_element_count(operand->shape) == 0)
+    kd_buffer *buffer = c->tensor[slot];
+    if (!buffer || kd_element_count(buffer->shape) == 0)
         return;
-    kd_lanes elements = kd_lanes_of(operand->shape, 0);
+    kd_lanes elements = kd_lanes_of(buffer->shape, 0);
     double special = slot == BIAS || slot == RESIDUAL ? KD_PICK(c, NAN, INFINITY, -INFINITY) : NAN;
     kd_write(c, slot, &elements, kd_below(c, elements.count), &special);
 }
@@ -205,13 +182,9 @@ static void draw(kd_case *c) {
 }
 
 const kd_op_spec kd_spec_gemm_i8 = {
-    .name = "gemm_i8",
-    .tensors = {"a", "b", "c", "a_scale", "b_scale", "a_zero", "b_sum", "bias", "residual"},
-    .options = {{"act", act_names}},
     .draw = draw,
     .declare = declare,
     .fill = kd_gemm_fill,
-    .call = call,
     .expect = kd_gemm_expect,
     .families = kd_gemm_families,
     .model_problems =

@@ -6,23 +6,12 @@
 #include "case.h"
 
 enum { A, B, C, A_SCALE, B_SCALE, A_ZERO, B_SUM, BIAS, RESIDUAL };
-enum { ACT };
 enum { BLOCK = 32 };
 
 void kd_gemm_expect(kd_case *c);
 
 /* Gives b_sum, if the case has one, the sums of b's rows. */
 void kd_gemm_sum_weights(kd_case *c);
-
-/* `shape` with another last axis. */
-static inline kd_shape kd_with_columns(kd_shape shape, int64_t columns) {
-    shape.size[shape.rank - 1] = columns;
-    return shape;
-}
-
-static inline int64_t kd_columns(kd_shape shape) {
-    return shape.size[shape.rank - 1];
-}
 
 /* Random codes, and terms that bring the results to a useful size. */
 void kd_gemm_fill(kd_case *c);

@@ -57,7 +57,7 @@ static void many_tiles(kd_case *c, int variant) {
         kd_input(c, A_ZERO, KD_I32, KD_SHAPE(M, 1));
         kd_input(c, B_SUM, KD_I32, KD_SHAPE(N, 1))->hidden_axes = KD_AXIS(1);
     }
-    c->option[ACT] = variant % (KD_ACT_GELU_TANH + 1);
+    c->args.gemm_i8.act = variant % (KD_ACT_GELU_TANH + 1);
     c->alpha = variant == 3 ? -0.5f : 1;
     kd_gemm_fill(c);
 }
@@ -104,7 +104,7 @@ static void longest_sums(kd_case *c, int variant) {
         KD_VALUES(variant ? (cases[variant].a - cases[variant].zero) * -128 * cases[variant].k : 2147467264));
 }
 
-static void transpose(kd_operand *matrix) {
+static void transpose(kd_buffer *matrix) {
     matrix->stride[0] = 1;
     matrix->stride[1] = matrix->shape.size[0];
 }

@@ -79,7 +79,7 @@ static double activate(int32_t act, double x) {
 }
 
 static kd_truth epilogue(const kd_case *c, product p, double bias, double residual, double old) {
-    int32_t act = c->option[ACT];
+    int32_t act = c->args.gemm_i8.act;
     double x = p.value + bias, error = isinf(x) ? 0 : KD_TERM_ERROR * (p.magnitude + fabs(bias));
     double active = activate(act, x), kept = c->beta == 0 ? 0 : c->beta * old;
     /* The tail falls steadily, so its largest error comes from the upper end of x's own. */

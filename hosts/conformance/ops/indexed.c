@@ -1,18 +1,10 @@
 /* gather and scatter. One of x and y is the table, and the other has a row for each index. */
 #include "ops/layer.h"
 
-enum { X, INDICES, Y };
-
-extern const kd_op_spec kd_spec_gather;
+enum { X, Y, INDICES };
 
 static bool gathers(const kd_case *c) {
-    return c->op == &kd_spec_gather;
-}
-
-static kd_status call(const kd_api *api, kd_context *context, const kd_case *c, const kd_tensor *const *views,
-                      const kd_call *how) {
-    kd_gather_args args = {.size = sizeof args, .x = views[X], .y = views[Y], .indices = views[INDICES]};
-    return (gathers(c) ? api->gather : api->scatter)(context, &args, how);
+    return c->op == &kd_op_gather;
 }
 
 static int64_t rows_of(kd_shape shape) {
@@ -136,12 +128,9 @@ static void known_results(kd_case *c, int variant) {
 
 #define SPEC(op, ...)                                                              \
     const kd_op_spec kd_spec_##op = {                                              \
-        .name = #op,                                                               \
-        .tensors = {"x", "indices", "y"},                                          \
         .draw = draw,                                                              \
         .declare = declare,                                                        \
         .fill = fill,                                                              \
-        .call = call,                                                              \
         .expect = expect,                                                          \
         .families = (const kd_family[]){{"known_results", 2, known_results}, {0}}, \
         .model_problems = (const char *const[]){__VA_ARGS__, NULL},                \

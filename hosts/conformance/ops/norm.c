@@ -2,36 +2,20 @@
 
 #include <float.h>
 
-enum { X, WEIGHT, BIAS, Y, Q, Q_SCALE };
-enum { KIND };
-enum { EPS };
+enum { X, Y, WEIGHT, Q, Q_SCALE, BIAS };
 
 #define MEAN_ERROR 2e-6 /* of the mean of |x| */
-
-static kd_status call(const kd_api *api, kd_context *context, const kd_case *c, const kd_tensor *const *views,
-                      const kd_call *how) {
-    kd_norm_args args = {.size = sizeof args,
-                         .x = views[X],
-                         .y = views[Y],
-                         .weight = views[WEIGHT],
-                         .bias = views[BIAS],
-                         .q = views[Q],
-                         .q_scale = views[Q_SCALE],
-                         .eps = c->real[EPS],
-                         .kind = c->option[KIND]};
-    return api->norm(context, &args, how);
-}
 
 static void row_truths(const kd_case *c, const double *x, const double *weight, const double *bias,
                        int64_t count, kd_truth *truths) {
     double mean = 0, drift = 0, variance = 0;
-    for (int64_t i = 0; c->option[KIND] == KD_NORM_LAYER && i < count; i++) {
+    for (int64_t i = 0; c->args.norm.kind == KD_NORM_LAYER && i < count; i++) {
         mean += x[i] / (double)count;
         drift += MEAN_ERROR * fabs(x[i]) / (double)count;
     }
     for (int64_t i = 0; i < count; i++)
         variance += (x[i] - mean) * (x[i] - mean) / (double)count;
-    double spread = sqrt(variance + c->real[EPS]);
+    double spread = sqrt(variance + c->args.norm.eps);
     for (int64_t i = 0; i < count; i++) {
         double term = (x[i] - mean) / spread * weight[i];
         /* An error in the mean moves each element, and adds its square to the variance. */
@@ -62,13 +46,13 @@ static void draw(kd_case *c) {
     bool codes = kd_one_in(c, 3);
     kd_shape shape = kd_draw_lines(c, codes ? KD_CODES_BLOCK : 1);
     int32_t dtype = kd_draw_float_type(c);
-    c->option[KIND] = (int32_t)kd_below(c, 2);
-    c->real[EPS] = (float)KD_PICK(c, 1e-5, 1e-6, 1e-12, 1);
+    c->args.norm.kind = (int32_t)kd_below(c, 2);
+    c->args.norm.eps = (float)KD_PICK(c, 1e-5, 1e-6, 1e-12, 1);
     kd_output(c, Y, kd_draw_type_like(c, dtype), shape);
     kd_draw_input_for(c, X, dtype, Y);
-    for (int slot = WEIGHT; slot <= BIAS; slot++)
+    for (int i = 0; i < 2; i++)
         if (kd_one_in(c, 2))
-            kd_input_per_column(c, slot, kd_draw_type_like(c, dtype), shape);
+            kd_input_per_column(c, i ? BIAS : WEIGHT, kd_draw_type_like(c, dtype), shape);
     if (codes)
         kd_output_codes(c, Q, shape);
     kd_draw_tensor(c, X, kd_axes_or_last(0, shape.rank), (kd_taste){1e15, kd_one_in(c, 6)});
@@ -78,11 +62,10 @@ static void draw(kd_case *c) {
 
 static void declare(kd_case *c, const char *problem) {
     kd_shape shape = kd_problem_shape(problem);
-    c->real[EPS] = 1e-5f;
     kd_input(c, X, kd_problem_type(problem, "dtype"), shape);
     kd_input_per_column(c, WEIGHT, KD_F32, shape);
     kd_output(c, Y, kd_problem_type(problem, "out"), shape);
-    if (kd_problem_flag(problem, "q"))
+    if (kd_problem_is(problem, "q", "yes"))
         kd_output_codes(c, Q, shape);
 }
 
@@ -92,8 +75,8 @@ static void fill(kd_case *c) {
 }
 
 static void of_row(kd_case *c, int32_t kind, int64_t cols, const double *x, int64_t count) {
-    c->option[KIND] = kind;
-    c->real[EPS] = 0;
+    c->args.norm.kind = kind;
+    c->args.norm.eps = 0;
     kd_input(c, X, KD_F32, KD_SHAPE(cols));
     kd_output(c, Y, KD_F32, KD_SHAPE(cols));
     kd_set(c, X, x, count);
@@ -122,7 +105,6 @@ static void overflow(kd_case *c, int kind) {
 static void with_codes(kd_case *c, int variant) {
     int64_t cols = (const int[]){32, 96, 576, 4096}[kd_digit(&variant, 4)];
     kd_shape shape = KD_SHAPE(3, cols);
-    c->real[EPS] = 1e-5f;
     kd_input(c, X, variant ? KD_F16 : KD_F32, shape);
     kd_input_per_column(c, WEIGHT, KD_F32, shape);
     kd_output(c, Y, KD_F32, shape);
@@ -131,14 +113,9 @@ static void with_codes(kd_case *c, int variant) {
 }
 
 const kd_op_spec kd_spec_norm = {
-    .name = "norm",
-    .tensors = {"x", "weight", "bias", "y", "q", "q_scale"},
-    .options = {{"kind", (const char *const[]){"rms", "layer", NULL}}},
-    .reals = {"eps"},
     .draw = draw,
     .declare = declare,
     .fill = fill,
-    .call = call,
     .expect = expect,
     .families =
         (const kd_family[]){

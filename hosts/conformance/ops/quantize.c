@@ -7,22 +7,7 @@
 #include <float.h>
 
 enum { X, Q, SCALE, ZERO };
-enum { PER, GIVEN };
 enum { BLOCK = 32 };
-
-static const char *const per_names[] = {"row", "tensor", "32", NULL};
-
-static kd_status call(const kd_api *api, kd_context *context, const kd_case *c, const kd_tensor *const *views,
-                      const kd_call *how) {
-    kd_quantize_args args = {.size = sizeof args,
-                             .x = views[X],
-                             .q = views[Q],
-                             .scale = views[SCALE],
-                             .zero = views[ZERO],
-                             .per = c->option[PER],
-                             .given = c->option[GIVEN]};
-    return api->quantize(context, &args, how);
-}
 
 typedef struct range {
     float low, high;
@@ -72,13 +57,13 @@ static void expect_exactly(kd_case *c, int slot, const kd_lanes *lanes, int64_t 
 }
 
 static void expect(kd_case *c) {
-    int32_t per = c->option[PER];
+    int32_t per = c->args.quantize.per;
     kd_lanes rows = kd_rows_of(c->tensor[X]->shape), groups = kd_rows_of(scales_shape(rows.frame, per));
     int64_t width = per == KD_PER_32 ? BLOCK : rows.length;
     double *x = KD_SCRATCH(c, double, rows.length);
     double *scale = KD_SCRATCH(c, double, groups.length), *zero = KD_SCRATCH(c, double, groups.length);
     kd_truth *truths = KD_SCRATCH(c, kd_truth, rows.length + 1);
-    bool one_range = per == KD_PER_TENSOR && !c->option[GIVEN], asymmetric = c->tensor[ZERO];
+    bool one_range = per == KD_PER_TENSOR && !c->args.quantize.given, asymmetric = c->tensor[ZERO];
     if (one_range) {
         range all = {0, 0};
         for (int64_t row = 0; row < rows.count; row++) {
@@ -93,7 +78,7 @@ static void expect(kd_case *c) {
     for (int64_t n = 0; n < sample.count; n++) {
         int64_t row = kd_sample_at(sample, n);
         kd_read(c, X, &rows, row, x);
-        if (c->option[GIVEN]) {
+        if (c->args.quantize.given) {
             kd_read(c, SCALE, &groups, row, scale);
             kd_read_or(c, ZERO, &groups, row, zero, 0);
         } else if (!one_range) {
@@ -110,7 +95,7 @@ static void expect(kd_case *c) {
 
 static void declare_scales(kd_case *c, kd_shape shape, bool asymmetric) {
     for (int slot = SCALE; slot <= (asymmetric ? ZERO : SCALE); slot++)
-        (c->option[GIVEN] ? kd_input : kd_output)(c, slot, slot == SCALE ? KD_F32 : KD_I32, shape);
+        (c->args.quantize.given ? kd_input : kd_output)(c, slot, slot == SCALE ? KD_F32 : KD_I32, shape);
 }
 
 static void hide_scale_axes(kd_case *c, uint32_t axes) {
@@ -123,14 +108,14 @@ static void declare_all(kd_case *c, int32_t dtype, kd_shape shape, bool asymmetr
     kd_input(c, X, dtype, shape);
     kd_output(c, Q, KD_I8, shape);
     c->arrangement = KD_PACKED;
-    declare_scales(c, scales_shape(shape, c->option[PER]), asymmetric);
+    declare_scales(c, scales_shape(shape, c->args.quantize.per), asymmetric);
 }
 
 static void draw(kd_case *c) {
-    int32_t per = c->option[PER] =
+    int32_t per = c->args.quantize.per =
         (int32_t)KD_PICK(c, KD_PER_ROW, KD_PER_ROW, KD_PER_TENSOR, KD_PER_32, KD_PER_32);
     bool given = kd_one_in(c, 4);
-    c->option[GIVEN] = given;
+    c->args.quantize.given = given;
     kd_shape shape = kd_draw_shape(c, per == KD_PER_32 ? BLOCK : 1);
     shape = shape.rank ? shape : KD_SHAPE(1);
     uint32_t last = KD_AXIS(shape.rank - 1);
@@ -153,20 +138,20 @@ static void draw(kd_case *c) {
 
 static void declare(kd_case *c, const char *problem) {
     declare_all(c, kd_problem_type(problem, "dtype"), kd_problem_shape(problem),
-                kd_problem_flag(problem, "zero"));
+                kd_problem_is(problem, "zero", "yes"));
 }
 
 static void fill(kd_case *c) {
     kd_fill_uniform(c, X, -3, 4);
-    if (c->option[GIVEN]) {
+    if (c->args.quantize.given) {
         kd_fill_uniform(c, SCALE, 0.02, 0.04);
         kd_fill_uniform(c, ZERO, -20, 20);
     }
 }
 
 static void ties(kd_case *c, int per) {
-    c->option[PER] = per;
-    c->option[GIVEN] = true;
+    c->args.quantize.per = per;
+    c->args.quantize.given = true;
     declare_all(c, KD_F32, KD_SHAPE(2, BLOCK), false);
     kd_set(c, X, KD_VALUES(0.5, 1.5, 2.5, -2.5, 127.5, -128.5, 3e38, -3e38));
     kd_set(c, SCALE, KD_VALUES(1));
@@ -175,7 +160,7 @@ static void ties(kd_case *c, int per) {
 
 static void extreme_rows(kd_case *c, int variant) {
     static const double rows[][2] = {{0, 0}, {1, NAN}, {1, -INFINITY}, {3e38, -3e38}, {1e-44, -1e-39}};
-    c->option[PER] = kd_digit(&variant, 3);
+    c->args.quantize.per = kd_digit(&variant, 3);
     declare_all(c, KD_F32, KD_SHAPE(2, BLOCK), kd_digit(&variant, 2));
     kd_set(c, X, rows[variant], 2);
     if (variant == 0)
@@ -185,13 +170,9 @@ static void extreme_rows(kd_case *c, int variant) {
 }
 
 const kd_op_spec kd_spec_quantize = {
-    .name = "quantize",
-    .tensors = {"x", "q", "scale", "zero"},
-    .options = {{"per", per_names}, {"given", kd_flag_names}},
     .draw = draw,
     .declare = declare,
     .fill = fill,
-    .call = call,
     .expect = expect,
     .families =
         (const kd_family[]){

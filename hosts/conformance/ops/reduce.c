@@ -5,27 +5,8 @@
 #include <float.h>
 
 enum { X, Y, INDICES };
-enum { OP, NAN_POLICY };
 
 #define SUM_ERROR 2e-6
-
-static const char *const op_names[] = {"sum",   "prod",  "min",   "max",       "amax", "mean",
-                                       "norm1", "norm2", "sumsq", "logsumexp", NULL};
-static const char *const nan_names[] = {"propagate", "skip", NULL};
-
-static kd_status call(const kd_api *api, kd_context *context, const kd_case *c, const kd_tensor *const *views,
-                      const kd_call *how) {
-    kd_reduce_args args = {.size = sizeof args,
-                           .x = views[X],
-                           .y = views[Y],
-                           .indices = views[INDICES],
-                           .alpha = kd_unless_one(&c->alpha),
-                           .beta = c->beta,
-                           .axes = c->axes,
-                           .op = c->option[OP],
-                           .nan = c->option[NAN_POLICY]};
-    return api->reduce(context, &args, how);
-}
 
 static bool has_index(int32_t op) {
     return op == KD_REDUCE_MIN || op == KD_REDUCE_MAX || op == KD_REDUCE_AMAX;
@@ -90,15 +71,15 @@ static kd_lanes lanes_of(const kd_case *c, int slot) {
 static void expect(kd_case *c) {
     kd_lanes lanes = lanes_of(c, X), results = lanes_of(c, Y);
     double *x = KD_SCRATCH(c, double, lanes.length);
-    bool skip_nan = c->option[NAN_POLICY] == KD_NAN_SKIP;
+    bool skip_nan = c->args.reduce.nan == KD_NAN_SKIP;
     kd_sample sample = kd_sample_lanes(c, &lanes);
     for (int64_t n = 0; n < sample.count; n++) {
         int64_t lane = kd_sample_at(sample, n), index = -1;
         kd_read(c, X, &lanes, lane, x);
         kd_truth truth =
-            has_index(c->option[OP])
-                ? kd_exactly(extreme(c->option[OP], x, lanes.length, skip_nan, &index))
-                : accumulate(c->option[OP], x, skip_nan ? drop_nans(x, lanes.length) : lanes.length);
+            has_index(c->args.reduce.op)
+                ? kd_exactly(extreme(c->args.reduce.op, x, lanes.length, skip_nan, &index))
+                : accumulate(c->args.reduce.op, x, skip_nan ? drop_nans(x, lanes.length) : lanes.length);
         kd_expect_blended(c, Y, &results, lane, &truth);
         truth = kd_exactly((double)index);
         if (c->tensor[INDICES])
@@ -136,15 +117,15 @@ static void declare_results(kd_case *c, int32_t dtype, bool indices) {
 static void draw(kd_case *c) {
     kd_shape shape = kd_draw_reduction(c);
     int32_t dtype = kd_draw_float_type(c), op = (int32_t)kd_below(c, KD_REDUCE_LOGSUMEXP + 1);
-    c->option[OP] = op;
-    c->option[NAN_POLICY] = kd_one_in(c, 3);
+    c->args.reduce.op = op;
+    c->args.reduce.nan = kd_one_in(c, 3);
     /* Repeated elements would break the limit on factors. */
-    kd_operand *x = kd_input(c, X, dtype, shape);
+    kd_buffer *x = kd_input(c, X, dtype, shape);
     while (op == KD_REDUCE_PROD && x->repeats)
         kd_input(c, X, dtype, shape);
     bool indices = has_index(op) && !kd_one_in(c, 3);
     declare_results(c, kd_one_in(c, 2) ? KD_F32 : kd_draw_type_like(c, dtype), indices);
-    bool specials = kd_one_in(c, c->option[NAN_POLICY] ? 2 : 4);
+    bool specials = kd_one_in(c, c->args.reduce.nan ? 2 : 4);
     /* A sum of both signs may overflow on its way to a finite result. */
     double largest = op == KD_REDUCE_SUM || op == KD_REDUCE_MEAN ? 1e30 : FLT_MAX;
     if (op == KD_REDUCE_PROD)
@@ -155,15 +136,14 @@ static void draw(kd_case *c) {
 }
 
 static void declare(kd_case *c, const char *problem) {
-    c->axes = KD_AXIS(1);
     kd_input(c, X, kd_problem_type(problem, "dtype"), kd_problem_shape(problem));
     c->arrangement = KD_PACKED;
-    declare_results(c, kd_problem_type(problem, "out"), kd_problem_flag(problem, "indices"));
+    declare_results(c, kd_problem_type(problem, "out"), kd_problem_is(problem, "indices", "yes"));
 }
 
 static void fill(kd_case *c) {
     double spread = 1 / (double)kd_max(lanes_of(c, X).length, 2);
-    if (c->option[OP] == KD_REDUCE_PROD)
+    if (c->args.reduce.op == KD_REDUCE_PROD)
         kd_fill_uniform(c, X, 1 - spread, 1 + spread);
     else
         kd_fill_uniform(c, X, -1, 2);
@@ -171,7 +151,7 @@ static void fill(kd_case *c) {
 
 /* Over the first axis, to f32. */
 static void reduction(kd_case *c, int32_t op, int32_t dtype, kd_shape shape) {
-    c->option[OP] = op;
+    c->args.reduce.op = op;
     c->axes = KD_AXIS(0);
     kd_input(c, X, dtype, shape);
     declare_results(c, KD_F32, has_index(op));
@@ -228,7 +208,7 @@ static void known_results(kd_case *c, int variant) {
         {KD_REDUCE_MEAN, KD_NAN_SKIP, 3, {1, NAN, 2}, 1.5},
     };
     reduction(c, cases[variant].op, KD_F32, KD_SHAPE(cases[variant].count));
-    c->option[NAN_POLICY] = cases[variant].nan;
+    c->args.reduce.nan = cases[variant].nan;
     kd_set(c, X, cases[variant].x, cases[variant].count);
     kd_pin(c, Y, &cases[variant].result, 1);
     if (c->tensor[INDICES])
@@ -249,7 +229,7 @@ static void wave_sizes(kd_case *c, int variant) {
 }
 
 static void far_rows(kd_case *c, int across_rows) {
-    c->option[OP] = KD_REDUCE_MAX;
+    c->args.reduce.op = KD_REDUCE_MAX;
     c->axes = KD_AXIS(across_rows ? 0 : 1);
     kd_reach_far(kd_input(c, X, KD_F16, KD_SHAPE(3, 8)), 0, 1 << 30);
     declare_results(c, KD_F32, true);
@@ -257,13 +237,9 @@ static void far_rows(kd_case *c, int across_rows) {
 }
 
 const kd_op_spec kd_spec_reduce = {
-    .name = "reduce",
-    .tensors = {"x", "y", "indices"},
-    .options = {{"op", op_names}, {"nan", nan_names}},
     .draw = draw,
     .declare = declare,
     .fill = fill,
-    .call = call,
     .expect = expect,
     .families =
         (const kd_family[]){

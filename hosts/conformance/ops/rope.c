@@ -1,34 +1,13 @@
 #include "ops/layer.h"
 
-enum { X, POSITIONS, DIVISORS, Y };
-enum { PAIRS, DIMS };
-enum { BASE, SCALE, YARN_MIX, YARN_HIGH };
+enum { X, Y, POSITIONS, DIVISORS };
 
 #define TURN_ERROR 2e-6 /* of the pair's magnitudes */
-#define YARN_LOW 1.5f
 
-static kd_status call(const kd_api *api, kd_context *context, const kd_case *c, const kd_tensor *const *views,
-                      const kd_call *how) {
-    kd_rope_args args = {.size = sizeof args,
-                         .x = views[X],
-                         .y = views[Y],
-                         .positions = views[POSITIONS],
-                         .divisors = views[DIVISORS],
-                         .scale = kd_unless_one(&c->real[SCALE]),
-                         .alpha = kd_unless_one(&c->alpha),
-                         .base = c->real[BASE],
-                         .yarn_mix = c->real[YARN_MIX],
-                         .yarn_low = YARN_LOW,
-                         .yarn_high = c->real[YARN_HIGH],
-                         .dims = c->option[DIMS],
-                         .pairs = c->option[PAIRS]};
-    return api->rope(context, &args, how);
-}
-
-static double frequency_of(const kd_case *c, int64_t pair, int64_t dims) {
-    double ramp = ((double)pair - YARN_LOW) / fmax(0.001, (double)c->real[YARN_HIGH] - YARN_LOW);
-    double mix = c->real[YARN_MIX] * (1 - fmin(fmax(ramp, 0), 1)), scale = c->real[SCALE];
-    return pow(c->real[BASE] != 0 ? c->real[BASE] : 10000, -2.0 * (double)pair / (double)dims) *
+static double frequency_of(const kd_rope_args *args, int64_t pair, int64_t dims) {
+    double ramp = ((double)pair - args->yarn_low) / fmax(0.001, (double)args->yarn_high - args->yarn_low);
+    double mix = args->yarn_mix * (1 - fmin(fmax(ramp, 0), 1)), scale = kd_factor_value(args->scale);
+    return pow(args->base != 0 ? args->base : 10000, -2.0 * (double)pair / (double)dims) *
            (scale * (1 - mix) + mix);
 }
 
@@ -41,13 +20,13 @@ static kd_truth turned(double value, double a, double b, double alpha) {
 static void expect(kd_case *c) {
     kd_lanes rows = kd_rows_of(c->tensor[X]->shape);
     kd_lanes positions = kd_rows_of(kd_collapsed(rows.frame, rows.axes));
-    int64_t dims = c->option[DIMS] ? c->option[DIMS] : rows.length, half = dims / 2;
+    int64_t dims = c->args.rope.dims ? c->args.rope.dims : rows.length, half = dims / 2;
     kd_lanes pairs = kd_whole(KD_SHAPE(half));
     double *x = KD_SCRATCH(c, double, rows.length), *frequency = KD_SCRATCH(c, double, half), position;
     kd_truth *truths = KD_SCRATCH(c, kd_truth, rows.length);
     kd_read_or(c, DIVISORS, &pairs, 0, frequency, 1);
     for (int64_t pair = 0; pair < half; pair++)
-        frequency[pair] = frequency_of(c, pair, dims) / frequency[pair];
+        frequency[pair] = frequency_of(&c->args.rope, pair, dims) / frequency[pair];
 
     kd_sample sample = kd_sample_lanes(c, &rows);
     for (int64_t n = 0; n < sample.count; n++) {
@@ -55,7 +34,7 @@ static void expect(kd_case *c) {
         kd_read(c, X, &rows, row, x);
         kd_read(c, POSITIONS, &positions, row, &position);
         for (int64_t pair = 0; pair < half; pair++) {
-            bool halves = c->option[PAIRS] == KD_ROPE_HALVES;
+            bool halves = c->args.rope.pairs == KD_ROPE_HALVES;
             int64_t i = halves ? pair : 2 * pair, j = i + (halves ? half : 1);
             double cosine = cos(position * frequency[pair]), sine = sin(position * frequency[pair]);
             truths[i] = turned(x[i] * cosine - x[j] * sine, x[i], x[j], c->alpha);
@@ -67,31 +46,29 @@ static void expect(kd_case *c) {
     }
 }
 
-static void plain_options(kd_case *c) {
-    c->real[BASE] = c->real[YARN_MIX] = 0;
-}
-
 static void draw(kd_case *c) {
     kd_shape shape = kd_draw_lines(c, kd_one_in(c, 6) ? 1 : 2);
     uint32_t last = kd_axes_or_last(0, shape.rank);
     int64_t *length = &shape.size[shape.rank - 1];
     *length += *length == 1;
     if (*length % 2 || (*length && kd_one_in(c, 3)))
-        c->option[DIMS] = (int32_t)(2 + 2 * kd_below(c, *length / 2));
-    c->option[PAIRS] = (int32_t)kd_below(c, 2);
-    c->real[BASE] = (float)KD_PICK(c, 0, 100, 500000);
-    c->real[SCALE] = (float)KD_PICK(c, 1, 0.25, 0.3);
-    c->real[YARN_MIX] = (float)KD_PICK(c, 0, 0, 1, 0.7);
-    c->real[YARN_HIGH] = (float)KD_PICK(c, 0, 9, 40.5);
+        c->args.rope.dims = (int32_t)(2 + 2 * kd_below(c, *length / 2));
+    c->args.rope.pairs = (int32_t)kd_below(c, 2);
+    c->args.rope.base = (float)KD_PICK(c, 0, 100, 500000);
+    c->args.rope.scale = kd_factor(c, KD_PICK(c, 1, 0.25, 0.3));
+    c->args.rope.yarn_mix = (float)KD_PICK(c, 0, 0, 1, 0.7);
+    c->args.rope.yarn_low = (float)KD_PICK(c, 0, 1.5, 6);
+    c->args.rope.yarn_high = (float)KD_PICK(c, 0, 9, 40.5);
     c->alpha = (float)KD_PICK(c, 1, 1.2);
 
     int32_t dtype = kd_draw_float_type(c);
     kd_output(c, Y, kd_draw_type_like(c, dtype), shape);
     kd_draw_input_for(c, X, dtype, Y);
-    kd_draw_broadcast(c, POSITIONS, KD_I32, kd_collapsed(shape, last))->hidden_axes |= last;
+    int32_t position_type = kd_one_in(c, 2) ? KD_I32 : KD_I64;
+    kd_draw_broadcast(c, POSITIONS, position_type, kd_collapsed(shape, last))->hidden_axes |= last;
     if (kd_one_in(c, 2))
         kd_input(c, DIVISORS, kd_draw_float_type(c),
-                 KD_SHAPE((c->option[DIMS] ? c->option[DIMS] : *length) / 2));
+                 KD_SHAPE((c->args.rope.dims ? c->args.rope.dims : *length) / 2));
     kd_draw_tensor(c, X, last, (kd_taste){1e30, kd_one_in(c, 6)});
     double reach = KD_PICK(c, 3, 4096, 1 << 17);
     kd_fill_uniform(c, POSITIONS, -reach, reach);
@@ -100,8 +77,7 @@ static void draw(kd_case *c) {
 
 static void declare(kd_case *c, const char *problem) {
     kd_shape shape = kd_problem_shape(problem);
-    plain_options(c);
-    c->option[DIMS] = (int32_t)(shape.size[1] / 2 * 2);
+    c->args.rope.dims = (int32_t)(shape.size[1] / 2 * 2);
     kd_input(c, X, kd_problem_type(problem, "dtype"), shape);
     kd_input(c, POSITIONS, KD_I32, kd_collapsed(shape, KD_AXIS(1)))->hidden_axes = KD_AXIS(1);
     kd_output(c, Y, kd_problem_type(problem, "out"), shape);
@@ -113,10 +89,10 @@ static void fill(kd_case *c) {
 }
 
 static void at_position(kd_case *c, int32_t pairs, int64_t cols, double position) {
-    plain_options(c);
-    c->option[PAIRS] = pairs;
+    c->args.rope.pairs = pairs;
     kd_input(c, X, KD_F32, KD_SHAPE(cols));
-    kd_input(c, POSITIONS, KD_I32, KD_SHAPE(1))->hidden_axes = KD_AXIS(0);
+    kd_input(c, POSITIONS, fabs(position) > INT32_MAX ? KD_I64 : KD_I32, KD_SHAPE(1))->hidden_axes =
+        KD_AXIS(0);
     kd_output(c, Y, KD_F32, KD_SHAPE(cols));
     kd_set(c, POSITIONS, &position, 1);
 }
@@ -137,18 +113,27 @@ static void far_position(kd_case *c, int pairs) {
     kd_fill_uniform(c, X, -4, 4);
 }
 
+/* The high half of an i64 position counts. Scaled, these are 100 and -100. */
+static void wide_position(kd_case *c, int negative) {
+    double sign = negative ? -1 : 1;
+    at_position(c, KD_ROPE_ADJACENT, 2, sign * 100 * 0x1p32);
+    c->args.rope.scale = kd_factor(c, 0x1p-32);
+    kd_set(c, X, KD_VALUES(1, 0));
+    kd_pin(c, Y, KD_VALUES(0.862318872, sign * -0.506365641));
+}
+
 const kd_op_spec kd_spec_rope = {
-    .name = "rope",
-    .tensors = {"x", "positions", "divisors", "y"},
-    .options = {{"pairs", (const char *const[]){"adjacent", "halves", NULL}}, {"dims"}},
-    .reals = {"base", "scale", "yarn_mix", "yarn_high"},
     .draw = draw,
     .declare = declare,
     .fill = fill,
-    .call = call,
     .expect = expect,
     .families =
-        (const kd_family[]){{"known_results", 2, known_results}, {"far_position", 2, far_position}, {0}},
+        (const kd_family[]){
+            {"known_results", 2, known_results},
+            {"far_position", 2, far_position},
+            {"wide_position", 2, wide_position},
+            {0},
+        },
     .model_problems = (const char *const[]){"rope rows=16384 cols=128",
                                             "rope rows=8192 cols=64 dtype=f16 pairs=halves", NULL},
 };

@@ -2,32 +2,11 @@
 
 #include "draw.h"
 #include "expect.h"
-#include "problem.h"
 
 #include <float.h>
 
 enum { X, Y, MASK };
-enum { ALGO, MASKED_ROWS };
-enum { SCALE };
 enum { FAST_LIMIT = 60 };
-
-const char *const kd_softmax_algo_names[] = {"accurate", "fast", "log", NULL};
-static const char *const masked_rows_names[] = {"nan", "zero", NULL};
-
-static kd_status call(const kd_api *api, kd_context *context, const kd_case *c, const kd_tensor *const *views,
-                      const kd_call *how) {
-    kd_softmax_args args = {.size = sizeof args,
-                            .x = views[X],
-                            .y = views[Y],
-                            .mask = views[MASK],
-                            .scale = kd_unless_one(&c->real[SCALE]),
-                            .alpha = kd_unless_one(&c->alpha),
-                            .beta = c->beta,
-                            .axes = c->axes,
-                            .algo = c->option[ALGO],
-                            .masked_rows = c->option[MASKED_ROWS]};
-    return api->softmax(context, &args, how);
-}
 
 void kd_log_softmax(double *z, int64_t count) {
     double top = -INFINITY, sum = 0;
@@ -50,6 +29,7 @@ static kd_truth truth_of(double log_result, int32_t algo) {
 }
 
 static void expect(kd_case *c) {
+    const kd_softmax_args *args = &c->args.softmax;
     kd_lanes lanes = kd_lanes_of(c->tensor[X]->shape, kd_axes_or_last(c->axes, c->tensor[X]->shape.rank));
     double *z = KD_SCRATCH(c, double, lanes.length), *mask = KD_SCRATCH(c, double, lanes.length);
     kd_truth *truths = KD_SCRATCH(c, kd_truth, lanes.length);
@@ -60,24 +40,24 @@ static void expect(kd_case *c) {
         kd_read_or(c, MASK, &lanes, lane, mask, 0);
         bool masked_out = true, promised = true;
         for (int64_t i = 0; i < lanes.length; i++) {
-            z[i] = fmaf(c->real[SCALE], (float)z[i], (float)mask[i]);
+            z[i] = fmaf(kd_factor_value(args->scale), (float)z[i], (float)mask[i]);
             masked_out &= z[i] == -INFINITY;
-            promised &= c->option[ALGO] != KD_SOFTMAX_FAST || fabs(z[i]) <= FAST_LIMIT || z[i] == -INFINITY;
+            promised &= args->algo != KD_SOFTMAX_FAST || fabs(z[i]) <= FAST_LIMIT || z[i] == -INFINITY;
         }
-        if (!masked_out || c->option[MASKED_ROWS] == KD_MASKED_ROWS_NAN)
+        if (!masked_out || args->masked_rows == KD_MASKED_ROWS_NAN)
             kd_log_softmax(z, lanes.length);
         for (int64_t i = 0; i < lanes.length; i++)
-            truths[i] = promised ? truth_of(z[i], c->option[ALGO]) : (kd_truth){.rule = KD_UNPROMISED};
+            truths[i] = promised ? truth_of(z[i], args->algo) : (kd_truth){.rule = KD_UNPROMISED};
         kd_expect_blended(c, Y, &lanes, lane, truths);
     }
 }
 
 /* As attention has them: a bias, and past some position -inf or the type's lowest number. */
 static void draw_mask(kd_case *c, uint32_t axes) {
-    const kd_operand *mask = c->tensor[MASK];
+    const kd_buffer *mask = c->tensor[MASK];
     kd_lanes lanes = kd_lanes_of(mask->shape, axes);
     double *values = KD_SCRATCH(c, double, lanes.length), bias = KD_PICK(c, 0, 0, 1, 10);
-    bool fast = c->option[ALGO] == KD_SOFTMAX_FAST;
+    bool fast = c->args.softmax.algo == KD_SOFTMAX_FAST;
     double off = fast || kd_one_in(c, 2) ? -INFINITY : KD_PICK(c, -1e4, kd_lowest(mask->dtype));
     for (int64_t lane = 0; lane < lanes.count; lane++) {
         int64_t visible = kd_one_in(c, 8) ? 0 : 1 + kd_below(c, 2 * lanes.length);
@@ -94,30 +74,22 @@ static void draw(kd_case *c) {
     kd_shape shape = kd_draw_reduction(c);
     uint32_t axes = kd_axes_or_last(c->axes, shape.rank);
     int32_t dtype = kd_draw_float_type(c);
-    c->option[ALGO] =
+    c->args.softmax.algo =
         (int32_t)KD_PICK(c, KD_SOFTMAX_ACCURATE, KD_SOFTMAX_ACCURATE, KD_SOFTMAX_FAST, KD_SOFTMAX_LOG);
-    c->option[MASKED_ROWS] = kd_one_in(c, 2);
+    c->args.softmax.masked_rows = kd_one_in(c, 2);
     if (kd_one_in(c, 3))
-        c->real[SCALE] = (float)KD_PICK(c, 0.125, 0.0883883476, 1 / 0.7, -1, 2, 0);
+        c->args.softmax.scale = kd_factor(c, KD_PICK(c, 0.125, 0.0883883476, 1 / 0.7, -1, 2, 0));
     kd_output(c, Y, kd_draw_type_like(c, dtype), shape);
     kd_draw_input_for(c, X, dtype, Y);
     if (kd_one_in(c, 3)) {
         kd_draw_broadcast(c, MASK, kd_draw_type_like(c, dtype), shape);
         draw_mask(c, axes);
     }
-    double headroom = fmax(1, fabsf(c->real[SCALE]));
-    double largest = c->option[ALGO] == KD_SOFTMAX_FAST ? FAST_LIMIT - (c->tensor[MASK] ? 10 : 0) : FLT_MAX;
+    double headroom = fmax(1, fabsf(kd_factor_value(c->args.softmax.scale)));
+    double largest =
+        c->args.softmax.algo == KD_SOFTMAX_FAST ? FAST_LIMIT - (c->tensor[MASK] ? 10 : 0) : FLT_MAX;
     kd_draw_tensor(c, X, axes, (kd_taste){largest / headroom, kd_one_in(c, 3)});
     kd_draw_blend(c, Y);
-}
-
-static void declare(kd_case *c, const char *problem) {
-    kd_shape shape = kd_problem_shape(problem);
-    c->axes = KD_AXIS(1);
-    kd_input(c, X, kd_problem_type(problem, "dtype"), shape);
-    kd_output(c, Y, kd_problem_type(problem, "out"), shape);
-    if (kd_problem_type(problem, "mask") >= 0)
-        kd_input(c, MASK, kd_problem_type(problem, "mask"), shape);
 }
 
 static void fill(kd_case *c) {
@@ -138,7 +110,7 @@ kd_shape kd_softmax_image_case(kd_case *c, int variant, int32_t *algo) {
 
 /* beta = 0 must not read an output that is full of NaN, as every output here starts. */
 static void unread_output(kd_case *c, int variant) {
-    plain(c, KD_F32, kd_softmax_image_case(c, variant, &c->option[ALGO]));
+    plain(c, KD_F32, kd_softmax_image_case(c, variant, &c->args.softmax.algo));
     fill(c);
 }
 
@@ -164,12 +136,14 @@ static void special_values(kd_case *c, int variant) {
 }
 
 static void masked_rows(kd_case *c, int variant) {
-    c->option[MASKED_ROWS] = kd_digit(&variant, 2);
-    c->option[ALGO] = kd_digit(&variant, 2) ? KD_SOFTMAX_LOG : KD_SOFTMAX_ACCURATE;
+    c->args.softmax.masked_rows = kd_digit(&variant, 2);
+    c->args.softmax.algo = kd_digit(&variant, 2) ? KD_SOFTMAX_LOG : KD_SOFTMAX_ACCURATE;
     c->arrangement = KD_PADDED;
     plain(c, KD_F32, KD_SHAPE(2, 2));
     kd_set(c, X, KD_VALUES(-INFINITY, -INFINITY, -INFINITY, NAN));
-    double empty = !c->option[MASKED_ROWS] ? NAN : c->option[ALGO] == KD_SOFTMAX_LOG ? -INFINITY : 0;
+    double empty = !c->args.softmax.masked_rows             ? NAN
+                   : c->args.softmax.algo == KD_SOFTMAX_LOG ? -INFINITY
+                                                            : 0;
     kd_pin(c, Y, KD_VALUES(empty, empty, NAN, NAN));
 }
 
@@ -188,7 +162,7 @@ static void long_masked_run(kd_case *c, int variant) {
 }
 
 static void log_of_large_values(kd_case *c, int variant) {
-    c->option[ALGO] = KD_SOFTMAX_LOG;
+    c->args.softmax.algo = KD_SOFTMAX_LOG;
     plain(c, variant ? KD_BF16 : KD_F32, KD_SHAPE(2));
     kd_set(c, X, KD_VALUES(1e8));
     kd_pin(c, Y, KD_VALUES(-0.693147181));
@@ -239,27 +213,21 @@ static void dust(kd_case *c, int variant) {
     int64_t length = variant ? 32768 : 4096;
     double *x = KD_SCRATCH(c, double, length);
     kd_giant_and_dust(x, length, KD_SUM_OF_EXPONENTIALS);
-    c->option[ALGO] = KD_SOFTMAX_LOG;
+    c->args.softmax.algo = KD_SOFTMAX_LOG;
     plain(c, KD_F32, KD_SHAPE(length));
     kd_set(c, X, x, length);
 }
 
 /* Every term of the sum rounds the same way. */
 static void long_row(kd_case *c, int variant) {
-    c->option[ALGO] = variant;
+    c->args.softmax.algo = variant;
     plain(c, KD_F32, KD_SHAPE(3000001));
     kd_set(c, X, KD_VALUES(0.25, 0.6, 0.6));
 }
 
 const kd_op_spec kd_spec_softmax = {
-    .name = "softmax",
-    .tensors = {"x", "y", "mask"},
-    .options = {{"algo", kd_softmax_algo_names}, {"masked_rows", masked_rows_names}},
-    .reals = {"scale"},
     .draw = draw,
-    .declare = declare,
     .fill = fill,
-    .call = call,
     .expect = expect,
     .families =
         (const kd_family[]){

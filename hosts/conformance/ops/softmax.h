@@ -4,8 +4,6 @@
 
 #include "case.h"
 
-extern const char *const kd_softmax_algo_names[];
-
 /* In place. +inf gives NaN there and -inf elsewhere; a NaN, or only -inf, gives NaN throughout. */
 void kd_log_softmax(double *z, int64_t count);
 

@@ -1,25 +1,10 @@
 #include "draw.h"
 #include "expect.h"
 #include "ops/softmax.h"
-#include "problem.h"
 
 #include <float.h>
 
-enum { Y, DY, DX };
-enum { ALGO };
-
-static kd_status call(const kd_api *api, kd_context *context, const kd_case *c, const kd_tensor *const *views,
-                      const kd_call *how) {
-    kd_softmax_backward_args args = {.size = sizeof args,
-                                     .y = views[Y],
-                                     .dy = views[DY],
-                                     .dx = views[DX],
-                                     .alpha = kd_unless_one(&c->alpha),
-                                     .beta = c->beta,
-                                     .axes = c->axes,
-                                     .algo = c->option[ALGO]};
-    return api->softmax_backward(context, &args, how);
-}
+enum { Y, DX, DY };
 
 static kd_lanes lanes_of(const kd_case *c) {
     return kd_lanes_of(c->tensor[Y]->shape, kd_axes_or_last(c->axes, c->tensor[Y]->shape.rank));
@@ -52,7 +37,7 @@ static void expect(kd_case *c) {
         int64_t lane = kd_sample_at(sample, n);
         kd_read(c, Y, &lanes, lane, y);
         kd_read(c, DY, &lanes, lane, dy);
-        differentiate(y, dy, lanes.length, c->option[ALGO] == KD_SOFTMAX_LOG, truths);
+        differentiate(y, dy, lanes.length, c->args.softmax_backward.algo == KD_SOFTMAX_LOG, truths);
         kd_expect_blended(c, DX, &lanes, lane, truths);
     }
 }
@@ -63,7 +48,7 @@ static void draw_forward_result(kd_case *c, kd_taste taste) {
     for (int64_t lane = 0; lane < lanes.count; lane++) {
         kd_draw_values(c, y, lanes.length, taste);
         kd_log_softmax(y, lanes.length);
-        for (int64_t i = 0; i < lanes.length && c->option[ALGO] != KD_SOFTMAX_LOG; i++)
+        for (int64_t i = 0; i < lanes.length && c->args.softmax_backward.algo != KD_SOFTMAX_LOG; i++)
             y[i] = exp(y[i]);
         kd_write(c, Y, &lanes, lane, y);
     }
@@ -72,7 +57,7 @@ static void draw_forward_result(kd_case *c, kd_taste taste) {
 static void draw(kd_case *c) {
     kd_shape shape = kd_draw_reduction(c);
     int32_t dtype = kd_draw_float_type(c);
-    c->option[ALGO] = (int32_t)kd_below(c, 3);
+    c->args.softmax_backward.algo = (int32_t)kd_below(c, 3);
     kd_output(c, DX, kd_draw_type_like(c, dtype), shape);
     kd_draw_input_for(c, Y, dtype, DX);
     kd_draw_input_for(c, DY, kd_draw_type_like(c, dtype), DX);
@@ -81,17 +66,9 @@ static void draw(kd_case *c) {
     kd_draw_blend(c, DX);
 }
 
-static void declare(kd_case *c, const char *problem) {
-    kd_shape shape = kd_problem_shape(problem);
-    c->axes = KD_AXIS(1);
-    kd_input(c, Y, kd_problem_type(problem, "dtype"), shape);
-    kd_input(c, DY, kd_problem_type(problem, "dy"), shape);
-    kd_output(c, DX, kd_problem_type(problem, "out"), shape);
-}
-
 static void fill(kd_case *c) {
     double mean = 1 / (double)kd_max(lanes_of(c).length, 1);
-    if (c->option[ALGO] == KD_SOFTMAX_LOG)
+    if (c->args.softmax_backward.algo == KD_SOFTMAX_LOG)
         kd_fill_uniform(c, Y, log(mean) - 1, log(mean));
     else
         kd_fill_uniform(c, Y, 0, 2 * mean);
@@ -99,7 +76,7 @@ static void fill(kd_case *c) {
 }
 
 static void unread_output(kd_case *c, int variant) {
-    kd_shape shape = kd_softmax_image_case(c, variant, &c->option[ALGO]);
+    kd_shape shape = kd_softmax_image_case(c, variant, &c->args.softmax_backward.algo);
     kd_input(c, Y, KD_F32, shape);
     kd_input(c, DY, KD_F32, shape);
     kd_output(c, DX, KD_F32, shape);
@@ -115,13 +92,8 @@ static void in_place(kd_case *c, int variant) {
 }
 
 const kd_op_spec kd_spec_softmax_backward = {
-    .name = "softmax_backward",
-    .tensors = {"y", "dy", "dx"},
-    .options = {{"algo", kd_softmax_algo_names}},
     .draw = draw,
-    .declare = declare,
     .fill = fill,
-    .call = call,
     .expect = expect,
     .families =
         (const kd_family[]){

@@ -5,9 +5,6 @@
 #include <kerndial/tensor.h>
 #include <stdbool.h>
 
-/* "f32", "f16" and so on, by enum kd_dtype, ending in NULL. */
-extern const char *const kd_dtype_names[];
-
 static inline bool kd_is_floating(int32_t dtype) {
     return dtype == KD_F32 || dtype == KD_F16 || dtype == KD_BF16;
 }

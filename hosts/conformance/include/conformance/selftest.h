@@ -1,5 +1,5 @@
 /* Checks every kernel of a device against float64 references: on fixed cases that broke other libraries, and
- * on seeded random ones. It uses abi/ alone, and shares no code with the kernels. */
+ * on seeded random ones; and then the replay of a graph. It shares no code with the kernels. */
 #ifndef KD_CONFORMANCE_SELFTEST_H
 #define KD_CONFORMANCE_SELFTEST_H
 
@@ -45,6 +45,7 @@ typedef struct kd_selftest_result {
     int64_t skipped; /* cases for which the device had too little memory */
     int64_t runs;    /* a case runs once for each kernel and parameter value that accepts it */
     int64_t failures;
+    int graph_nodes; /* of the case "graph"; 0 if it was left out, or the runtime cannot capture */
     int kernels;
     int kernels_never_run;
     bool passed;

@@ -1,18 +1,20 @@
-/* Bounded text, and this thread's error message. */
-#ifndef KD_CONFORMANCE_TEXT_H
-#define KD_CONFORMANCE_TEXT_H
+/* This thread's error message. */
+#ifndef KD_CONFORMANCE_ERROR_H
+#define KD_CONFORMANCE_ERROR_H
 
 #include <conformance/selftest.h>
 
 #define KD_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
-#define KD_COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 
-typedef struct kd_note {
-    char text[2048];
-} kd_note;
+#define KD_TRY(call)              \
+    do {                          \
+        kd_status status_ = call; \
+        if (status_ != KD_OK)     \
+            return status_;       \
+    } while (0)
 
-/* Appends as much as fits. */
-KD_PRINTF(2) void kd_note_add(kd_note *note, const char *format, ...);
+/* Holds any message of the plugin's. */
+enum { KD_MESSAGE_BYTES = 4096 };
 
 /* Sets kd_conformance_error() and returns `status`. */
 KD_PRINTF(2) kd_status kd_give_up(kd_status status, const char *format, ...);
