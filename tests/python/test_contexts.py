@@ -1,6 +1,7 @@
 """Contexts: configs, traces, threads, forks and their end."""
 
 import copy
+import re
 import subprocess
 import sys
 import textwrap
@@ -19,7 +20,10 @@ DECODE = "gemm_i8 m=1 n=4096 k=4096"
 
 def run_script(body, *arguments):
     prelude = "import os, sys, threading, numpy, kerndial\nx = numpy.zeros((64, 1024), 'f')\n"
-    subprocess.run([sys.executable, "-c", prelude + textwrap.dedent(body), *arguments], check=True, timeout=300)
+    command = [sys.executable, "-c", prelude + textwrap.dedent(body), *arguments]
+    result = subprocess.run(command, stderr=subprocess.PIPE, text=True, timeout=300)
+    assert result.returncode == 0, result.stderr
+    return result.stderr
 
 
 def test_the_cpu_is_always_listed_and_a_missing_device_says_why():
@@ -148,6 +152,19 @@ def test_an_exit_in_the_middle_of_an_op_is_clean_and_leaves_the_trace(tmp_path):
     """
     run_script(script, tmp_path / "trace")
     assert "softmax" in (tmp_path / "trace").read_text()
+
+
+def test_a_trace_that_cannot_be_written_at_exit_is_a_warning_and_no_crash(tmp_path, monkeypatch):
+    monkeypatch.setenv("KERNDIAL_TRACE", str(tmp_path / "trace"))
+    script = """
+        import ctypes, shutil
+        libc = ctypes.CDLL(None)
+        libc.__cxa_atexit(libc.sleep, ctypes.c_void_p(2), None)  # the process outlives the interpreter
+        kerndial.default_context()
+        shutil.rmtree(sys.argv[1])
+        kerndial.softmax(x)
+    """
+    assert re.search(r"RuntimeWarning: kerndial: .*trace", run_script(script, tmp_path))
 
 
 def test_the_child_of_a_fork_can_run_and_close():

@@ -16,6 +16,7 @@ from ._context import Context, default_context
 from ._views import Array, DType, View
 
 _LEGACY_STREAM = 1  # the default stream's other handle, in HIP and CUDA alike
+_NO_CHANGE = nullcontext()
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
@@ -23,10 +24,13 @@ _R = TypeVar("_R")
 def untraced(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """Hides a function from torch.compile, which cannot see the plugin write to memory."""
 
+    hidden = function
+
     @functools.wraps(function)
     def call(*arguments: _P.args, **keywords: _P.kwargs) -> _R:
-        may_compile = "torch._dynamo" in sys.modules
-        hidden: Callable[_P, _R] = sys.modules["torch"].compiler.disable(function) if may_compile else function
+        nonlocal hidden
+        if hidden is function and "torch._dynamo" in sys.modules:
+            hidden = sys.modules["torch"].compiler.disable(function)
         return hidden(*arguments, **keywords)
 
     return call
@@ -52,24 +56,23 @@ class Call:
         self._stream = _views.stream_handle(self._torch_stream if stream is None else stream)
         self.first = self.view(self._first_name, first)
 
-    def on_stream(self) -> AbstractContextManager[Any]:
-        """What PyTorch allocates and copies within it is in order with the op."""
-        return sys.modules["torch"].cuda.stream(self._torch_stream) if self._on_other_stream else nullcontext()
+    def on_stream(self, operand: Array = None) -> AbstractContextManager[Any]:
+        """Within it PyTorch allocates and copies in order with the op, and it reuses `operand` only after the op."""
+        if not self._on_other_stream:
+            return _NO_CHANGE
+        if _views.is_torch(operand) and operand.is_cuda:
+            operand.record_stream(self._torch_stream)
+        scope: AbstractContextManager[Any] = sys.modules["torch"].cuda.stream(self._torch_stream)
+        return scope
 
     def view(self, name: str, array: Array) -> View:
         if isinstance(array, View):
             return array
-        self.hold(array.packed if isinstance(array, _views.Int4) else array)
-        with self.on_stream():
+        with self.on_stream(array.packed if isinstance(array, _views.Int4) else array):
             view = _views.view_of(name, array, self._stream)
         if view.device != self._device:
             raise _abi.Error(f"{name} is on {view.device}, but the context is on {self._device}")
         return view
-
-    def hold(self, array: Array) -> None:
-        """Keeps PyTorch's allocator from reusing a tensor that is dropped before the op's stream has run."""
-        if self._on_other_stream and _views.is_torch(array) and array.is_cuda:
-            array.record_stream(self._torch_stream)
 
     def output(self, out: Array | None, shape: Sequence[int] | None = None, dtype: str | None = None) -> Array:
         """`out`, or else a new array, by default with the shape and type of the first input."""
@@ -156,7 +159,7 @@ class Call:
             kernel=_abi.encode(self._options.get("kernel")),
             params=_abi.encode(self._options.get("params")),
         )
-        context._call(self._op, byref(args), byref(call))
+        context._log.check(getattr(_abi.api(), self._op)(context._handle, byref(args), byref(call)))
 
 
 def _torch_stream(tensor: Array, stream: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import threading
 import warnings
@@ -78,8 +79,8 @@ class _Log:
         try:
             _abi.check(status)
         finally:
-            with suppress(IndexError):
-                while True:
+            while self._lines:
+                with suppress(IndexError):  # another thread took the line
                     level, message = self._lines.popleft()
                     if level == _abi.LOG_WARNING or (level == _abi.LOG_ERROR and not status):
                         warnings.warn(f"kerndial: {message.decode(errors='replace')}", RuntimeWarning, stacklevel=3)
@@ -125,14 +126,16 @@ class Context:
         gpu_process = os.getpid() if info.runtime else None
         self._finalizer = weakref.finalize(self, _destroy, self._handle, self._log, self._workspaces, gpu_process)
         self._finalizer.atexit = False  # a daemon thread may be in an op; the plugin writes traces by itself
+        if os.environ.get("KERNDIAL_TRACE") or os.environ.get("KERNDIAL_WATCH"):
+            _watched.add(self)
         _workers.before_exit(self, Context._write_trace)
         self._log.check()
 
     def close(self) -> None:
         """Frees the context, once the calls that other threads are making have returned."""
         self._closed = True
-        if not self._calls:
-            self._finalizer()
+        if not self._calls and (detached := self._finalizer.detach()):  # calling it would do nothing at exit
+            _destroy(*detached[2])
 
     @property
     def closed(self) -> bool:
@@ -191,8 +194,11 @@ class Context:
             self._log.check(getattr(_abi.api(), function)(handle, *arguments))
 
     def _write_trace(self) -> None:
-        with suppress(_abi.Error):  # it is closed or has stopped tracing, or the log has told of the file
+        try:
             self.trace_stop()
+        except _abi.Error as error:
+            if error.status == _abi.IO_ERROR:  # otherwise it is closed, or has stopped tracing
+                warnings.warn(f"kerndial: {error}", RuntimeWarning, stacklevel=1)
 
     @contextmanager
     def _workspace(self, stream: int) -> Iterator[c_void_p]:
@@ -212,6 +218,14 @@ class Context:
 
 
 _shared: dict[str, Context] = {}
+_watched: weakref.WeakSet[Context] = weakref.WeakSet()
+
+
+@atexit.register
+def _close_watched() -> None:
+    """The plugin's watcher thread would crash if it logged after the interpreter had gone."""
+    for context in list(_watched):
+        context.close()
 
 
 def default_context(device: str = "cpu") -> Context:

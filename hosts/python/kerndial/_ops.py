@@ -34,9 +34,8 @@ __all__ = [
 def softmax(x: Array, out: Array | None = None, **options: Unpack[_abi.Softmax]) -> Array:
     """softmax(scale * x + mask) over `axes`. A boolean mask is True for the elements that take part."""
     call = Call("softmax", x, options)
-    call.hold(options.get("mask"))
-    with call.on_stream():
-        mask = _views.additive_mask(options.get("mask"))
+    with call.on_stream(mask := options.get("mask")):
+        mask = _views.additive_mask(mask)
     return call.run(y=call.output(out), mask=mask)
 
 
