@@ -27,9 +27,21 @@ endfunction()
 
 file(GLOB notation CONFIGURE_DEPENDS notation/*.c)
 kd_share(kerndial-notation notation ${notation})
+
+# The ABI's table is the one list of the ops. ops.def has a line KD_OP(<name>) for each function there that takes a
+# kd_<name>_args and a kd_call.
+set(table "${PROJECT_SOURCE_DIR}/abi/kerndial/kerndial.h")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${table}")
+file(READ "${table}" header)
+string(REGEX MATCHALL "const kd_[a-z0-9_]+_args \\*args,[ \n]+const kd_call" ops "${header}")
+list(TRANSFORM ops REPLACE "^const kd_([a-z0-9_]+)_args.*" "KD_OP(\\1)\n")
+list(JOIN ops "" ops)
+file(CONFIGURE OUTPUT op-list/ops.def CONTENT "${ops}")
+
 file(GLOB_RECURSE descriptions CONFIGURE_DEPENDS ops/description.c)
 kd_share(kerndial-descriptions ops ${descriptions})
-target_include_directories(kerndial-descriptions PRIVATE "${PROJECT_SOURCE_DIR}/kernels")
+target_include_directories(kerndial-descriptions PUBLIC "${CMAKE_CURRENT_BINARY_DIR}/op-list"
+                           PRIVATE "${PROJECT_SOURCE_DIR}/kernels")
 target_link_libraries(kerndial-descriptions PUBLIC kerndial-abi)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)

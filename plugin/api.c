@@ -26,7 +26,7 @@
         kd_float_mode_leave(mode);                                                                          \
         return status == KD_OK ? KD_OK : kd_fail(status, #name ": %s", kd_last_error());                    \
     }
-#include "ops/ops.def"
+#include "ops.def"
 #undef KD_OP
 
 /* ---- Devices, configs and traces ---- */
@@ -307,7 +307,7 @@ static const kd_api api = {
     .graph_launch = graph_launch,
     .graph_destroy = graph_destroy,
 #define KD_OP(name) .name = call_##name,
-#include "ops/ops.def"
+#include "ops.def"
 #undef KD_OP
 };
 

@@ -3,12 +3,12 @@
 #include <string.h>
 
 #define KD_OP(name) extern const kd_op_implementation kd_##name##_implementation;
-#include "ops/ops.def"
+#include "ops.def"
 #undef KD_OP
 
 static const kd_op_implementation *const implementations[KD_OP_COUNT] = {
 #define KD_OP(name) &kd_##name##_implementation,
-#include "ops/ops.def"
+#include "ops.def"
 #undef KD_OP
 };
 

@@ -8,12 +8,12 @@
 #include <string.h>
 
 #define KD_OP(name) extern const kd_op_spec kd_spec_##name;
-#include "ops/ops.def"
+#include "ops.def"
 #undef KD_OP
 
 const kd_op_spec *const kd_op_specs[KD_OP_COUNT] = {
 #define KD_OP(name) &kd_spec_##name,
-#include "ops/ops.def"
+#include "ops.def"
 #undef KD_OP
 };
 

@@ -19,7 +19,7 @@ kd_status kd_op_call_open(kd_op_call *call, kd_context *context, const kd_op *op
 
 /* An op's own part: it checks the rest, sets the other keys, and runs its work struct. */
 #define KD_OP(name) kd_status kd_##name(kd_op_call *call, const kd_##name##_args *args);
-#include "ops/ops.def"
+#include "ops.def"
 #undef KD_OP
 
 /* A call with no results to compute still has a kernel chosen for it. */

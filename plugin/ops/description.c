@@ -9,7 +9,7 @@ KD_WORDS(kd_flag_words, "no", "yes");
 
 const kd_op *const kd_ops[KD_OP_COUNT] = {
 #define KD_OP(name) &kd_op_##name,
-#include "ops/ops.def"
+#include "ops.def"
 #undef KD_OP
 };
 

@@ -85,15 +85,16 @@ typedef struct kd_op {
     kd_status (*call)(const kd_api *api, kd_context *context, const void *args, const kd_call *call);
 } kd_op;
 
+/* The build makes ops.def from the table, in its order. */
 enum {
 #define KD_OP(name) KD_OP_ID_##name,
-#include "ops/ops.def"
+#include "ops.def"
 #undef KD_OP
     KD_OP_COUNT
 };
 
 #define KD_OP(name) extern const kd_op kd_op_##name;
-#include "ops/ops.def"
+#include "ops.def"
 #undef KD_OP
 
 extern const kd_op *const kd_ops[KD_OP_COUNT];
@@ -101,7 +102,7 @@ extern const kd_op *const kd_ops[KD_OP_COUNT];
 typedef union kd_any_args {
     uint64_t size;
 #define KD_OP(name) kd_##name##_args name;
-#include "ops/ops.def"
+#include "ops.def"
 #undef KD_OP
 } kd_any_args;
 

@@ -1,7 +1,7 @@
 """configs/schema.json must agree with the parser. Usage: schema.py KERNDIAL CONFIGS_FOLDER
 
-The parser's names are read from its own messages, which list the valid ones. The schema leaves three things to
-`kerndial check`: which kernels exist, their parameters, and whether a range is empty.
+The parser's names are read from its own messages, which list the valid ones. The schema leaves these to
+`kerndial check`: which architectures and kernels exist, their parameters, and whether a range is empty.
 """
 
 import json
@@ -66,7 +66,7 @@ ACCEPTED = [
     config(ops=None, schema="1"),
     config(ops={"gelu": None, "reduce": []}, **{"x-notes": [1]}),
     with_rule({"use": "dl_gemv", "when": None, "params": None}),
-    *(config(arch=arch) for arch in SCHEMA["properties"]["arch"]["enum"]),
+    *(config(arch=arch) for arch in ["cpu", "gfx90a", "gfx1201", "sm_86"]),
     *(with_test("m", size) for size in SIZES),
 ]
 REFUSED = [
@@ -105,7 +105,10 @@ class Agreement(unittest.TestCase):
                 VALIDATOR.validate(yaml.safe_load(file.read_text()))
 
     def test_it_has_every_architecture_and_op(self):
-        self.assertLessEqual(valid_names(config(arch="?")), set(SCHEMA["properties"]["arch"]["enum"]))
+        archs = valid_names(config(arch="?"))
+        self.assertIn("gfx906", archs)
+        for arch in archs:
+            VALIDATOR.validate(config(arch=arch))
         self.assertEqual(valid_names(config(ops={"?": []})), set(OPS))
 
     def test_it_has_every_key_and_value(self):

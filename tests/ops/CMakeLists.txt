@@ -52,3 +52,14 @@ endforeach()
 # These programs obey KERNDIAL_LIBRARY, but a test is about this build's plugin.
 get_directory_property(tests TESTS)
 set_tests_properties(${tests} PROPERTIES ENVIRONMENT_MODIFICATION KERNDIAL_LIBRARY=unset:)
+
+add_executable(describe-ops describe.c)
+set_target_properties(describe-ops PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
+target_link_libraries(describe-ops PRIVATE kerndial-descriptions)
+find_package(Python3 3.10 COMPONENTS Interpreter)
+if(Python3_FOUND AND NOT KD_SANITIZE) # Python cannot load a sanitized plugin
+  add_test(NAME descriptions COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/descriptions.py"
+                                     $<TARGET_FILE:describe-ops>)
+  set_tests_properties(descriptions PROPERTIES ENVIRONMENT
+                       "PYTHONPATH=${PROJECT_SOURCE_DIR}/hosts/python;KERNDIAL_LIBRARY=$<TARGET_FILE:kerndial>")
+endif()
