@@ -26,6 +26,7 @@
 #define KD_UNROLL _Pragma("GCC unroll 16")
 // NOLINTNEXTLINE(bugprone-macro-parentheses): it declares its argument
 #define KD_UNROLLED_FOR(i, count) _Pragma("GCC unroll 16") for (int i = 0; (i) < (count); (i)++)
+#define KD_EACH KD_UNROLLED_FOR
 #define KD_ROLLED _Pragma("GCC unroll 1")
 
 enum { KD_VECTOR_BYTES = 4 * KD_LANES, KD_CACHE_LINE = 64 };

@@ -10,6 +10,10 @@
 
 /* The vocabulary of real.h. An argument may be a scalar. */
 typedef kd_floats kd_real;
+typedef double kd_wide __attribute__((vector_size(2 * KD_VECTOR_BYTES)));
+typedef kd_ints kd_test;
+#define kd_to_wide(x) __builtin_convertvector(x, kd_wide)
+#define kd_from_wide(x) __builtin_convertvector(x, kd_floats)
 #define kd_real_of kd_floats_of
 #define kd_fma(a, b, c) kd_fused(kd_floats_of(a), kd_floats_of(b), kd_floats_of(c))
 #define kd_at_most(x, limit) kd_lesser(x, kd_floats_of(limit))

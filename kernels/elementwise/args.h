@@ -3,6 +3,7 @@
 #define KD_ELEMENTWISE_ARGS_H
 
 #include "rows/layer.h"
+#include "rows/plan.h"
 
 #include <kerndial/layer_ops.h>
 
@@ -13,5 +14,10 @@ typedef struct kd_elementwise_work {
     float alpha;
     int32_t op;
 } kd_elementwise_work;
+
+/* The GPU kernels, in the columns that rows/plan.h explains. */
+#define KD_ELEMENTWISE_VARIANTS(X) X(packed_8, KD_MAP, 8, 64, "takes 8 elements a thread, 16 bytes at a time")
+
+KD_ROW_CALL(kd_elementwise_call, kd_elementwise_work);
 
 #endif

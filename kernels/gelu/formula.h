@@ -7,27 +7,25 @@
 
 #include "arch/real.h"
 
-#define KD_GELU_TANH_LINEAR 1.5957691216057308 /* 2 sqrt(2 / pi) */
-#define KD_GELU_TANH_CUBIC (KD_GELU_TANH_LINEAR * 0.044715)
-#define KD_GELU_QUICK_LINEAR 1.702
+enum kd_curve {
+    KD_CURVE_ERF = KD_GELU_ERF,
+    KD_CURVE_TANH = KD_GELU_TANH,
+    KD_CURVE_QUICK = KD_GELU_QUICK,
+    KD_CURVE_SILU
+};
 
-/* |x|, held to where every tail is already 0, so that infinity times 0 never arises. */
-KD_INLINE kd_real kd_tail_distance(kd_real x) {
-    return kd_at_most(kd_abs(x), 128);
+/* F(-a) and F'(a). Where `far` is set, both are 2^126 times too large. */
+typedef struct kd_tail {
+    kd_real mass, density;
+} kd_tail;
+
+KD_INLINE kd_real kd_tail_unit(kd_test far) {
+    return kd_select(far, kd_real_of(0x1p-126f), kd_real_of(1.0f));
 }
 
-KD_INLINE kd_real kd_from_tail(kd_real x, kd_real tail) {
-    return kd_fma(-kd_tail_distance(x), tail, kd_at_least(x, -0.0f));
-}
-
-/* exp(-a^2 / 2) */
-KD_INLINE kd_real kd_bell(kd_real a) {
-    return kd_exp2(a * a * (float)(-KD_LOG2_E / 2));
-}
-
-/* The normal distribution at -a. The fraction is a minimax fit to its ratio with the bell: within 2e-7 up to
- * a = 3.4, and 3e-6 up to 12. */
-KD_INLINE kd_real kd_erf_tail(kd_real a) {
+/* The fraction is a minimax fit to the ratio of the mass to the bell: within 2e-7 up to a = 3.4, 3e-6 up to
+ * 12 and 3e-5 up to 19. */
+KD_INLINE kd_tail kd_normal_tail(kd_real a, kd_test far) {
     kd_real above = kd_fma(1.45090083e-2f, a, 1.08625993e-1f);
     above = kd_fma(above, a, 3.42683315e-1f);
     above = kd_fma(above, a, 0.5f);
@@ -35,56 +33,57 @@ KD_INLINE kd_real kd_erf_tail(kd_real a) {
     below = kd_fma(below, a, 9.00754452e-1f);
     below = kd_fma(below, a, 1.48324740f);
     below = kd_fma(below, a, 1);
-    return above * kd_rcp(below) * kd_bell(a);
+    kd_real ratio = above * kd_rcp(below), bias = kd_select(far, kd_real_of(126.0f), kd_real_of(-0.0f));
+    kd_real bell = kd_exp2(kd_fma(a * a, (float)(-KD_LOG2_E / 2), bias));
+    return (kd_tail){ratio * bell, bell * 0.39894228f /* 1 / sqrt(2 pi) */};
 }
 
-/* The logistic function at -(linear * a + cubic * a^3). Both factors must be constants. */
-KD_INLINE kd_real kd_logistic_tail(kd_real a, double linear, double cubic) {
+/* F is the logistic function of linear * x + cubic * x^3. Both factors must be constants. */
+KD_INLINE kd_tail kd_logistic_tail(kd_real a, kd_test far, double linear, double cubic) {
     kd_real factor = kd_real_of((float)(linear * KD_LOG2_E));
     if (cubic != 0)
         factor = kd_fma(a * a, (float)(cubic * KD_LOG2_E), factor);
-    return kd_rcp(1 + kd_exp2(a * factor));
+    kd_real unit = kd_tail_unit(far), bias = kd_select(far, kd_real_of(-126.0f), kd_real_of(-0.0f));
+    kd_real mass = kd_rcp(unit + kd_exp2(kd_fma(a, factor, bias)));
+    return (kd_tail){mass, mass * (1 - mass * unit) * kd_fma(a * a, (float)(3 * cubic), (float)linear)};
 }
 
-KD_INLINE kd_real kd_gelu_erf(kd_real x) {
-    return kd_from_tail(x, kd_erf_tail(kd_tail_distance(x)));
+KD_INLINE kd_tail kd_tail_of(enum kd_curve curve, kd_real a, kd_test far) {
+    const double tanh_linear = 1.5957691216057308; /* 2 sqrt(2 / pi) */
+    switch (curve) {
+    case KD_CURVE_ERF: return kd_normal_tail(a, far);
+    case KD_CURVE_TANH: return kd_logistic_tail(a, far, tanh_linear, tanh_linear * 0.044715);
+    case KD_CURVE_QUICK: return kd_logistic_tail(a, far, 1.702, 0);
+    default: return kd_logistic_tail(a, far, 1, 0);
+    }
 }
 
-KD_INLINE kd_real kd_gelu_tanh(kd_real x) {
-    return kd_from_tail(x, kd_logistic_tail(kd_tail_distance(x), KD_GELU_TANH_LINEAR, KD_GELU_TANH_CUBIC));
-}
-
-KD_INLINE kd_real kd_gelu_quick(kd_real x) {
-    return kd_from_tail(x, kd_logistic_tail(kd_tail_distance(x), KD_GELU_QUICK_LINEAR, 0));
-}
-
-KD_INLINE kd_real kd_silu(kd_real x) {
-    return kd_from_tail(x, kd_logistic_tail(kd_tail_distance(x), 1, 0));
-}
-
-/* F(x) + x * F'(x), from the tail and the density at |x|. */
-KD_INLINE kd_real kd_slope_from_tail(kd_real x, kd_real tail, kd_real density) {
-    kd_real mirrored = kd_fma(-kd_tail_distance(x), density, tail);
+/* x * F(x), or its slope F(x) + x * F'(x). */
+KD_INLINE kd_real kd_curve_value(enum kd_curve curve, bool slope, kd_real x, kd_test far) {
+    kd_real a = kd_at_most(kd_abs(x), 256); /* every tail is 0 by then, so infinity times 0 never arises */
+    kd_tail tail = kd_tail_of(curve, a, far);
+    if (!slope)
+        return kd_fma(-a, tail.mass, kd_at_least(x, -0.0f));
+    kd_real mirrored = kd_fma(-a, tail.density, tail.mass);
     return kd_select(x < 0, mirrored, kd_select(x >= 0, 1 - mirrored, x));
 }
 
-KD_INLINE kd_real kd_logistic_slope(kd_real x, double linear, double cubic) {
-    kd_real a = kd_tail_distance(x), tail = kd_logistic_tail(a, linear, cubic);
-    kd_real rate = kd_fma(a * a, (float)(3 * cubic), (float)linear);
-    return kd_slope_from_tail(x, tail, tail * (1 - tail) * rate);
+/* As a final result: it is flushed to 0 below about 1e-36. */
+KD_INLINE kd_real kd_activate(enum kd_curve curve, bool slope, kd_real x) {
+    return kd_curve_value(curve, slope, x, (kd_test){0});
 }
 
-KD_INLINE kd_real kd_gelu_erf_slope(kd_real x) {
-    kd_real a = kd_tail_distance(x);
-    return kd_slope_from_tail(x, kd_erf_tail(a), kd_bell(a) * 0.39894228f /* 1 / sqrt(2 pi) */);
+/* As a factor of kd_product, which may bring a flushed tail back into range. It has kd_activate's bits down
+ * to about 1e-34. */
+KD_INLINE kd_scaled kd_activate_scaled(enum kd_curve curve, bool slope, kd_real x) {
+    const float underflows_from[] = {
+        [KD_CURVE_ERF] = -12.8f, [KD_CURVE_TANH] = -9.8f, [KD_CURVE_QUICK] = -49, [KD_CURVE_SILU] = -83};
+    kd_test far = x < underflows_from[curve];
+    return (kd_scaled){kd_curve_value(curve, slope, x, far), kd_tail_unit(far)};
 }
 
-KD_INLINE kd_real kd_gelu_tanh_slope(kd_real x) {
-    return kd_logistic_slope(x, KD_GELU_TANH_LINEAR, KD_GELU_TANH_CUBIC);
-}
-
-KD_INLINE kd_real kd_gelu_quick_slope(kd_real x) {
-    return kd_logistic_slope(x, KD_GELU_QUICK_LINEAR, 0);
-}
+#define kd_gelu_erf(x) kd_activate(KD_CURVE_ERF, false, x)
+#define kd_gelu_tanh(x) kd_activate(KD_CURVE_TANH, false, x)
+#define kd_silu(x) kd_activate(KD_CURVE_SILU, false, x)
 
 #endif

@@ -5,6 +5,7 @@
 #include "arch/convert.h"
 #include "index_fault.h"
 #include "rows/layer.h"
+#include "rows/plan.h"
 
 #include <stdbool.h>
 
@@ -30,5 +31,10 @@ KD_INLINE bool kd_follow_index(const kd_indexed_work *work, int64_t index, kd_of
     row->of[KD_LAYER_Y] += index * work->y_step;
     return true;
 }
+
+/* The GPU kernels, in the columns that rows/plan.h explains. */
+#define KD_INDEXED_VARIANTS(X) X(packed_8, KD_MAP, 8, 64, "takes 8 elements a thread, 16 bytes at a time")
+
+KD_ROW_CALL(kd_indexed_call, kd_indexed_work);
 
 #endif

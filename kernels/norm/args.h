@@ -3,6 +3,7 @@
 #define KD_NORM_ARGS_H
 
 #include "rows/layer.h"
+#include "rows/plan.h"
 
 #include <kerndial/layer_ops.h>
 
@@ -14,5 +15,12 @@ typedef struct kd_norm_work {
     float eps;
     int32_t kind;
 } kd_norm_work;
+
+/* The GPU kernels, in the columns that rows/plan.h explains. */
+#define KD_NORM_VARIANTS(X)                                                     \
+    X(resident_8, KD_RESIDENT, 8, 64, "holds a row of up to 4096 in registers") \
+    X(resident_16, KD_RESIDENT, 16, 128, "holds a row of up to 8192 in registers")
+
+KD_ROW_CALL(kd_norm_call, kd_norm_work);
 
 #endif

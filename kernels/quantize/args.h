@@ -2,7 +2,7 @@
 #ifndef KD_QUANTIZE_ARGS_H
 #define KD_QUANTIZE_ARGS_H
 
-#include "rows/space.h"
+#include "rows/plan.h"
 
 enum { KD_KEY_PER = KD_ROW_KEYS, KD_KEY_GIVEN, KD_KEY_ZERO };
 
@@ -12,5 +12,15 @@ typedef struct kd_quantize_work {
     kd_space space; /* cols is what shares a scale: a row, a block of 32 or the whole tensor */
     int32_t given;
 } kd_quantize_work;
+
+/* The GPU kernels, in the columns that rows/plan.h explains. */
+#define KD_QUANTIZE_VARIANTS(X)                                                                 \
+    X(resident_8, KD_RESIDENT, 8, 64,                                                           \
+      "holds up to 4096 values of a scale in registers; the quickest for blocks")               \
+    X(resident_32, KD_RESIDENT, 32, 64, "holds up to 16384 values of a scale in registers")     \
+    X(stream, KD_STREAM, 16, 80, "takes any length, and reads twice unless the scale is given") \
+    X(strided, KD_STRIDED, 4, 80, "takes any strides, and splits rows when they are few")
+
+KD_ROW_CALL(kd_quantize_call, kd_quantize_work);
 
 #endif

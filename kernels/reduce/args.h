@@ -2,7 +2,7 @@
 #ifndef KD_REDUCE_ARGS_H
 #define KD_REDUCE_ARGS_H
 
-#include "rows/space.h"
+#include "rows/plan.h"
 
 enum { KD_KEY_OP = KD_ROW_KEYS, KD_KEY_NAN, KD_KEY_INDICES };
 
@@ -13,5 +13,13 @@ typedef struct kd_reduce_work {
     kd_blend blend;
     int32_t op, nan;
 } kd_reduce_work;
+
+/* The GPU kernels, in the columns that rows/plan.h explains. */
+#define KD_REDUCE_VARIANTS(X)                                                                        \
+    X(stream, KD_STREAM, 32, 64, "reads rows 16 bytes at a time, and splits them when they are few") \
+    X(columns, KD_COLUMNS, 64, 128, "reduces an outer axis, four neighbouring results a thread")     \
+    X(strided, KD_STRIDED, 16, 64, "takes any axes and strides, and splits rows when they are few")
+
+KD_ROW_CALL(kd_reduce_call, kd_reduce_work);
 
 #endif

@@ -3,6 +3,7 @@
 #define KD_ROPE_ARGS_H
 
 #include "rows/layer.h"
+#include "rows/plan.h"
 
 #include <kerndial/layer_ops.h>
 
@@ -20,5 +21,8 @@ typedef struct kd_rope_work {
     int32_t pair_count;
     int32_t step, partner; /* pair i is the elements i * step and i * step + partner */
 } kd_rope_work;
+
+/* It has one GPU kernel, which gives each pair a thread. */
+KD_ROW_CALL(kd_rope_call, kd_rope_work);
 
 #endif

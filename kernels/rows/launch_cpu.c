@@ -1,41 +1,29 @@
-/* Where a measured row is cut depends on the shape alone, so results do not depend on the number of
- * threads. */
-#include "rows/launch_cpu.h"
-
-#include "gelu/args.h"
-#include "kernel.h"
-#include "quantize/args.h"
-#include "reduce/args.h"
-#include "softmax/args.h"
+/* Cuts a row op into tiles, and runs them on the CPU device's threads. Where a measured row is cut depends on
+ * the shape alone, so results do not depend on the number of threads. */
+#include "rows/launch.h"
 
 #include <string.h>
 
 enum {
-    SHORT_ROW = 16,          /* columns up to which neighbouring rows make better lanes */
-    CHUNK_FLOATS = 2048,     /* a stage of this size stays in the first-level cache */
-    TASK_ELEMENTS = 16384,   /* the least work worth waking a thread for */
-    TASKS_PER_THREAD = 8,    /* evens out threads that run at different speeds */
-    MIN_SEGMENT_COLS = 1024, /* keeps a segment's partials small beside its data */
+    SHORT_ROW = 16,           /* columns up to which neighbouring rows make better lanes */
+    CHUNK_FLOATS = 2048,      /* a stage of this size stays in the first-level cache */
+    REREAD_FLOATS = 32 << 10, /* of a tile that is read twice, so that the second-level cache holds it */
+    TASK_ELEMENTS = 16384,    /* the least work worth waking a thread for */
+    TASKS_PER_THREAD = 8,     /* evens out threads that run at different speeds */
+    MIN_SEGMENT_COLS = 1024,  /* keeps a segment's partials small beside its data */
     SPLIT_TASKS = 64,
     SPLIT_PARTIALS = 1 << 16,
     STREAM_BYTES = 16 << 20
 };
 
 typedef struct plan {
-    const kd_row_kernel *kernel;
+    const kd_cpu_row_kernel *kernel;
     kd_tile tile, last_tile; /* the shapes of the tiles along inner */
     int64_t tiles_per_row, tiles, tiles_per_task;
     int64_t segments, segment_cols;
     kd_partial *partials; /* of split rows, by segment, row and inner */
     bool measures;
-    union {
-        kd_space space;
-        kd_softmax_work softmax;
-        kd_softmax_backward_work softmax_backward;
-        kd_reduce_work reduce;
-        kd_gelu_work gelu;
-        kd_quantize_work quantize;
-    } work;
+    kd_row_work work;
 } plan;
 
 _Static_assert(KD_ROW_SCRATCH_BYTES + KD_TILE_MAX_WIDTH * sizeof(kd_partial) <= KD_CPU_SCRATCH_BYTES,
@@ -178,29 +166,33 @@ static bool should_stream(const kd_space *space) {
            space->rows.count * space->cols.count >= STREAM_BYTES / space->operand[1].element_bytes;
 }
 
-kd_status kd_run_rows(const kd_job *job, const kd_row_kernel *kernel, const void *work, kd_row_op op) {
+kd_status kd_launch_cpu_rows(const kd_job *job, const void *work) {
+    const kd_row_op *op = kd_row_variant_of(&job->request)->op;
+    const enum kd_passes passes = kd_row_shape_of(&job->request).passes;
+    const bool fills_rows = passes != KD_PASSES_REDUCE;
     plan p; /* too large to clear on every call */
-    p.kernel = kernel;
-    p.measures = op.measures;
-    p.partials = job->request.kernel->decline == kd_split_rows ? job->workspace : NULL;
-    memcpy(&p.work, work, op.work_bytes);
-    widen_short_rows(&p.work.space);
-    cut_into_tiles(&p, op.tile_floats);
-    p.tile.stream = p.last_tile.stream = op.fills_rows && should_stream(&p.work.space);
+    p.kernel = kd_row_variant_of(&job->request)->cpu;
+    p.measures = passes != KD_PASSES_MAP;
+    p.partials = job->request.kernel->decline == kd_decline_split_rows ? job->workspace : NULL;
+    memcpy(&p.work, work, op->work_bytes);
+    if (!op->one_row_tiles)
+        widen_short_rows(&p.work.space);
+    cut_into_tiles(&p, op->passes == KD_PASSES_NORMALIZE ? REREAD_FLOATS : 0);
+    p.tile.stream = p.last_tile.stream = fills_rows && should_stream(&p.work.space);
 
     int64_t wanted_tasks = TASKS_PER_THREAD * job->request.problem->key[KD_KEY_COMPUTE_UNITS];
-    cut_into_segments(&p, !op.measures ? wanted_tasks : p.partials ? SPLIT_TASKS : 1);
+    cut_into_segments(&p, !p.measures ? wanted_tasks : p.partials ? SPLIT_TASKS : 1);
     if (p.segments > 1) {
-        if (op.measures)
+        if (p.measures)
             KD_TRY(kd_launch_tasks(job, measure_segment, p.tiles * p.segments, &p, sizeof p));
-        return kd_launch_tasks(job, finish_segment, p.tiles * (op.fills_rows ? p.segments : 1), &p, sizeof p);
+        return kd_launch_tasks(job, finish_segment, p.tiles * (fills_rows ? p.segments : 1), &p, sizeof p);
     }
     int64_t tile_elements = kd_max(p.work.space.cols.count, KD_TILE_MAX_GROUP) * p.tile.outputs;
     p.tiles_per_task = kd_max(kd_ceil_div(TASK_ELEMENTS, tile_elements), p.tiles / wanted_tasks);
     return kd_launch_tasks(job, run_whole_tiles, kd_ceil_div(p.tiles, p.tiles_per_task), &p, sizeof p);
 }
 
-const char *kd_split_rows(const kd_request *request, uint64_t *workspace_bytes) {
+const char *kd_decline_split_rows(const kd_request *request, uint64_t *workspace_bytes) {
     (void)request;
     *workspace_bytes = SPLIT_PARTIALS * sizeof(kd_partial);
     return NULL;

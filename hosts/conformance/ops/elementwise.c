@@ -13,12 +13,14 @@ static kd_truth swiglu_truth(double a, double b, double alpha) {
     return kd_within(silu * b * alpha, (bound * fabs(b) + FLT_TRUE_MIN) * fabs(alpha));
 }
 
-/* But for SiLU, each step is one correctly rounded fp32 operation. */
+/* But for SiLU, each step is one correctly rounded fp32 operation, unless the first leaves f32's range. */
 static kd_truth truth_of(const kd_case *c, double a, double b) {
     if (c->args.elementwise.op == KD_ELEMENTWISE_SWIGLU)
         return swiglu_truth(a, b, c->alpha);
-    float result = c->args.elementwise.op == KD_ELEMENTWISE_ADD ? (float)a + (float)b : (float)a * (float)b;
-    return (kd_truth){result * c->alpha, 0, KD_SIGNED};
+    bool adds = c->args.elementwise.op == KD_ELEMENTWISE_ADD;
+    double exact = adds ? a + b : a * b;
+    float step = adds ? (float)a + (float)b : (float)a * (float)b;
+    return (kd_truth){isnormal(step) ? step * c->alpha : (float)(exact * c->alpha), 0, KD_SIGNED};
 }
 
 static void expect(kd_case *c) {

@@ -4,24 +4,23 @@
 
 enum { X, Y, WEIGHT, Q, Q_SCALE, BIAS };
 
-#define MEAN_ERROR 2e-6 /* of the mean of |x| */
+#define MEAN_ERROR 2e-6 /* of the standard deviation */
 
 static void row_truths(const kd_case *c, const double *x, const double *weight, const double *bias,
                        int64_t count, kd_truth *truths) {
-    double mean = 0, drift = 0, variance = 0;
-    for (int64_t i = 0; c->args.norm.kind == KD_NORM_LAYER && i < count; i++) {
-        mean += x[i] / (double)count;
-        drift += MEAN_ERROR * fabs(x[i]) / (double)count;
-    }
+    double mean = 0, variance = 0;
+    for (int64_t i = 0; c->args.norm.kind == KD_NORM_LAYER && i < count; i++)
+        mean += x[i];
+    mean /= (double)count;
     for (int64_t i = 0; i < count; i++)
         variance += (x[i] - mean) * (x[i] - mean) / (double)count;
-    double spread = sqrt(variance + c->args.norm.eps);
+    double spread = sqrt(variance + c->args.norm.eps), factor = spread == 0 ? 0 : 1 / spread;
+    double drift = c->args.norm.kind == KD_NORM_LAYER ? MEAN_ERROR * sqrt(variance) * factor : 0;
     for (int64_t i = 0; i < count; i++) {
-        double term = (x[i] - mean) / spread * weight[i];
-        /* An error in the mean moves each element, and adds its square to the variance. */
-        double moved = drift / spread * (fabs(weight[i]) + fabs(term) * drift / spread);
-        truths[i] = kd_within(variance <= FLT_MAX ? term + bias[i] : NAN,
-                              KD_TERM_ERROR * (fabs(term) + fabs(bias[i])) + moved + KD_NEGLIGIBLE);
+        double term = (x[i] - mean) * factor * weight[i];
+        truths[i] =
+            kd_within(isfinite(variance) ? term + bias[i] : NAN,
+                      KD_TERM_ERROR * (fabs(term) + fabs(bias[i])) + drift * fabs(weight[i]) + KD_NEGLIGIBLE);
     }
 }
 
@@ -47,7 +46,7 @@ static void draw(kd_case *c) {
     kd_shape shape = kd_draw_lines(c, codes ? KD_CODES_BLOCK : 1);
     int32_t dtype = kd_draw_float_type(c);
     c->args.norm.kind = (int32_t)kd_below(c, 2);
-    c->args.norm.eps = (float)KD_PICK(c, 1e-5, 1e-6, 1e-12, 1);
+    c->args.norm.eps = (float)KD_PICK(c, 1e-5, 1e-6, 1e-12, 1, 0);
     kd_output(c, Y, kd_draw_type_like(c, dtype), shape);
     kd_draw_input_for(c, X, dtype, Y);
     for (int i = 0; i < 2; i++)
@@ -55,7 +54,7 @@ static void draw(kd_case *c) {
             kd_input_per_column(c, i ? BIAS : WEIGHT, kd_draw_type_like(c, dtype), shape);
     if (codes)
         kd_output_codes(c, Q, shape);
-    kd_draw_tensor(c, X, kd_axes_or_last(0, shape.rank), (kd_taste){1e15, kd_one_in(c, 6)});
+    kd_draw_tensor(c, X, kd_axes_or_last(0, shape.rank), (kd_taste){FLT_MAX, kd_one_in(c, 6)});
     kd_fill_uniform(c, WEIGHT, -2, 2);
     kd_fill_uniform(c, BIAS, -1, 1);
 }
@@ -98,7 +97,7 @@ static void large_mean(kd_case *c, int variant) {
 
 static void overflow(kd_case *c, int kind) {
     of_row(c, kind, 64, KD_VALUES(1e30, -1e30));
-    kd_pin(c, Y, KD_VALUES(NAN));
+    kd_pin(c, Y, KD_VALUES(1, -1));
 }
 
 /* The shortest rows that have codes, and the widths of models. */

@@ -2,7 +2,7 @@
 #ifndef KD_ARCH_CPU_VECTORS_H
 #define KD_ARCH_CPU_VECTORS_H
 
-#include "arch/cpu_math.h"
+#include "arch/real.h"
 
 /* Each takes `count` vectors, a constant, so that one test of the type serves them all. */
 KD_INLINE void kd_load_vectors(kd_floats *to, int count, const char *from, int32_t dtype) {

@@ -1,28 +1,34 @@
+/* elementwise: a function of a and an optional b. */
 #include "elementwise/formula.h"
-#include "rows/cpu/stage.h"
+#include "rows/cpu/codes.h"
 
 typedef struct state {
-    kd_patch_stage a, b;
+    kd_stage a, b;
 } state;
 
-static void run(const void *of_op, kd_patch patch, void *scratch) {
-    const kd_elementwise_work *work = of_op;
+static void finish(const kd_tile *tile, const void *any_work, const kd_partial *partials, void *scratch) {
+    (void)partials;
+    const kd_elementwise_work *work = any_work;
     const bool has_b = work->space.operand[KD_LAYER_OTHER].data;
-    const int32_t op = work->op;
-    const float alpha = work->alpha;
     state *s = scratch;
-    for (int64_t row = patch.first_row; row < patch.end_row; row++) {
-        kd_stretch stretch = {&work->space, kd_dims_offsets(&work->space.rows, row), patch.first_col,
-                              (int)patch.cols};
-        kd_stage_run(kd_run_of(&stretch, KD_LAYER_X), 0, s->a);
-        if (has_b)
-            kd_stage_run(kd_run_of(&stretch, KD_LAYER_OTHER), 0, s->b);
-        KD_EACH_LANE_GROUP (at, stretch) {
-            kd_floats b = has_b ? kd_load_floats(s->b + at) : kd_floats_of(1);
-            kd_store_floats(s->a + at, kd_elementwise_of(op, alpha, kd_load_floats(s->a + at), b));
+    KD_EACH_CHUNK (chunk, tile) {
+        kd_panel a = kd_read(tile, chunk, KD_LAYER_X, 0, s->a);
+        kd_panel b = has_b ? kd_read(tile, chunk, KD_LAYER_OTHER, 0, s->b) : a;
+        kd_panel y = kd_begin_write_with_codes(tile, chunk, work->q_scale, s->a);
+        for (int step = 0; step < chunk.steps; step++) {
+            for (int lane = 0; lane < tile->width; lane += KD_GROUP_FLOATS) {
+                kd_floats values[KD_GROUP], others[KD_GROUP];
+                kd_load_group(values, a, step, lane);
+                KD_EACH_VECTOR (i)
+                    others[i] = kd_floats_of(1);
+                if (has_b)
+                    kd_load_group(others, b, step, lane);
+                kd_elementwise_apply(work, values, others, KD_GROUP);
+                kd_store_group(values, y, step, lane);
+            }
         }
-        kd_write_stretch(&stretch, s->a, work->q_scale);
+        kd_end_write_with_codes(tile, chunk, work->q_scale, s->a, y);
     }
 }
 
-const kd_patch_kernel KD_ISA(kd_elementwise_patches) = {run};
+KD_CPU_ROW_KERNEL(kd_elementwise_rows, NULL, NULL, finish);

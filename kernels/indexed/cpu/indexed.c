@@ -1,24 +1,22 @@
-/* gather and scatter. */
+/* gather and scatter. A tile is a stretch of one row. */
 #include "indexed/args.h"
-#include "rows/cpu/stage.h"
+#include "rows/cpu/tile.h"
 
-static void run(const void *of_op, kd_patch patch, void *scratch) {
-    const kd_indexed_work *work = of_op;
+static void finish(const kd_tile *tile, const void *any_work, const kd_partial *partials, void *scratch) {
+    (void)partials;
+    const kd_indexed_work *work = any_work;
     float *stage = scratch;
-    for (int64_t row = patch.first_row; row < patch.end_row; row++) {
-        kd_stretch stretch = {&work->space, kd_dims_offsets(&work->space.rows, row), patch.first_col,
-                              (int)patch.cols};
-        if (kd_follow_index(work, kd_index_of(work, &stretch.row), &stretch.row)) {
-            kd_run x = kd_run_of(&stretch, KD_LAYER_X);
-            kd_gather(&x, stage);
-        } else if (work->gathers) {
-            KD_EACH_LANE_GROUP (at, stretch)
-                kd_store_floats(stage + at, kd_floats_of(NAN));
-        } else {
-            continue;
-        }
-        kd_write_stretch(&stretch, stage, NULL);
+    kd_tile moved = *tile;
+    const bool found = kd_follow_index(work, kd_index_of(work, &tile->origin), &moved.origin);
+    if (!found && !work->gathers)
+        return;
+    KD_EACH_CHUNK (chunk, tile) {
+        if (found)
+            kd_stage_in(&moved, chunk, KD_LAYER_X, 0, stage);
+        for (int col = 0; !found && col < chunk.cols; col++)
+            stage[col] = NAN;
+        kd_stage_out(&moved, chunk, KD_LAYER_Y, (kd_blend){1, 0}, stage);
     }
 }
 
-const kd_patch_kernel KD_ISA(kd_indexed_patches) = {run};
+KD_CPU_ROW_KERNEL(kd_indexed_rows, NULL, NULL, finish);

@@ -1,62 +1,71 @@
+/* norm, in doubles: they hold any mean exactly enough, and any square. A tile is one whole row, and a partial
+ * is its mean and the factor of its deviations. */
 #include "norm/args.h"
-#include "norm/formula.h"
-#include "rows/cpu/stage.h"
+#include "rows/cpu/codes.h"
 
 typedef struct state {
-    kd_patch_stage x, other;
+    kd_stage x, weight, bias;
 } state;
 
-static kd_stretch stretch_at(const kd_norm_work *work, const kd_offsets *row, int64_t first) {
-    int64_t left = work->space.cols.count - first;
-    return (kd_stretch){&work->space, *row, first, left < KD_PATCH_COLS ? (int)left : KD_PATCH_COLS};
-}
-
 /* Of x, or of its squared distances from `center`. */
-KD_INLINE float mean_of_row(const kd_norm_work *work, const kd_offsets *row, bool squared, float center,
-                            state *s) {
-    kd_doubles sums[2] = {{0}};
-    for (int64_t first = 0; first < work->space.cols.count; first += KD_PATCH_COLS) {
-        kd_stretch stretch = stretch_at(work, row, first);
-        kd_stage_run(kd_run_of(&stretch, KD_LAYER_X), center, s->x);
-        KD_EACH_LANE_GROUP (at, stretch) {
-            kd_floats term = kd_load_floats(s->x + at) - center;
-            if (squared)
-                term *= term;
-            sums[0] += kd_half_as_doubles(term, 0);
-            sums[1] += kd_half_as_doubles(term, 1);
+KD_INLINE double mean_of_row(const kd_tile *tile, bool squared, double center, state *s) {
+    kd_doubles sums[KD_GROUP][2] = {{{0}}};
+    double rest = 0;
+    KD_EACH_CHUNK (chunk, tile) {
+        kd_panel panel = kd_read(tile, chunk, KD_LAYER_X, 0, s->x);
+        const int whole_steps = chunk.cols / KD_GROUP_FLOATS;
+        for (int step = 0; step < whole_steps; step++) {
+            kd_floats x[KD_GROUP];
+            kd_load_group(x, panel, step, 0);
+            KD_EACH (i, 2 * KD_GROUP) {
+                kd_doubles term = kd_half_as_doubles(x[i / 2], i % 2) - center;
+                sums[i / 2][i % 2] += squared ? term * term : term;
+            }
         }
+        for (int col = 0; !whole_steps && col < chunk.cols; col++) /* the padding must not count */
+            rest += squared ? (s->x[col] - center) * (s->x[col] - center) : s->x[col];
     }
-    return (float)(kd_total_of_doubles(sums[0] + sums[1]) / (double)work->space.cols.count);
+    KD_EACH_VECTOR (i)
+        rest += kd_total_of_doubles(sums[i][0] + sums[i][1]);
+    return rest / (double)tile->end;
 }
 
-static void normalize(const kd_norm_work *work, kd_stretch stretch, float mean, float factor, state *s) {
-    if (stretch.count < work->space.cols.count) /* else it is still there */
-        kd_stage_run(kd_run_of(&stretch, KD_LAYER_X), 0, s->x);
-    KD_EACH_LANE_GROUP (at, stretch)
-        kd_store_floats(s->x + at, (kd_load_floats(s->x + at) - mean) * factor);
-    if (work->space.operand[KD_LAYER_OTHER].data) {
-        kd_stage_run(kd_run_of(&stretch, KD_LAYER_OTHER), 0, s->other);
-        KD_EACH_LANE_GROUP (at, stretch)
-            kd_store_floats(s->x + at, kd_load_floats(s->x + at) * kd_load_floats(s->other + at));
-    }
-    if (work->bias.view.data) {
-        int64_t stride = work->bias.stride;
-        kd_stage_run(kd_run_at(work->bias.view, stretch.first * stride, stride, stretch.count), 0, s->other);
-        KD_EACH_LANE_GROUP (at, stretch)
-            kd_store_floats(s->x + at, kd_load_floats(s->x + at) + kd_load_floats(s->other + at));
-    }
-    kd_write_stretch(&stretch, s->x, work->q_scale);
+static void measure(const kd_tile *tile, const void *any_work, kd_partial *partials, void *scratch) {
+    const kd_norm_work *work = any_work;
+    const double mean = work->kind == KD_NORM_LAYER ? mean_of_row(tile, false, 0, scratch) : 0;
+    const double variance = mean_of_row(tile, true, mean, scratch) + work->eps;
+    *partials = (kd_partial){mean, {isinf(variance) ? NAN : variance == 0 ? 0 : 1 / sqrt(variance)}};
 }
 
-static void run(const void *of_op, kd_patch patch, void *scratch) {
-    const kd_norm_work *work = of_op;
-    for (int64_t index = patch.first_row; index < patch.end_row; index++) {
-        kd_offsets row = kd_dims_offsets(&work->space.rows, index);
-        float mean = work->kind == KD_NORM_LAYER ? mean_of_row(work, &row, false, 0, scratch) : 0;
-        float factor = kd_norm_factor(mean_of_row(work, &row, true, mean, scratch), work->eps);
-        for (int64_t first = 0; first < patch.cols; first += KD_PATCH_COLS)
-            normalize(work, stretch_at(work, &row, first), mean, factor, scratch);
+static void finish(const kd_tile *tile, const void *any_work, const kd_partial *partials, void *scratch) {
+    const kd_norm_work *work = any_work;
+    const bool has_weight = work->space.operand[KD_LAYER_OTHER].data, has_bias = work->bias.view.data;
+    const double mean = partials->value, factor = partials->other;
+    state *s = scratch;
+    KD_EACH_CHUNK (chunk, tile) {
+        kd_panel x = kd_read(tile, chunk, KD_LAYER_X, 0, s->x);
+        kd_panel weight = has_weight ? kd_read(tile, chunk, KD_LAYER_OTHER, 0, s->weight) : x;
+        kd_panel y = kd_begin_write_with_codes(tile, chunk, work->q_scale, s->x);
+        if (has_bias) {
+            kd_run bias =
+                kd_run_at(work->bias.view, chunk.first * work->bias.stride, work->bias.stride, chunk.cols);
+            kd_gather(&bias, s->bias);
+        }
+        for (int step = 0; step < chunk.steps; step++) {
+            kd_floats values[KD_GROUP], weights[KD_GROUP];
+            kd_load_group(values, x, step, 0);
+            kd_load_group(weights, weight, step, 0);
+            KD_EACH_VECTOR (i) {
+                values[i] = kd_from_wide((kd_to_wide(values[i]) - mean) * factor);
+                if (has_weight)
+                    values[i] *= weights[i];
+                if (has_bias)
+                    values[i] += kd_load_floats(s->bias + step * KD_GROUP_FLOATS + i * KD_LANES);
+            }
+            kd_store_group(values, y, step, 0);
+        }
+        kd_end_write_with_codes(tile, chunk, work->q_scale, s->x, y);
     }
 }
 
-const kd_patch_kernel KD_ISA(kd_norm_patches) = {run};
+KD_CPU_ROW_KERNEL(kd_norm_rows, measure, NULL, finish);

@@ -1,6 +1,6 @@
 #include "quantize/cpu/blocks.h"
 
-#include "quantize/cpu/one_block.h"
+#include "rows/cpu/codes.h"
 
 #ifndef KD_CPU_GENERIC
 

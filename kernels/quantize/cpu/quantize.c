@@ -1,6 +1,6 @@
 /* quantize. A partial is the greatest of x and of -x, each at least 0; the first is NaN if any x is. */
 #include "quantize/args.h"
-#include "quantize/formula.h"
+#include "rows/codes.h"
 #include "rows/cpu/lanes.h"
 
 typedef struct state {
@@ -54,8 +54,8 @@ static void merge(const void *work, kd_partial *earlier, const kd_partial *later
 }
 
 /* Reads or computes an output's scale and zero point. The tile that opens the row writes them. */
-static void settle(const kd_tile *tile, const kd_quantize_work *work, const kd_partial *partials, int output,
-                   state *s) {
+static void find_scale(const kd_tile *tile, const kd_quantize_work *work, const kd_partial *partials,
+                       int output, state *s) {
     float *scale_at = (float *)work->space.operand[KD_QUANTIZE_SCALE].data;
     int32_t *zero_at = (int32_t *)work->space.operand[KD_QUANTIZE_ZERO].data;
     scale_at += kd_output_at(tile, KD_QUANTIZE_SCALE, output);
@@ -86,7 +86,7 @@ static void finish(const kd_tile *tile, const void *work, const kd_partial *part
     const kd_blend plain = {1, 0};
     state *s = scratch;
     for (int output = 0; output < tile->outputs; output++)
-        settle(tile, work, partials, output, s);
+        find_scale(tile, work, partials, output, s);
     kd_spread_lanes(tile, s->inverse);
     kd_spread_lanes(tile, s->zero);
 
@@ -114,4 +114,4 @@ static void finish(const kd_tile *tile, const void *work, const kd_partial *part
     }
 }
 
-KD_ROW_KERNEL(kd_quantize_rows, measure, merge, finish);
+KD_CPU_ROW_KERNEL(kd_quantize_rows, measure, merge, finish);

@@ -1,6 +1,6 @@
-/* quantize. A line is all that shares a scale. */
-#include "quantize/gpu/codes.h"
-#include "quantize/variants.h"
+/* quantize. A row is all that shares a scale. */
+#include "quantize/args.h"
+#include "rows/gpu/codes.h"
 #include "rows/gpu/prefetch.h"
 
 /* The bits of two magnitudes. Without a zero point `above` covers both signs, and with one it takes NaN. */
@@ -34,101 +34,99 @@ KD_INLINE range range_of(const kd_chunk *chunk, const float *values) {
     return (range){kd_bits_of(__builtin_fabsf(high)), kd_bits_of(__builtin_fabsf(low))};
 }
 
-KD_INLINE range team_range(kd_line *line, range own) {
-    own.above = kd_team_max_bits(&line->team, own.above);
-    if (has_zero(line->space))
-        own.below = kd_team_max_bits(&line->team, own.below);
+KD_INLINE range team_range(kd_row *row, range own) {
+    own.above = kd_team_max_bits(&row->team, own.above);
+    if (has_zero(row->space))
+        own.below = kd_team_max_bits(&row->team, own.below);
     return own;
 }
 
-KD_INLINE KD_GLOBAL float *scale_of(const kd_line *line) {
-    return (KD_GLOBAL float *)line->space->operand[KD_QUANTIZE_SCALE].data +
-           line->start.of[KD_QUANTIZE_SCALE];
+KD_INLINE KD_GLOBAL float *scale_of(const kd_row *row) {
+    return (KD_GLOBAL float *)row->space->operand[KD_QUANTIZE_SCALE].data + row->start.of[KD_QUANTIZE_SCALE];
 }
 
-KD_INLINE KD_GLOBAL int32_t *zero_of(const kd_line *line) {
-    return (KD_GLOBAL int32_t *)line->space->operand[KD_QUANTIZE_ZERO].data +
-           line->start.of[KD_QUANTIZE_ZERO];
+KD_INLINE KD_GLOBAL int32_t *zero_of(const kd_row *row) {
+    return (KD_GLOBAL int32_t *)row->space->operand[KD_QUANTIZE_ZERO].data + row->start.of[KD_QUANTIZE_ZERO];
 }
 
-KD_INLINE mapping given_mapping(const kd_line *line) {
-    if (!line->exists)
+KD_INLINE mapping given_mapping(const kd_row *row) {
+    if (!row->exists)
         return (mapping){0};
-    return (mapping){1 / *scale_of(line), has_zero(line->space) ? (float)*zero_of(line) : 0};
+    return (mapping){1 / *scale_of(row), has_zero(row->space) ? (float)*zero_of(row) : 0};
 }
 
 /* Also writes the scale and the zero point. */
-KD_INLINE mapping computed_mapping(const kd_line *line, range all) {
+KD_INLINE mapping computed_mapping(const kd_row *row, range all) {
     float high = kd_float_of(all.above), low = -kd_float_of(all.below), scale;
-    bool writes = kd_line_leads(line) && kd_group_x() == 0;
+    bool writes = kd_row_leads(row) && kd_group_x() == 0;
     int32_t zero = 0;
-    if (has_zero(line->space)) {
+    if (has_zero(row->space)) {
         scale = kd_asymmetric_scale(low, high);
         zero = kd_zero_point(low, high, scale);
         if (writes)
-            *zero_of(line) = zero;
+            *zero_of(row) = zero;
     } else {
         scale = kd_symmetric_scale(high);
     }
     if (writes)
-        *scale_of(line) = scale;
+        *scale_of(row) = scale;
     return (mapping){1 / scale, (float)zero};
 }
 
-KD_INLINE void quantize_in_registers(const kd_quantize_work *work, kd_line *line) {
-    kd_chunk chunk = kd_only_chunk(line), edge = kd_only_edge(line);
+KD_INLINE void quantize_in_registers(const kd_quantize_work *work, kd_row *row) {
+    kd_chunk chunk = kd_only_chunk(row), edge = kd_only_edge(row);
     float values[KD_MAX_VALUES], edge_value;
     uint32_t words[KD_MAX_VALUES];
-    kd_fetch(&chunk, KD_QUANTIZE_X, 0, words);
+    kd_load_chunk(&chunk, KD_QUANTIZE_X, 0, words);
     kd_read(&edge, KD_QUANTIZE_X, 0, &edge_value);
     kd_unpack(&chunk, KD_QUANTIZE_X, words, values);
 
     mapping map;
     if (work->given)
-        map = given_mapping(line);
+        map = given_mapping(row);
     else
         map = computed_mapping(
-            line, team_range(line, widened(range_of(&chunk, values), range_of(&edge, &edge_value))));
+            row, team_range(row, widened(range_of(&chunk, values), range_of(&edge, &edge_value))));
     kd_write_codes(&chunk, KD_QUANTIZE_Q, values, map.inverse, map.zero);
     kd_write_codes(&edge, KD_QUANTIZE_Q, &edge_value, map.inverse, map.zero);
 }
 
-KD_INLINE range gather(kd_line *line) {
+KD_INLINE range accumulate(kd_row *row) {
     range own = {0};
-    if (line->plan->phases & KD_GATHER)
-        KD_SWEEP(line, chunk, {
+    if (row->plan->phases & KD_PHASE_REDUCE)
+        KD_SWEEP(row, chunk, {
             float values[KD_MAX_VALUES];
             kd_read(&chunk, KD_QUANTIZE_X, 0, values);
             own = widened(own, range_of(&chunk, values));
         });
     else
-        KD_SWEEP_PARTIALS(line, part,
+        KD_SWEEP_PARTIALS(row, part,
                           own = widened(own, (range){kd_bits_of(part.first), kd_bits_of(part.second)}));
-    return team_range(line, own);
+    return team_range(row, own);
 }
 
-KD_INLINE void quantize_in_two_passes(const kd_quantize_work *work, kd_line *line) {
-    range all = work->given ? (range){0} : gather(line);
-    if (!(line->plan->phases & KD_WRITE)) {
-        kd_leave_partial(line, (kd_partial){kd_float_of(all.above), kd_float_of(all.below)});
+KD_INLINE void quantize_in_two_passes(const kd_quantize_work *work, kd_row *row) {
+    range all = work->given ? (range){0} : accumulate(row);
+    if (!(row->plan->phases & KD_PHASE_WRITE)) {
+        kd_store_partial(row, (kd_row_partial){kd_float_of(all.above), kd_float_of(all.below)});
         return;
     }
-    mapping map = work->given ? given_mapping(line) : computed_mapping(line, all);
-    KD_SWEEP(line, chunk, {
+    mapping map = work->given ? given_mapping(row) : computed_mapping(row, all);
+    KD_SWEEP(row, chunk, {
         float values[KD_MAX_VALUES];
         kd_read(&chunk, KD_QUANTIZE_X, 0, values);
         kd_write_codes(&chunk, KD_QUANTIZE_Q, values, map.inverse, map.zero);
     });
 }
 
-KD_INLINE void quantize(const kd_quantize_call *call, kd_form form) {
-    kd_line line = kd_line_open_eagerly(&call->work.space, &call->plan, form);
+KD_INLINE void quantize(const kd_quantize_call *call, kd_chunk_form form) {
+    kd_row row = kd_row_open_prefetching(&call->work.space, &call->plan, form);
     if (form.schedule == KD_RESIDENT)
-        quantize_in_registers(&call->work, &line);
+        quantize_in_registers(&call->work, &row);
     else
-        quantize_in_two_passes(&call->work, &line);
+        quantize_in_two_passes(&call->work, &row);
 }
 
 #define DEFINE(name, schedule, values, registers, summary) \
-    KD_LINE_KERNELS(quantize, kd_quantize_call, name, schedule, values, registers)
+    KD_ROW_KERNELS(quantize, kd_quantize_call, name, schedule, values, registers)
 KD_QUANTIZE_VARIANTS(DEFINE)

@@ -2,7 +2,7 @@
  *
  *   sums, means, norms   the sum, and how many elements took part
  *   prod                 a fraction, and its power of two
- *   logsumexp            the sum of exp(x - shift), and the shift
+ *   logsumexp            the sum of exp(x - shift) less 1, and the shift
  *   min, max, amax       the greatest of -x, x or |x|, and its index */
 #include "reduce/args.h"
 #include "rows/cpu/lanes.h"
@@ -10,7 +10,7 @@
 enum { PIECE_FLOATS = 32 << 10 }; /* few enough for a second pass to find them in the cache */
 
 typedef struct state {
-    kd_lane_floats most, flags;
+    kd_lane_floats most, maxima, flags;
     kd_lane_sums sums;
     kd_stage stage;
     int64_t skipped[KD_TILE_MAX_WIDTH];
@@ -82,7 +82,8 @@ KD_INLINE void add_terms(const kd_tile *tile, const kd_reduce_work *work, state 
                 load_signed(x, panel, step, lane, op);
                 if (term == EXPONENTIAL) {
                     KD_EACH_VECTOR (i)
-                        x[i] = kd_exp(x[i] - kd_load_floats(s->most + lane + i * KD_LANES));
+                        x[i] = kd_exp_below_max(x[i] - kd_load_floats(s->most + lane + i * KD_LANES),
+                                                s->maxima + lane + i * KD_LANES);
                 }
                 if (term == SQUARE)
                     kd_add_products(&sums, x, x);
@@ -222,9 +223,12 @@ static void measure_exponentials(const kd_tile *tile, const kd_reduce_work *work
     for (int output = 0; output < tile->outputs; output++)
         s->most[output] = kd_exp_shift(kd_output_max(tile, s->most, output));
     kd_spread_lanes(tile, s->most);
+    kd_fill_lanes(tile, s->maxima, 0);
     add_terms(tile, work, s, EXPONENTIAL);
     for (int output = 0; output < tile->outputs; output++)
-        partials[output] = (kd_partial){kd_output_sum(tile, s->sums, output), {s->most[output]}};
+        partials[output] =
+            (kd_partial){kd_output_count(tile, s->maxima, output) - 1 + kd_output_sum(tile, s->sums, output),
+                         {s->most[output]}};
 }
 
 static void merge(const void *work, kd_partial *earlier, const kd_partial *later, int count) {
@@ -280,7 +284,7 @@ static double result_of(int32_t op, kd_partial partial) {
     case KD_REDUCE_MIN: return -partial.value;
     case KD_REDUCE_MEAN: return partial.value / (double)partial.index;
     case KD_REDUCE_NORM2: return sqrt(partial.value);
-    case KD_REDUCE_LOGSUMEXP: return partial.other + log(partial.value);
+    case KD_REDUCE_LOGSUMEXP: return partial.other + log1p(partial.value);
     default: return partial.value;
     }
 }
@@ -301,4 +305,4 @@ static void finish(const kd_tile *tile, const void *any_work, const kd_partial *
     }
 }
 
-KD_ROW_KERNEL(kd_reduce_rows, measure, merge, finish);
+KD_CPU_ROW_KERNEL(kd_reduce_rows, measure, merge, finish);

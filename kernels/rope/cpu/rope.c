@@ -1,30 +1,40 @@
 /* rope. A token's heads are neighbouring rows, and share one table of rotations. */
-#include "arch/cpu.h"
-#include "rows/cpu/patch.h"
-
 #include "rope/formula.h"
+#include "rows/cpu/tile.h"
 
-typedef struct state {
-    double frequency[KD_PATCH_COLS];
-    kd_rotation rotation[KD_PATCH_COLS];
-} state;
+enum { TABLE_PAIRS = 2048 };
 
-static void run(const void *of_op, kd_patch patch, void *scratch) {
-    const kd_rope_work *work = of_op;
-    state *s = scratch;
-    for (int64_t i = 0, pair = patch.first_col; i < patch.cols; i++, pair++)
-        s->frequency[i] = pair < work->pair_count ? kd_rope_frequency(work, (int32_t)pair) : 0;
+typedef struct table {
+    double frequency[TABLE_PAIRS];
+    kd_rotation rotation[TABLE_PAIRS];
+} table;
 
-    int64_t tabled = INT64_MAX;
-    for (int64_t index = patch.first_row; index < patch.end_row; index++) {
-        kd_offsets row = kd_dims_offsets(&work->space.rows, index);
-        double position = kd_rope_position(work, &row);
-        for (int64_t i = 0; position != tabled && i < patch.cols; i++)
-            s->rotation[i] = kd_rope_rotation(position * s->frequency[i], work->alpha);
+static void rotate(const kd_tile *tile, int64_t rows, const kd_rope_work *work, int64_t first, int pairs,
+                   table *t) {
+    for (int i = 0; i < pairs; i++)
+        t->frequency[i] = first + i < work->pair_count ? kd_rope_frequency(work, (int32_t)(first + i)) : 0;
+    double tabled = NAN;
+    for (int64_t index = 0; index < rows; index++) {
+        const kd_offsets row = kd_row_after(tile, index);
+        const double position = kd_rope_position(work, &row);
+        for (int i = 0; position != tabled && i < pairs; i++)
+            t->rotation[i] = kd_rope_rotation(position * t->frequency[i], work->alpha);
         tabled = position;
-        for (int64_t i = 0; i < patch.cols; i++)
-            kd_rope_pair(work, &row, patch.first_col + i, s->rotation[i]);
+        for (int i = 0; i < pairs; i++)
+            kd_rope_pair(work, &row, first + i, t->rotation[i]);
     }
 }
 
-const kd_patch_kernel KD_ISA(kd_rope_patches) = {run};
+static bool run_rows(const kd_tile *tile, int64_t rows, const void *work, void *scratch) {
+    for (int64_t first = tile->first; first < tile->end; first += TABLE_PAIRS)
+        rotate(tile, rows, work, first,
+               tile->end - first < TABLE_PAIRS ? (int)(tile->end - first) : TABLE_PAIRS, scratch);
+    return true;
+}
+
+static void finish(const kd_tile *tile, const void *work, const kd_partial *partials, void *scratch) {
+    (void)partials;
+    run_rows(tile, 1, work, scratch);
+}
+
+KD_CPU_ROW_KERNEL(kd_rope_rows, NULL, NULL, finish, run_rows);

@@ -67,13 +67,27 @@ KD_INLINE float kd_exp_shift(float most) {
     return most > FLT_MAX ? FLT_MAX : most < -FLT_MAX ? -FLT_MAX : most;
 }
 
-/* Merges partials whose `value` is the sum of exp(x - other). */
+/* exp(shifted), but 0 for a maximum, which is counted in the lanes at `maxima`. So the other terms are not
+ * lost beside its 1. */
+KD_INLINE kd_floats kd_exp_below_max(kd_floats shifted, float *maxima) {
+    const kd_floats zero = {0};
+    kd_store_floats(maxima, kd_load_floats(maxima) + kd_select(shifted == 0, kd_floats_of(1), zero));
+    return kd_select(shifted == 0, zero, kd_exp(shifted));
+}
+
+/* The sum of an output's lanes, which hold counts. */
+KD_INLINE float kd_output_count(const kd_tile *tile, const float *lanes, int output) {
+    float count = 0;
+    for (int lane = output; lane < tile->outputs << tile->fold_bits; lane += tile->outputs)
+        count += lanes[lane];
+    return count;
+}
+
+/* Merges partials whose `value` is the sum of exp(x - other), less 1. */
 KD_INLINE void kd_merge_exp_sums(kd_partial *earlier, kd_partial later) {
-    if (later.other > earlier->other)
-        *earlier =
-            (kd_partial){later.value + earlier->value * exp(earlier->other - later.other), {later.other}};
-    else
-        earlier->value += later.value * exp(later.other - earlier->other);
+    const kd_partial high = later.other > earlier->other ? later : *earlier;
+    const kd_partial low = later.other > earlier->other ? *earlier : later;
+    *earlier = (kd_partial){high.value + (low.value + 1) * exp(low.other - high.other), {high.other}};
 }
 
 /* Sums are doubles, which no length of row can make lose a float's accuracy or overflow. */

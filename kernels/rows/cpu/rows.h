@@ -9,8 +9,6 @@
 
 #include "rows/space.h"
 
-#include <stdbool.h>
-
 enum {
     KD_TILE_MAX_WIDTH = 2048,
     KD_TILE_MAX_CHUNK = 8192,
@@ -39,7 +37,7 @@ typedef struct kd_partial {
 } kd_partial;
 
 /* `partials` has one entry per output. Results are the same whichever thread takes which tile. */
-typedef struct kd_row_kernel {
+typedef struct kd_cpu_row_kernel {
     int group;           /* floats */
     void (*fence)(void); /* publishes streamed results to other threads */
     void (*measure)(const kd_tile *tile, const void *work, kd_partial *partials, void *scratch);
@@ -49,7 +47,7 @@ typedef struct kd_row_kernel {
     /* Optional: does all of the tile, and of those that follow it along the rows' fastest dimension, `rows`
      * in all. It may decline, by the shape alone. */
     bool (*run_rows)(const kd_tile *tile, int64_t rows, const void *work, void *scratch);
-} kd_row_kernel;
+} kd_cpu_row_kernel;
 
 /* The scratch that a row kernel may use; the host keeps partials in the rest. */
 enum { KD_ROW_SCRATCH_BYTES = 928 << 10 };

@@ -15,9 +15,9 @@ enum {
 
 #define KD_EACH_VECTOR(i) KD_UNROLLED_FOR (i, KD_GROUP)
 
-/* Takes kd_row_kernel's functions from `measure` on. */
-#define KD_ROW_KERNEL(name, ...) \
-    const kd_row_kernel KD_ISA(name) = {KD_GROUP_FLOATS, kd_stream_fence, __VA_ARGS__}
+/* Takes kd_cpu_row_kernel's functions from `measure` on. */
+#define KD_CPU_ROW_KERNEL(name, ...) \
+    const kd_cpu_row_kernel KD_ISA(name) = {KD_GROUP_FLOATS, kd_stream_fence, __VA_ARGS__}
 
 typedef float kd_stage[KD_TILE_MAX_CHUNK];
 
@@ -56,6 +56,14 @@ KD_INLINE bool kd_spans_rows(const kd_tile *tile) {
 /* Where an operand's element for one output lies, at column 0. */
 KD_INLINE int64_t kd_output_at(const kd_tile *tile, int operand, int output) {
     return tile->origin.of[operand] + output * tile->space->inner.stride[operand];
+}
+
+/* The origin of the tile that is so many rows on, along the fastest dimension. */
+KD_INLINE kd_offsets kd_row_after(const kd_tile *tile, int64_t rows) {
+    kd_offsets origin = tile->origin;
+    KD_EACH (i, KD_SPACE_OPERANDS)
+        origin.of[i] += rows * tile->space->rows.dim[0].stride[i];
+    return origin;
 }
 
 /* Floats from column to column in a stage. */

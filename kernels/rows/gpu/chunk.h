@@ -1,50 +1,50 @@
-/* Moves a chunk between memory and fp32 values, pack after pack.
+/* Moves a chunk between memory and fp32 values, vector after vector.
  *
- * Reading has two steps, so that a kernel can start all its loads before it waits for one: kd_fetch brings
- * the bits, and kd_unpack converts them. Both arrays give each element a word; 16-bit elements fill the first
- * half of their pack's words. Types are branches that the whole launch takes the same way. */
+ * Reading has two steps, so that a kernel can start all its loads before it waits for one: kd_load_chunk
+ * brings the bits, and kd_unpack converts them. Both arrays give each element a word; 16-bit elements fill
+ * the first half of their vector's words. Types are branches that the whole launch takes the same way. */
 #ifndef KD_ROWS_GPU_CHUNK_H
 #define KD_ROWS_GPU_CHUNK_H
 
-#include "rows/gpu/line.h"
+#include "rows/gpu/row.h"
 
 typedef uint32_t kd_word1 __attribute__((aligned(KD_VECTOR_ALIGNMENT(4))));
 typedef kd_i32x2 kd_word2 __attribute__((aligned(KD_VECTOR_ALIGNMENT(8))));
 typedef kd_i32x4 kd_word4 __attribute__((aligned(KD_VECTOR_ALIGNMENT(16))));
 
 /* Where one operand's share of a chunk lies. */
-typedef struct kd_place {
+typedef struct kd_chunk_address {
     KD_GLOBAL char *at;
-    int64_t step; /* in bytes, from pack to pack */
-    bool whole;   /* each pack is aligned well enough to move at once */
-} kd_place;
+    int64_t step; /* in bytes, from vector to vector */
+    bool whole;   /* each vector is aligned well enough to move at once */
+} kd_chunk_address;
 
-/* In elements, from one pack of a chunk to the next. */
-KD_INLINE int64_t kd_pack_step(const kd_chunk *chunk, int operand) {
-    int64_t stride = kd_packs_along_cols(chunk->form) ? 1 : chunk->space->cols.dim[0].stride[operand];
+/* In elements, from one vector of a chunk to the next. */
+KD_INLINE int64_t kd_vec_step(const kd_chunk *chunk, int operand) {
+    int64_t stride = kd_vecs_along_cols(chunk->form) ? 1 : chunk->space->cols.dim[0].stride[operand];
     return stride << chunk->step_log2;
 }
 
-KD_INLINE kd_place kd_place_of(const kd_chunk *chunk, int operand, int element_bytes) {
+KD_INLINE kd_chunk_address kd_address_in(const kd_chunk *chunk, int operand, int element_bytes) {
     int64_t offset =
-        chunk->start.of[operand] + chunk->within.of[operand] + chunk->skipped * kd_pack_step(chunk, operand);
-    kd_place place = {chunk->space->operand[operand].data + offset * element_bytes,
-                      kd_pack_step(chunk, operand) * element_bytes, true};
+        chunk->start.of[operand] + chunk->within.of[operand] + chunk->skipped * kd_vec_step(chunk, operand);
+    kd_chunk_address place = {chunk->space->operand[operand].data + offset * element_bytes,
+                              kd_vec_step(chunk, operand) * element_bytes, true};
     if (chunk->form.width > 1 && !(operand == 0 && chunk->form.lead_bytes)) {
-        uint32_t alignment = KD_VECTOR_ALIGNMENT(kd_lesser(chunk->form.width * element_bytes, KD_PACK_BYTES));
+        uint32_t alignment = KD_VECTOR_ALIGNMENT(kd_lesser(chunk->form.width * element_bytes, KD_VEC_BYTES));
         place.whole = ((uint32_t)(uintptr_t)place.at | (uint32_t)place.step) % alignment == 0;
     }
     return place;
 }
 
-KD_INLINE int kd_slices_of(kd_form form) {
+KD_INLINE int kd_slices_of(kd_chunk_form form) {
     return (kd_values_of(form) + KD_SLICE - 1) / KD_SLICE;
 }
 
 KD_INLINE kd_chunk kd_slice(const kd_chunk *chunk, int index) {
-    int packs = KD_SLICE / chunk->form.width, skipped = index * packs;
+    int vecs = KD_SLICE / chunk->form.width, skipped = index * vecs;
     kd_chunk slice = *chunk;
-    slice.form.packs = packs < chunk->form.packs ? packs : chunk->form.packs;
+    slice.form.vecs = vecs < chunk->form.vecs ? vecs : chunk->form.vecs;
     slice.live -= skipped;
     slice.skipped += skipped;
     return slice;
@@ -116,40 +116,38 @@ KD_INLINE void kd_store_elements(KD_GLOBAL char *to, int count, int bytes, const
     }
 }
 
-/* Runs the statement for each live `pack` of the chunk, with place.at on it. */
-#define KD_EACH_LIVE_PACK(chunk, place, pack, ...) \
-    KD_EACH (pack, (chunk)->form.packs) {          \
-        if (pack < (chunk)->live)                  \
-            __VA_ARGS__;                           \
-        (place).at += (place).step;                \
+/* Runs the statement for each live `vector` of the chunk, with place.at on it. */
+#define KD_EACH_LIVE_VEC(chunk, place, vec, ...) \
+    KD_EACH (vec, (chunk)->form.vecs) {          \
+        if (vec < (chunk)->live)                 \
+            __VA_ARGS__;                         \
+        (place).at += (place).step;              \
     }
 
-KD_INLINE void kd_fetch_sized(const kd_chunk *chunk, int operand, int bytes, uint32_t *words) {
-    kd_place place = kd_place_of(chunk, operand, bytes);
+KD_INLINE void kd_load_chunk_sized(const kd_chunk *chunk, int operand, int bytes, uint32_t *words) {
+    kd_chunk_address place = kd_address_in(chunk, operand, bytes);
     int width = chunk->form.width;
-    kd_chunk full = {chunk->form, .live = chunk->form.packs};
+    kd_chunk full = {chunk->form, .live = chunk->form.vecs};
     if (width == 1 && full.live > KD_SLICE && chunk->live == full.live) /* testing each would cost the most */
-        KD_EACH_LIVE_PACK(&full, place, pack, kd_load_elements(place.at, 1, bytes, words + pack))
+        KD_EACH_LIVE_VEC(&full, place, vec, kd_load_elements(place.at, 1, bytes, words + vec))
     else if (place.whole && width > 1)
-        KD_EACH_LIVE_PACK(chunk, place, pack,
-                          kd_load_words(place.at, width * bytes / 4, words + pack * width))
+        KD_EACH_LIVE_VEC(chunk, place, vec, kd_load_words(place.at, width * bytes / 4, words + vec * width))
     else
-        KD_EACH_LIVE_PACK(chunk, place, pack, kd_load_elements(place.at, width, bytes, words + pack * width))
-    /* Otherwise AMD code may reorder a pack's words right behind its load, and so wait for each in turn. */
+        KD_EACH_LIVE_VEC(chunk, place, vec, kd_load_elements(place.at, width, bytes, words + vec * width))
+    /* Otherwise AMD code may reorder a vector's words right behind its load, and so wait for each in turn. */
     if (chunk->form.schedule >= KD_STREAM && width > 1 && full.live >= 8)
-        KD_EACH (pack, full.live)
-            kd_pin_vector(words + pack * width, width * bytes / 4);
+        KD_EACH (vec, full.live)
+            kd_pin_vector(words + vec * width, width * bytes / 4);
 }
 
-/* Stores the live packs of elements that are `bytes` long. */
-KD_INLINE void kd_deposit(const kd_chunk *chunk, int operand, int bytes, const uint32_t *words) {
-    kd_place place = kd_place_of(chunk, operand, bytes);
+/* Stores the live vectors of elements that are `bytes` long. */
+KD_INLINE void kd_store_chunk(const kd_chunk *chunk, int operand, int bytes, const uint32_t *words) {
+    kd_chunk_address place = kd_address_in(chunk, operand, bytes);
     int width = chunk->form.width;
     if (place.whole && width > 1)
-        KD_EACH_LIVE_PACK(chunk, place, pack,
-                          kd_store_words(place.at, width * bytes / 4, words + pack * width))
+        KD_EACH_LIVE_VEC(chunk, place, vec, kd_store_words(place.at, width * bytes / 4, words + vec * width))
     else
-        KD_EACH_LIVE_PACK(chunk, place, pack, kd_store_elements(place.at, width, bytes, words + pack * width))
+        KD_EACH_LIVE_VEC(chunk, place, vec, kd_store_elements(place.at, width, bytes, words + vec * width))
 }
 
 KD_INLINE bool kd_is_f32(const kd_chunk *chunk, int operand) {
@@ -161,15 +159,15 @@ KD_INLINE bool kd_is_f16(const kd_chunk *chunk, int operand) {
     return chunk->space->operand[operand].dtype == KD_F16;
 }
 
-/* Packs that are not live read as `fill`, which every floating type must hold exactly. */
-KD_INLINE void kd_fetch(const kd_chunk *chunk, int operand, float fill, uint32_t *words) {
+/* Vectors that are not live read as `fill`, which every floating type must hold exactly. */
+KD_INLINE void kd_load_chunk(const kd_chunk *chunk, int operand, float fill, uint32_t *words) {
     uint32_t half = kd_is_f16(chunk, operand) ? kd_to_f16(fill) : kd_bits_of(fill) >> 16;
     KD_EACH (i, kd_values_of(chunk->form))
         words[i] = kd_is_f32(chunk, operand) ? kd_bits_of(fill) : half << 16 | half;
     if (kd_is_f32(chunk, operand))
-        kd_fetch_sized(chunk, operand, 4, words);
+        kd_load_chunk_sized(chunk, operand, 4, words);
     else
-        kd_fetch_sized(chunk, operand, 2, words);
+        kd_load_chunk_sized(chunk, operand, 2, words);
 }
 
 KD_INLINE uint16_t kd_half_at(const uint32_t *words, int width, int i) {
@@ -192,11 +190,11 @@ KD_INLINE void kd_unpack(const kd_chunk *chunk, int operand, const uint32_t *wor
 
 KD_INLINE void kd_read(const kd_chunk *chunk, int operand, float fill, float *values) {
     uint32_t words[KD_MAX_VALUES];
-    kd_fetch(chunk, operand, fill, words);
+    kd_load_chunk(chunk, operand, fill, words);
     kd_unpack(chunk, operand, words, values);
 }
 
-KD_INLINE void kd_pack_halves(kd_form form, int32_t dtype, const float *values, uint32_t *words) {
+KD_INLINE void kd_pack_halves(kd_chunk_form form, int32_t dtype, const float *values, uint32_t *words) {
     typedef _Float16 f16x2 __attribute__((ext_vector_type(2)));
     typedef __bf16 bf16x2 __attribute__((ext_vector_type(2)));
     KD_EACH (i, kd_values_of(form)) {
@@ -219,14 +217,14 @@ KD_INLINE void kd_write(const kd_chunk *chunk, int operand, const float *values)
     if (kd_is_f32(chunk, operand)) {
         KD_EACH (i, kd_values_of(chunk->form))
             words[i] = kd_bits_of(values[i]);
-        kd_deposit(chunk, operand, 4, words);
+        kd_store_chunk(chunk, operand, 4, words);
         return;
     }
     if (kd_is_f16(chunk, operand))
         kd_pack_halves(chunk->form, KD_F16, values, words);
     else
         kd_pack_halves(chunk->form, KD_BF16, values, words);
-    kd_deposit(chunk, operand, 2, words);
+    kd_store_chunk(chunk, operand, 2, words);
 }
 
 /* operand = values + beta * operand. It changes `values`. */

@@ -2,7 +2,7 @@
 #ifndef KD_ROWS_GPU_CLUSTER_H
 #define KD_ROWS_GPU_CLUSTER_H
 
-#include "rows/gpu/line.h"
+#include "rows/gpu/row.h"
 
 #if KD_HAS_CLUSTERS
 
@@ -19,16 +19,16 @@ KD_INLINE KD_LOCAL kd_mailbox *kd_own_mailbox(void) {
     return &mailbox;
 }
 
-KD_INLINE uint32_t kd_waves_of_cluster(const kd_line *line) {
-    return line->plan->partial_count * (kd_team_size(&line->team) / KD_WAVE);
+KD_INLINE uint32_t kd_waves_of_cluster(const kd_row *row) {
+    return row->plan->partial_count * (kd_team_size(&row->team) / KD_WAVE);
 }
 
 /* Well before kd_cluster_share, so that the others have heard of it by then. */
-KD_INLINE void kd_mailbox_open(const kd_line *line) {
+KD_INLINE void kd_mailbox_open(const kd_row *row) {
     uint32_t delivered = kd_address_of(&kd_own_mailbox()->delivered);
     if (kd_thread() == 0) {
         kd_mbarrier_init(delivered, 1);
-        kd_mbarrier_expect(delivered, kd_waves_of_cluster(line) * sizeof(kd_f32x2));
+        kd_mbarrier_expect(delivered, kd_waves_of_cluster(row) * sizeof(kd_f32x2));
         kd_mbarrier_publish_to_peers();
     }
     kd_cluster_arrive();
@@ -36,11 +36,11 @@ KD_INLINE void kd_mailbox_open(const kd_line *line) {
 
 /* Passes this wave's pair to every workgroup, and returns those of all kd_waves_of_cluster. Once a kernel.
  * Stores that count on a barrier need no fence, which would wait for all of the thread's memory traffic. */
-KD_INLINE KD_LOCAL const kd_f32x2 *kd_cluster_share(const kd_line *line, kd_f32x2 pair) {
+KD_INLINE KD_LOCAL const kd_f32x2 *kd_cluster_share(const kd_row *row, kd_f32x2 pair) {
     KD_LOCAL kd_mailbox *mailbox = kd_own_mailbox();
     KD_LOCAL kd_f32x2 *slot =
-        &mailbox->pairs[kd_group_x() * (kd_team_size(&line->team) / KD_WAVE) + kd_wave()];
-    uint32_t parts = line->plan->partial_count, delivered = kd_address_of(&mailbox->delivered);
+        &mailbox->pairs[kd_group_x() * (kd_team_size(&row->team) / KD_WAVE) + kd_wave()];
+    uint32_t parts = row->plan->partial_count, delivered = kd_address_of(&mailbox->delivered);
     kd_cluster_wait();
     if (parts == 1) { /* st.async is for clusters of two or more */
         if (kd_lane() == 0)

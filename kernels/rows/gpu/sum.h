@@ -1,10 +1,9 @@
-/* Sums whose error does not grow with their length, and sums of exponentials that cannot overflow. */
+/* Sums whose error does not grow with their length. */
 #ifndef KD_ROWS_GPU_SUM_H
 #define KD_ROWS_GPU_SUM_H
 
+#include "arch/real.h"
 #include "rows/gpu/chunk.h"
-
-#define KD_LARGEST 0x1.fffffep127f
 
 /* Kahan's compensated sum. */
 typedef struct kd_sum {
@@ -40,51 +39,16 @@ KD_INLINE float kd_max_of(const float *values, int count) {
     return __builtin_fmaxf(even, odd);
 }
 
-KD_INLINE float kd_exp(float x) {
-    return kd_exp2(x * (float)KD_LOG2_E);
+/* Sums and squares may count in a unit that keeps them within fp32's range. It is a power of two, so it costs
+ * no accuracy. */
+#define KD_SMALLEST_UNIT 0x1p-126f
+
+KD_INLINE float kd_unit_below(float peak) {
+    return __builtin_fminf(kd_float_of(kd_bits_of(peak) & 0x7f800000), 1 / KD_SMALLEST_UNIT);
 }
 
-/* The sum of exp(z - base) over some z. The base is finite, so that -inf adds 0 and +inf makes the sum
- * infinite: only a NaN among the z makes it NaN. */
-typedef struct kd_exp_sum {
-    float base;
-    kd_sum sum;
-} kd_exp_sum;
-
-KD_INLINE kd_exp_sum kd_exp_sum_empty(void) {
-    return (kd_exp_sum){-KD_LARGEST};
-}
-
-KD_INLINE float kd_finite_base(float peak) {
-    return __builtin_fminf(__builtin_fmaxf(peak, -KD_LARGEST), KD_LARGEST);
-}
-
-/* The base follows the peak only in steps that shrink the old terms, and their errors with them. Following
- * every rise would round the sum again each time, and a slowly rising row would drift. */
-KD_INLINE void kd_exp_sum_raise(kd_exp_sum *sum, float peak) {
-    if (peak - sum->base > 2) {
-        float base = __builtin_fminf(peak, KD_LARGEST);
-        kd_sum_scale(&sum->sum, kd_exp(sum->base - base));
-        sum->base = base;
-    }
-}
-
-KD_INLINE void kd_exp_sum_add(kd_exp_sum *sum, const float *z, int count) {
-    float terms[KD_MAX_VALUES];
-    kd_exp_sum_raise(sum, kd_max_of(z, count));
-    KD_EACH (i, count)
-        terms[i] = kd_exp(z[i] - sum->base);
-    kd_sum_add(&sum->sum, kd_sum_of(terms, count));
-}
-
-KD_INLINE void kd_exp_sum_merge(kd_exp_sum *sum, float base, float total) {
-    kd_exp_sum_raise(sum, base);
-    kd_sum_add(&sum->sum, total * kd_exp(base - sum->base));
-}
-
-KD_INLINE kd_exp_sum kd_team_exp_sum(kd_team *team, kd_exp_sum own) {
-    float base = kd_team_max(team, own.base);
-    return (kd_exp_sum){base, {kd_team_sum(team, own.sum.total * kd_exp(own.base - base))}};
+KD_INLINE float kd_unit_inverse(float unit) {
+    return kd_float_of(2 * kd_bits_of(1) - kd_bits_of(unit));
 }
 
 #endif

@@ -1,6 +1,6 @@
 /* softmax_backward. A partial is the sum of y * dy, or in the log form of dy. */
 #include "rows/cpu/lanes.h"
-#include "softmax/args.h"
+#include "softmax/formula.h"
 
 typedef struct state {
     kd_lane_floats total;
@@ -43,6 +43,8 @@ static void merge(const void *work, kd_partial *earlier, const kd_partial *later
 static void finish(const kd_tile *tile, const void *any_work, const kd_partial *partials, void *scratch) {
     const kd_softmax_backward_work *work = any_work;
     const bool log_form = work->algo == KD_SOFTMAX_LOG;
+    const float alpha = work->blend.alpha;
+    const kd_blend blend = {1, work->blend.beta};
     state *s = scratch;
     for (int output = 0; output < tile->outputs; output++)
         s->total[output] = (float)partials[output].value;
@@ -51,7 +53,7 @@ static void finish(const kd_tile *tile, const void *any_work, const kd_partial *
     KD_EACH_CHUNK (chunk, tile) {
         kd_panel y = kd_read(tile, chunk, KD_SOFTMAX_BACKWARD_Y, 0, s->y_stage);
         kd_panel dy = kd_read(tile, chunk, KD_SOFTMAX_BACKWARD_DY, 0, s->dy_stage);
-        kd_panel dx = kd_begin_write(tile, chunk, KD_SOFTMAX_BACKWARD_DX, work->blend, s->y_stage);
+        kd_panel dx = kd_begin_write(tile, chunk, KD_SOFTMAX_BACKWARD_DX, blend, s->y_stage);
         for (int step = 0; step < chunk.steps; step++) {
             for (int lane = 0; lane < tile->width; lane += KD_GROUP_FLOATS) {
                 kd_floats value[KD_GROUP], gradient[KD_GROUP], total[KD_GROUP];
@@ -59,13 +61,12 @@ static void finish(const kd_tile *tile, const void *any_work, const kd_partial *
                 kd_load_group(gradient, dy, step, lane);
                 kd_get_lanes(total, s->total + lane);
                 KD_EACH_VECTOR (i)
-                    value[i] = log_form ? kd_fma(kd_exp(value[i]), -total[i], gradient[i])
-                                        : value[i] * (gradient[i] - total[i]);
+                    value[i] = kd_softmax_gradient(log_form, value[i], gradient[i], total[i], alpha);
                 kd_store_group(value, dx, step, lane);
             }
         }
-        kd_end_write(tile, chunk, KD_SOFTMAX_BACKWARD_DX, work->blend, s->y_stage, dx);
+        kd_end_write(tile, chunk, KD_SOFTMAX_BACKWARD_DX, blend, s->y_stage, dx);
     }
 }
 
-KD_ROW_KERNEL(kd_softmax_backward_rows, measure, merge, finish);
+KD_CPU_ROW_KERNEL(kd_softmax_backward_rows, measure, merge, finish);

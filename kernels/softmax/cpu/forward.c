@@ -1,13 +1,13 @@
 /* softmax, where pipeline.c does not apply. A tile that fits in scratch is read once and exponentiated once;
- * a longer one, piece by piece, twice. A partial is the sum of exp(z - shift), and the shift. */
+ * a longer one, piece by piece, twice. A partial is the sum of exp(z - shift) less 1, and the shift. */
 #include "softmax/cpu/forward.h"
 
 typedef struct state {
-    kd_lane_floats shift, factor;
+    kd_lane_floats shift, factor, maxima;
     kd_lane_sums sums;
     kd_partial piece[KD_TILE_MAX_WIDTH];
     kd_stage stage, mask_stage;
-    /* z, and then exp(z - shift); the log form keeps z - shift. Padding may run over by a step. */
+    /* z, and then exp(z - shift), or z - shift where logits are kept. Padding may run over by a step. */
     float kept[KD_TILE_KEPT + KD_TILE_MAX_WIDTH];
 } state;
 
@@ -72,7 +72,7 @@ KD_INLINE kd_panel row_ahead(const kd_tile *tile, int operand, int rows) {
 
 /* This pass touches no tensor, so it fetches the next row meanwhile, and the lines that this one will fill.
  */
-static void exponentiate(const kd_tile *tile, bool log_form, state *s) {
+KD_INLINE void exponentiate_as(const kd_tile *tile, bool keeps_logits, state *s) {
     const int steps = (int)steps_of(tile), width = tile->width;
     const kd_panel next = row_ahead(tile, KD_SOFTMAX_X, 1), y = row_ahead(tile, KD_SOFTMAX_Y, 0);
     const bool fetches_y = !kd_streams_chunks(tile) && kd_spans_rows(tile);
@@ -88,8 +88,10 @@ static void exponentiate(const kd_tile *tile, bool log_form, state *s) {
                 KD_EACH_VECTOR (i) {
                     float *kept = s->kept + step * width + lane + i * KD_LANES;
                     kd_floats shifted = kd_load_floats(kept) - kd_load_floats(s->shift + lane + i * KD_LANES);
-                    kd_floats power = kd_exp(shifted);
-                    kd_store_floats(kept, log_form ? shifted : power);
+                    kd_floats power = keeps_logits
+                                          ? kd_exp_below_max(shifted, s->maxima + lane + i * KD_LANES)
+                                          : kd_exp(shifted);
+                    kd_store_floats(kept, keeps_logits ? shifted : power);
                     sum[i] += power;
                 }
             }
@@ -100,15 +102,27 @@ static void exponentiate(const kd_tile *tile, bool log_form, state *s) {
     }
 }
 
+static void exponentiate(const kd_tile *tile, const kd_softmax_work *work, state *s) {
+    if (kd_softmax_keeps_logits(work)) {
+        kd_fill_lanes(tile, s->maxima, 0);
+        exponentiate_as(tile, true, s);
+    } else {
+        exponentiate_as(tile, false, s);
+    }
+}
+
 KD_INLINE void measure_piece(const kd_tile *tile, const kd_softmax_work *work, kd_partial *partials,
                              state *s) {
     score(tile, work, s);
     for (int output = 0; output < tile->outputs; output++)
         s->shift[output] = kd_exp_shift(kd_output_max(tile, s->factor, output));
     kd_spread_lanes(tile, s->shift);
-    exponentiate(tile, work->algo == KD_SOFTMAX_LOG, s);
-    for (int output = 0; output < tile->outputs; output++)
-        partials[output] = (kd_partial){kd_output_sum(tile, s->sums, output), {s->shift[output]}};
+    exponentiate(tile, work, s);
+    for (int output = 0; output < tile->outputs; output++) {
+        float maxima = kd_softmax_keeps_logits(work) ? kd_output_count(tile, s->maxima, output) : 0;
+        partials[output] =
+            (kd_partial){maxima - 1 + kd_output_sum(tile, s->sums, output), {s->shift[output]}};
+    }
 }
 
 static void merge(const void *work, kd_partial *earlier, const kd_partial *later, int count) {
@@ -133,7 +147,8 @@ static void measure(const kd_tile *tile, const void *work, kd_partial *partials,
 }
 
 static void store(const kd_tile *tile, const kd_softmax_work *work, const kd_partial *partials, state *s) {
-    const bool log_form = work->algo == KD_SOFTMAX_LOG;
+    const bool log_form = work->algo == KD_SOFTMAX_LOG, amplifies = kd_softmax_amplifies(work);
+    const kd_blend blend = {amplifies ? 1 : work->blend.alpha, work->blend.beta};
     const int width = tile->width;
     for (int output = 0; output < tile->outputs; output++)
         s->factor[output] = kd_softmax_factor(work, partials[output].value);
@@ -141,18 +156,23 @@ static void store(const kd_tile *tile, const kd_softmax_work *work, const kd_par
 
     const float *kept = s->kept;
     KD_EACH_CHUNK (chunk, tile) {
-        kd_panel y = kd_begin_write(tile, chunk, KD_SOFTMAX_Y, work->blend, s->stage);
+        kd_panel y = kd_begin_write(tile, chunk, KD_SOFTMAX_Y, blend, s->stage);
         for (int step = 0; step < chunk.steps; step++) {
             for (int lane = 0; lane < width; lane += KD_GROUP_FLOATS, kept += KD_GROUP_FLOATS) {
                 kd_floats values[KD_GROUP], factor[KD_GROUP];
                 kd_get_lanes(values, kept);
                 kd_get_lanes(factor, s->factor + lane);
-                KD_EACH_VECTOR (i)
-                    values[i] = log_form ? values[i] + factor[i] : values[i] * factor[i];
+                if (amplifies) {
+                    KD_EACH_VECTOR (i)
+                        values[i] = kd_product(kd_exp_scaled(values[i]), factor[i], work->blend.alpha);
+                } else {
+                    KD_EACH_VECTOR (i)
+                        values[i] = log_form ? values[i] + factor[i] : values[i] * factor[i];
+                }
                 kd_store_group(values, y, step, lane);
             }
         }
-        kd_end_write(tile, chunk, KD_SOFTMAX_Y, work->blend, s->stage, y);
+        kd_end_write(tile, chunk, KD_SOFTMAX_Y, blend, s->stage, y);
     }
 }
 
@@ -169,10 +189,10 @@ static void finish(const kd_tile *tile, const void *any_work, const kd_partial *
     for (int64_t first = tile->first; first < tile->end;) {
         kd_tile piece = kd_piece_at(tile, first, KD_TILE_KEPT);
         score(&piece, work, s);
-        exponentiate(&piece, work->algo == KD_SOFTMAX_LOG, s);
+        exponentiate(&piece, work, s);
         store(&piece, work, partials, s);
         first = piece.end;
     }
 }
 
-KD_ROW_KERNEL(kd_softmax_rows, measure, merge, finish, kd_softmax_pipeline);
+KD_CPU_ROW_KERNEL(kd_softmax_rows, measure, merge, finish, kd_softmax_pipeline);

@@ -19,6 +19,7 @@ typedef struct pipeline {
     bool log_form, stream;
     float scale, shift, factor;
     kd_floats most[2], sum[2]; /* two chains each, to hide their latency */
+    kd_floats maxima;          /* the log form counts them apart */
 } pipeline;
 
 KD_INLINE char *element(kd_view view, int64_t col) {
@@ -37,10 +38,14 @@ KD_INLINE void write_step(const pipeline *p, int64_t col, const kept_step *kept)
 /* The first `repeated` lanes were in the step before, and are summed there. */
 KD_INLINE void exponentiate_step(pipeline *p, int repeated, kept_step *kept) {
     KD_EACH_VECTOR (i) {
-        const kd_floats shifted = kept->z[i] - p->shift, power = kd_exp(shifted);
-        kept->power[i] = p->log_form ? shifted : power;
+        const kd_floats shifted = kept->z[i] - p->shift;
         const kd_ints fresh = kd_lane_numbers() + i * KD_LANES >= repeated;
-        p->sum[i % 2] += repeated ? kd_select(fresh, power, kd_floats_of(0)) : power;
+        kept->power[i] = p->log_form ? shifted : kd_exp(shifted);
+        if (p->log_form)
+            p->sum[i % 2] += kd_exp_below_max(
+                repeated ? kd_select(fresh, shifted, kd_floats_of(-INFINITY)) : shifted, (float *)&p->maxima);
+        else
+            p->sum[i % 2] += repeated ? kd_select(fresh, kept->power[i], kd_floats_of(0)) : kept->power[i];
     }
 }
 
@@ -76,6 +81,7 @@ KD_INLINE void advance(pipeline *p, const kd_softmax_work *work, int cols, kept_
     enum { SUM_COLS = KD_FLOAT_SUM_STEPS / 2 * KD_GROUP_FLOATS };
     const int rest = cols % KD_GROUP_FLOATS;
     kd_doubles sums = {0};
+    p->maxima = kd_floats_of(0);
     p->most[0] = p->most[1] = kd_floats_of(-INFINITY);
     for (int64_t col = KD_GROUP_FLOATS; col <= cols; col += KD_GROUP_FLOATS) {
         take_step(p, col - KD_GROUP_FLOATS, 0, kept++);
@@ -85,7 +91,8 @@ KD_INLINE void advance(pipeline *p, const kd_softmax_work *work, int cols, kept_
     if (rest)
         take_step(p, cols - KD_GROUP_FLOATS, KD_GROUP_FLOATS - rest, kept);
     p->shift = kd_exp_shift(kd_greatest(kd_greater(p->most[0], p->most[1])));
-    p->factor = kd_softmax_factor(work, kd_total_of_doubles(sums + take_sums(p)));
+    const double maxima = p->log_form ? kd_total_of_words(__builtin_convertvector(p->maxima, kd_words)) : 0;
+    p->factor = kd_softmax_factor(work, maxima - 1 + kd_total_of_doubles(sums + take_sums(p)));
 }
 
 KD_INLINE kd_view row_of(const kd_tile *tile, int operand, int64_t row) {

@@ -1,25 +1,26 @@
 /* softmax_backward. A thread reads an element before it writes it, so dx may be y or dy. */
 #include "rows/gpu/prefetch.h"
 #include "rows/gpu/sum.h"
-#include "softmax/variants.h"
+#include "softmax/args.h"
+#include "softmax/formula.h"
 
-typedef struct fetched {
+typedef struct loaded {
     uint32_t y[KD_MAX_VALUES], dy[KD_MAX_VALUES];
-} fetched;
+} loaded;
 
-KD_INLINE void fetch(const kd_chunk *chunk, fetched *words) {
-    kd_fetch(chunk, KD_SOFTMAX_BACKWARD_Y, 0, words->y);
-    kd_fetch(chunk, KD_SOFTMAX_BACKWARD_DY, 0, words->dy);
+KD_INLINE void load(const kd_chunk *chunk, loaded *words) {
+    kd_load_chunk(chunk, KD_SOFTMAX_BACKWARD_Y, 0, words->y);
+    kd_load_chunk(chunk, KD_SOFTMAX_BACKWARD_DY, 0, words->dy);
 }
 
-KD_INLINE void unpack(const kd_chunk *slice, const fetched *words, int at, float *y, float *dy) {
+KD_INLINE void unpack(const kd_chunk *slice, const loaded *words, int at, float *y, float *dy) {
     kd_unpack(slice, KD_SOFTMAX_BACKWARD_Y, words->y + at, y);
     kd_unpack(slice, KD_SOFTMAX_BACKWARD_DY, words->dy + at, dy);
 }
 
-KD_INLINE void gather(const kd_softmax_backward_work *work, const kd_chunk *chunk, kd_sum *sum) {
-    fetched words;
-    fetch(chunk, &words);
+KD_INLINE void accumulate(const kd_softmax_backward_work *work, const kd_chunk *chunk, kd_sum *sum) {
+    loaded words;
+    load(chunk, &words);
     KD_EACH_SLICE(chunk, slice, at, {
         float y[KD_SLICE], dy[KD_SLICE];
         unpack(&slice, &words, at, y, dy);
@@ -30,36 +31,43 @@ KD_INLINE void gather(const kd_softmax_backward_work *work, const kd_chunk *chun
     });
 }
 
-KD_INLINE float gradient(int32_t algo, float y, float dy, float total) {
-    return algo == KD_SOFTMAX_LOG ? __builtin_fmaf(-kd_exp(y), total, dy) : y * (dy - total);
+KD_INLINE void gradients(bool log_form, float alpha, float total, const float *y, float *dy, int count) {
+    if (alpha == 1)
+        KD_EACH (i, count)
+            dy[i] = kd_softmax_gradient(log_form, y[i], dy[i], total, 1);
+    else
+        KD_EACH (i, count)
+            dy[i] = kd_softmax_gradient(log_form, y[i], dy[i], total, alpha);
 }
 
 KD_INLINE void write_gradient(const kd_softmax_backward_work *work, const kd_chunk *chunk, float total) {
-    fetched words;
-    fetch(chunk, &words);
+    loaded words;
+    load(chunk, &words);
     KD_EACH_SLICE(chunk, slice, at, {
         float y[KD_SLICE], dy[KD_SLICE];
         unpack(&slice, &words, at, y, dy);
-        KD_EACH (i, kd_values_of(slice.form))
-            dy[i] = gradient(work->algo, y[i], dy[i], total) * work->blend.alpha;
+        if (work->algo == KD_SOFTMAX_LOG)
+            gradients(true, work->blend.alpha, total, y, dy, kd_values_of(slice.form));
+        else
+            gradients(false, work->blend.alpha, total, y, dy, kd_values_of(slice.form));
         kd_write_onto(&slice, KD_SOFTMAX_BACKWARD_DX, work->blend.beta, dy);
     });
 }
 
-KD_INLINE void softmax_backward(const kd_softmax_backward_call *call, kd_form form) {
-    kd_line line = kd_line_open_eagerly(&call->work.space, &call->plan, form);
+KD_INLINE void softmax_backward(const kd_softmax_backward_call *call, kd_chunk_form form) {
+    kd_row row = kd_row_open_prefetching(&call->work.space, &call->plan, form);
     kd_sum sum = {0};
-    if (call->plan.phases & KD_GATHER)
-        KD_SWEEP(&line, chunk, gather(&call->work, &chunk, &sum));
+    if (call->plan.phases & KD_PHASE_REDUCE)
+        KD_SWEEP(&row, chunk, accumulate(&call->work, &chunk, &sum));
     else
-        KD_SWEEP_PARTIALS(&line, part, kd_sum_add(&sum, part.first));
-    float total = kd_team_sum(&line.team, sum.total);
-    if (call->plan.phases & KD_WRITE)
-        KD_SWEEP(&line, chunk, write_gradient(&call->work, &chunk, total));
+        KD_SWEEP_PARTIALS(&row, part, kd_sum_add(&sum, part.first));
+    float total = kd_team_sum(&row.team, sum.total);
+    if (call->plan.phases & KD_PHASE_WRITE)
+        KD_SWEEP(&row, chunk, write_gradient(&call->work, &chunk, total));
     else
-        kd_leave_partial(&line, (kd_partial){total});
+        kd_store_partial(&row, (kd_row_partial){total});
 }
 
 #define DEFINE(name, schedule, values, registers, summary) \
-    KD_LINE_KERNELS(softmax_backward, kd_softmax_backward_call, name, schedule, values, registers)
+    KD_ROW_KERNELS(softmax_backward, kd_softmax_backward_call, name, schedule, values, registers)
 KD_SOFTMAX_BACKWARD_VARIANTS(DEFINE)

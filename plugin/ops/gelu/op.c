@@ -15,5 +15,5 @@ kd_status kd_gelu(kd_op_call *call, const kd_gelu_args *args) {
 }
 
 kd_status kd_gelu_backward(kd_op_call *call, const kd_gelu_backward_args *args) {
-    return run(call, args->alpha, args->beta, args->form);
+    return run(call, args->alpha, args->beta, args->form + KD_GELU_SLOPE);
 }

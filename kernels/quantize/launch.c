@@ -1,17 +1,22 @@
-/* The CPU kernels of quantize. */
-#include "rows/launch_cpu.h"
-#include "kernel.h"
+/* The kernels of quantize. */
+#include "rows/launch.h"
 #include "quantize/cpu/blocks.h"
 
-enum { TILE_FLOATS = 32 << 10, BLOCKS_PER_TASK = 512 };
+enum { BLOCKS_PER_TASK = 512 };
 
-KD_DECLARE_CPU_CODE(kd_row_kernel, kd_quantize_rows);
-
-static kd_status run_rows(const kd_job *job, const void *work) {
-    kd_row_op op = {sizeof(kd_quantize_work), .measures = !((const kd_quantize_work *)work)->given,
-                    .fills_rows = true, .tile_floats = TILE_FLOATS};
-    return kd_run_rows(job, job->request.kernel->variant, work, op);
+/* The keys are the tensor's own sizes, but a row is what shares a scale. */
+static void reshape(const kd_problem *problem, kd_row_shape *shape) {
+    int64_t elements = shape->rows * shape->cols;
+    if (problem->key[KD_KEY_PER] == KD_PER_TENSOR)
+        *shape = (kd_row_shape){1, elements, 1};
+    else if (problem->key[KD_KEY_PER] == KD_PER_32)
+        *shape = (kd_row_shape){elements / 32, 32, 1};
+    shape->passes = problem->key[KD_KEY_GIVEN] ? KD_PASSES_MAP : KD_PASSES_NORMALIZE;
 }
+
+static const kd_row_op op = {sizeof(kd_quantize_work), KD_PASSES_NORMALIZE, .reshape = reshape};
+
+KD_DECLARE_CPU_CODE(kd_cpu_row_kernel, kd_quantize_rows);
 
 typedef struct blocks_plan {
     const kd_quantize_blocks *code;
@@ -52,5 +57,9 @@ static kd_status run_blocks(const kd_job *job, const void *work) {
      .decline = decline_blocks,                                           \
      .run = run_blocks}
 
-static const kd_kernel kernels[] = {KD_ROW_KERNELS(kd_quantize_rows, run_rows), BLOCKS(avx2), BLOCKS(avx512)};
-KD_KERNEL_LIST(kd_quantize_cpu_kernels, kernels);
+#define GPU(...) KD_GPU_ROWS(op, "quantize_apply", quantize, 2, "", __VA_ARGS__)
+
+static const kd_kernel kernels[] = {
+    KD_CPU_ROWS_AND_SPLITS(op, kd_quantize_rows), BLOCKS(avx2), BLOCKS(avx512),
+    KD_GPU_ROWS_GENERIC(op, "quantize_apply", quantize, KD_SLICE), KD_QUANTIZE_VARIANTS(GPU)};
+KD_KERNEL_LIST(kd_quantize_kernels, kernels);

@@ -1,28 +1,26 @@
 /* A reduction under way. The ten ops fall into five families, and each family has four steps: add values,
  * merge what another part found, combine across a team, and give the result. */
-#ifndef KD_REDUCE_GPU_RUNNING_H
-#define KD_REDUCE_GPU_RUNNING_H
+#ifndef KD_REDUCE_GPU_REDUCTION_H
+#define KD_REDUCE_GPU_REDUCTION_H
 
 #include "reduce/args.h"
-#include "rows/gpu/sum.h"
+#include "rows/gpu/exp_sum.h"
 
 /*            level                        sum                          tally
  * sums       a power of two, the unit     of the terms, in that unit   the NaNs skipped
  * squares    likewise                     of the squares, in its square
- * logsumexp  the base                     of exp(x - base)
+ * logsumexp  the base                     of exp(x - base), less 1
  * prod                                    the fraction                 the exponent
  * extremes   the best key                                              its index, or KD_NOWHERE */
-typedef struct kd_running {
+typedef struct kd_reduction {
     float level;
     kd_sum sum;
     int64_t tally;
-} kd_running;
+} kd_reduction;
 
 enum kd_family { KD_SUMS, KD_SQUARES, KD_LOGSUMEXP, KD_PRODUCT, KD_EXTREMES };
 
 #define KD_NOWHERE INT64_MAX
-#define KD_SMALLEST_UNIT 0x1p-126f
-#define KD_LARGEST_UNIT 0x1p126f
 
 KD_INLINE enum kd_family kd_family_of(int32_t op) {
     if (op == KD_REDUCE_MIN || op == KD_REDUCE_MAX || op == KD_REDUCE_AMAX)
@@ -39,17 +37,12 @@ KD_INLINE float kd_neutral(int32_t op) {
     return op == KD_REDUCE_MIN ? __builtin_inff() : op == KD_REDUCE_PROD ? 1 : 0;
 }
 
-KD_INLINE kd_running kd_running_empty(enum kd_family family) {
+KD_INLINE kd_reduction kd_reduction_empty(enum kd_family family) {
     float lowest = family == KD_LOGSUMEXP ? -KD_LARGEST : -__builtin_inff();
     float level = family == KD_SUMS ? 1 : family == KD_SQUARES ? KD_SMALLEST_UNIT : lowest;
-    return (kd_running){level, {family == KD_PRODUCT}, family == KD_EXTREMES ? KD_NOWHERE : 0};
-}
-
-/* Sums and squares count in a unit that keeps them within fp32's range. Changing a power of two costs no
- * accuracy. */
-
-KD_INLINE float kd_unit_inverse(float unit) {
-    return kd_float_of(2 * kd_bits_of(1) - kd_bits_of(unit));
+    return (kd_reduction){level,
+                          {family == KD_LOGSUMEXP ? -1.0f : family == KD_PRODUCT},
+                          family == KD_EXTREMES ? KD_NOWHERE : 0};
 }
 
 /* What turns a sum in unit `from` into one in unit `to`. */
@@ -58,16 +51,16 @@ KD_INLINE float kd_unit_factor(enum kd_family family, float from, float to) {
     return family == KD_SQUARES ? ratio * ratio : ratio;
 }
 
-KD_INLINE void kd_unit_raise(enum kd_family family, kd_running *own, float peak) {
+KD_INLINE void kd_unit_raise(enum kd_family family, kd_reduction *own, float peak) {
     if (peak > 2 * own->level) {
-        float unit = __builtin_fminf(kd_float_of(kd_bits_of(peak) & 0x7f800000), KD_LARGEST_UNIT);
+        float unit = kd_unit_below(peak);
         kd_sum_scale(&own->sum, kd_unit_factor(family, own->level, unit));
         own->level = unit;
     }
 }
 
 /* The unit is 1 until the sum is so large that those of other threads could make it overflow. */
-KD_INLINE void kd_sums_add(int32_t op, kd_running *own, float *values, int count) {
+KD_INLINE void kd_sums_add(int32_t op, kd_reduction *own, float *values, int count) {
     const float roomy = 0x1p96f, large_unit = 0x1p64f;
     if (op == KD_REDUCE_NORM1)
         KD_EACH (i, count)
@@ -84,7 +77,7 @@ KD_INLINE void kd_sums_add(int32_t op, kd_running *own, float *values, int count
 }
 
 /* The unit follows the largest magnitude. */
-KD_INLINE void kd_squares_add(kd_running *own, float *values, int count) {
+KD_INLINE void kd_squares_add(kd_reduction *own, float *values, int count) {
     KD_EACH (i, count)
         values[i] = __builtin_fabsf(values[i]);
     kd_unit_raise(KD_SQUARES, own, kd_max_of(values, count));
@@ -94,23 +87,20 @@ KD_INLINE void kd_squares_add(kd_running *own, float *values, int count) {
     kd_sum_add(&own->sum, kd_sum_of(values, count));
 }
 
-KD_INLINE float kd_sums_result(int32_t op, kd_running all, int64_t length) {
-    switch (op) {
-    case KD_REDUCE_MEAN: return all.sum.total / (float)(length - all.tally) * all.level;
-    case KD_REDUCE_NORM2: return __builtin_sqrtf(all.sum.total) * all.level;
-    case KD_REDUCE_SUMSQ: return all.sum.total * all.level * all.level;
-    default: return all.sum.total * all.level;
-    }
+/* value * 2^exponent * alpha, where only alpha may bring the result into range. */
+KD_INLINE float kd_scale_result(float value, int64_t exponent, float alpha) {
+    enum { BEYOND_RANGE = 600 };
+    int of_alpha;
+    value *= 2 * __builtin_frexpf(alpha, &of_alpha);
+    return __builtin_ldexpf(value,
+                            (int)kd_greater(kd_lesser(exponent, BEYOND_RANGE), -BEYOND_RANGE) + of_alpha - 1);
 }
 
-/* base + log(total). They may cancel, so the logarithm's whole part is added first, and exactly. */
-KD_INLINE float kd_logsumexp_result(kd_running all) {
-    const float ln2_high = (float)KD_LN_2, ln2_low = (float)(KD_LN_2 - ln2_high);
-    int exponent;
-    (void)__builtin_frexpf(all.sum.total * 0.75f, &exponent);
-    float fraction = __builtin_ldexpf(all.sum.total, -exponent); /* in [2/3, 4/3), so a total of 1 adds 0 */
-    float rest = __builtin_fmaf((float)exponent, ln2_low, kd_log2(fraction) * ln2_high);
-    return __builtin_fmaf((float)exponent, ln2_high, all.level) + rest;
+KD_INLINE float kd_squares_result(int32_t op, kd_reduction all, float alpha) {
+    int unit_log2 = (int)(kd_bits_of(all.level) >> 23) - 127;
+    bool root = op == KD_REDUCE_NORM2;
+    return kd_scale_result(root ? __builtin_sqrtf(all.sum.total) : all.sum.total,
+                           root ? unit_log2 : 2 * unit_log2, alpha);
 }
 
 /* A product keeps its exponent apart, so the order of the factors cannot make it overflow. */
@@ -123,7 +113,7 @@ KD_INLINE float kd_take_exponent(float value, int32_t *sum) {
     return fraction;
 }
 
-KD_INLINE void kd_product_add(kd_running *own, const float *values, int count) {
+KD_INLINE void kd_product_add(kd_reduction *own, const float *values, int count) {
     int32_t exponent = 0;
     float product = own->sum.total;
     KD_EACH (i, count)
@@ -133,19 +123,13 @@ KD_INLINE void kd_product_add(kd_running *own, const float *values, int count) {
 }
 
 /* The fractions of a wave cannot underflow together, but those of a workgroup could. */
-KD_INLINE kd_running kd_team_running_product(kd_team *team, kd_running own) {
+KD_INLINE kd_reduction kd_team_scaled_product(kd_team *team, kd_reduction own) {
     kd_team lanes = {team->mask % KD_WAVE, team->stride_log2};
     int32_t exponent = 0;
     float fraction = kd_take_exponent(kd_team_product(&lanes, own.sum.total), &exponent);
     bool speaks = kd_team_member(&lanes) == 0;
-    return (kd_running){
+    return (kd_reduction){
         0, {kd_team_product(team, speaks ? fraction : 1)}, own.tally + (speaks ? exponent : 0)};
-}
-
-KD_INLINE float kd_product_result(kd_running all) {
-    enum { BEYOND_RANGE = 400 };
-    int64_t exponent = all.tally < -BEYOND_RANGE ? -BEYOND_RANGE : kd_lesser(all.tally, BEYOND_RANGE);
-    return __builtin_ldexpf(all.sum.total, (int)exponent);
 }
 
 /* Every extreme is the maximum of a key: x, -x or |x|. NaN, where it takes part, is above all. */
@@ -160,7 +144,7 @@ KD_INLINE bool kd_keys_tie(float a, float b) {
     return a == b || (__builtin_isnan(a) && __builtin_isnan(b));
 }
 
-KD_INLINE void kd_extremes_merge(kd_running *own, float key, int64_t index) {
+KD_INLINE void kd_extremes_merge(kd_reduction *own, float key, int64_t index) {
     if (kd_keys_tie(key, own->level) ? index < own->tally : key > own->level || __builtin_isnan(key)) {
         own->level = key;
         own->tally = index;
@@ -168,7 +152,7 @@ KD_INLINE void kd_extremes_merge(kd_running *own, float key, int64_t index) {
 }
 
 /* Value i has the index first + (i / width << step_log2) + i % width. */
-KD_INLINE void kd_extremes_add(const kd_reduce_work *work, kd_running *own, const float *values, int count,
+KD_INLINE void kd_extremes_add(const kd_reduce_work *work, kd_reduction *own, const float *values, int count,
                                int64_t first, int width, uint32_t step_log2) {
     float keys[KD_MAX_VALUES];
     bool any_nan = false;
@@ -197,16 +181,16 @@ KD_INLINE uint32_t kd_rank_of(float key) {
     return __builtin_isnan(key) ? ~0u : bits >> 31 ? ~bits : bits | 1u << 31;
 }
 
-KD_INLINE kd_running kd_team_extreme(kd_team *team, kd_running own, int64_t length) {
+KD_INLINE kd_reduction kd_team_extreme(kd_team *team, kd_reduction own, int64_t length) {
     uint32_t rank = kd_team_max_bits(team, kd_rank_of(own.level));
     float key = kd_float_of(rank >> 31 ? rank ^ 1u << 31 : ~rank);
-    /* The first index is the largest of the complements. Only a long line needs their upper halves. */
+    /* The first index is the largest of the complements. Only a long row needs their upper halves. */
     uint64_t claim = kd_keys_tie(own.level, key) && own.tally != KD_NOWHERE ? ~(uint64_t)own.tally : 0;
     uint32_t high = length >> 32 ? kd_team_max_bits(team, claim >> 32) : ~0u;
     uint32_t low = kd_team_max_bits(team, claim >> 32 == high ? (uint32_t)claim : 0);
     uint64_t winner = (uint64_t)high << 32 | low;
     bool found = length >> 32 ? high : low;
-    return (kd_running){key, {0}, found ? (int64_t)~winner : KD_NOWHERE};
+    return (kd_reduction){key, {0}, found ? (int64_t)~winner : KD_NOWHERE};
 }
 
 #endif

@@ -1,6 +1,6 @@
 /* Scales, zero points and codes. Every step is correctly rounded fp32, so all devices agree to the bit. */
-#ifndef KD_QUANTIZE_FORMULA_H
-#define KD_QUANTIZE_FORMULA_H
+#ifndef KD_ROWS_CODES_H
+#define KD_ROWS_CODES_H
 
 #include "arch/convert.h"
 
