@@ -15,8 +15,10 @@ KD_INLINE void apply_product(const kd_gelu_work *work, const float *factors, flo
         KD_EACH (i, count)
             values[i] = kd_product(scaled[i], factors[i], 1);
     else
-        KD_EACH (i, count)
+        KD_EACH (i, count) {
             values[i] = kd_product(scaled[i], factors[i], work->blend.alpha);
+            kd_pin(values[i]); /* one at a time, since its doubles take many registers */
+        }
 }
 
 KD_INLINE void apply(const kd_gelu_work *work, const kd_chunk *chunk) {

@@ -60,8 +60,9 @@ KD_INLINE kd_exp_sum kd_log_sum_empty(void) {
 KD_INLINE float kd_sum_below_max(const float *shifted, int count, float *maxima) {
     float terms[KD_MAX_VALUES];
     KD_EACH (i, count) {
-        terms[i] = shifted[i] == 0 ? 0 : kd_exp(shifted[i]);
-        *maxima += shifted[i] == 0 ? 1.0f : 0.0f;
+        float is_max = shifted[i] == 0 ? 1.0f : 0.0f;
+        terms[i] = kd_exp(shifted[i]) - is_max;
+        *maxima += is_max;
     }
     return kd_sum_of(terms, count);
 }

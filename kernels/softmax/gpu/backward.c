@@ -31,13 +31,18 @@ KD_INLINE void accumulate(const kd_softmax_backward_work *work, const kd_chunk *
     });
 }
 
-KD_INLINE void gradients(bool log_form, float alpha, float total, const float *y, float *dy, int count) {
-    if (alpha == 1)
+/* The usual form has no branch per value. The others go a value at a time, which takes fewer registers. */
+KD_INLINE void gradients(const kd_softmax_backward_work *work, float total, const float *y, float *dy,
+                         int count) {
+    bool log_form = work->algo == KD_SOFTMAX_LOG;
+    if (!log_form && __builtin_fabsf(work->blend.alpha) <= 1)
         KD_EACH (i, count)
-            dy[i] = kd_softmax_gradient(log_form, y[i], dy[i], total, 1);
+            dy[i] = kd_softmax_gradient(false, y[i], dy[i], total, 1) * work->blend.alpha;
     else
-        KD_EACH (i, count)
-            dy[i] = kd_softmax_gradient(log_form, y[i], dy[i], total, alpha);
+        KD_EACH (i, count) {
+            dy[i] = kd_softmax_gradient(log_form, y[i], dy[i], total, work->blend.alpha);
+            kd_pin(dy[i]);
+        }
 }
 
 KD_INLINE void write_gradient(const kd_softmax_backward_work *work, const kd_chunk *chunk, float total) {
@@ -46,10 +51,7 @@ KD_INLINE void write_gradient(const kd_softmax_backward_work *work, const kd_chu
     KD_EACH_SLICE(chunk, slice, at, {
         float y[KD_SLICE], dy[KD_SLICE];
         unpack(&slice, &words, at, y, dy);
-        if (work->algo == KD_SOFTMAX_LOG)
-            gradients(true, work->blend.alpha, total, y, dy, kd_values_of(slice.form));
-        else
-            gradients(false, work->blend.alpha, total, y, dy, kd_values_of(slice.form));
+        gradients(work, total, y, dy, kd_values_of(slice.form));
         kd_write_onto(&slice, KD_SOFTMAX_BACKWARD_DX, work->blend.beta, dy);
     });
 }
