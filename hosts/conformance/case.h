@@ -71,7 +71,16 @@ typedef struct kd_family {
     bool huge;  /* and a simulator runs it only on the kernel that the config selects */
 } kd_family;
 
+struct kd_truth;
+
 typedef struct kd_op_spec {
+    /* The reference, which states the results with kd_expect. Where output 1 has the shape of the inputs,
+     * that can be kd_expect_rows, which hands `row` each row of each input, by slot, and `absent` in place of
+     * one that is not there. */
+    void (*expect)(kd_case *c);
+    void (*row)(const kd_case *c, double *const *inputs, int64_t count, struct kd_truth *results);
+    double absent[KD_SLOTS];
+
     /* Builds a random case of about c->budget elements. */
     void (*draw)(kd_case *c);
     /* Declares the tensors of a problem that has every key; the options that are keys are set. By default
@@ -79,11 +88,9 @@ typedef struct kd_op_spec {
     void (*declare)(kd_case *c, const char *problem);
     /* Gives those tensors values; by default each input gets small ones. */
     void (*fill)(kd_case *c);
-    /* The reference: states the results with kd_expect. */
-    void (*expect)(kd_case *c);
 
-    const kd_family *families;         /* ending in a NULL name */
-    const char *const *model_problems; /* full sizes, for long runs; ending in NULL */
+    const kd_family *families;         /* optional; ending in a NULL name */
+    const char *const *model_problems; /* optional full sizes, for long runs; ending in NULL */
 } kd_op_spec;
 
 struct kd_case {

@@ -18,6 +18,11 @@ static inline kd_lanes kd_rows_of(kd_shape frame) {
     return kd_lanes_of(frame, kd_axes_or_last(0, frame.rank));
 }
 
+/* Lanes of a tensor along the case's axes. */
+static inline kd_lanes kd_lanes_along_axes(const kd_case *c, int slot) {
+    return kd_lanes_of(c->tensor[slot]->shape, kd_axes_or_last(c->axes, c->tensor[slot]->shape.rank));
+}
+
 /* One lane, of everything. */
 static inline kd_lanes kd_whole(kd_shape frame) {
     return kd_lanes_of(frame, KD_AXIS(frame.rank) - 1);

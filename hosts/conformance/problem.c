@@ -39,7 +39,7 @@ static void declare_by_description(kd_case *c, const char *problem) {
 }
 
 void kd_declare_problem(kd_case *c, const char *problem) {
-    c->axes = KD_AXIS(1);
+    c->axes = kd_problem_number(problem, "inner") != 1 ? KD_AXIS(1) : 0;
     for (const kd_field *field = c->op->fields; field < c->op->fields + c->op->field_count; field++)
         if (field->kind == KD_FIELD_WORD && field->key)
             KD_MEMBER(int32_t, &c->args, field) =

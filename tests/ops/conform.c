@@ -1,4 +1,5 @@
 /* Runs the conformance cases from a shell, for work on kernels. It needs no test framework. */
+#include "notation/notation.h"
 #include "standalone.h"
 
 #include <conformance/selftest.h>
@@ -31,42 +32,32 @@ static void on_kernel(void *device, const kd_kernel_report *report) {
            report->kernel, report->runs, report->failures, report->worst);
 }
 
-static const char *value_of(const char *argument, const char *key) {
-    return strncmp(argument, key, strlen(key)) == 0 ? argument + strlen(key) : NULL;
-}
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
-static int find_word(const char *value, const char *const words[3]) {
-    for (int i = 0; value && i < 3; i++)
-        if (strcmp(value, words[i]) == 0)
-            return i;
-    return -1;
-}
-
-static bool parse(const char *argument, kd_selftest_options *options) {
-    int effort = find_word(value_of(argument, "effort="), (const char *[]){"full", "quick", "long"});
-    int part = find_word(value_of(argument, "part="), (const char *[]){"all", "fixed", "random"});
-    const char *value = strchr(argument, '=');
-    if (!value++)
-        return false;
-    if (effort >= 0)
+static bool parse(kd_item item, kd_selftest_options *options) {
+    int64_t number = 0;
+    bool is_number = !kd_word_integer(item.value, &number);
+    int effort = kd_word_index(item.value, WORDS("full", "quick", "long"));
+    int part = kd_word_index(item.value, WORDS("all", "fixed", "random"));
+    if (kd_word_is(item.name, "effort") && effort >= 0)
         options->effort = (kd_effort)effort;
-    else if (part >= 0)
+    else if (kd_word_is(item.name, "part") && part >= 0)
         options->part = (kd_selftest_part)part;
-    else if (value_of(argument, "op="))
-        options->op = value;
-    else if (value_of(argument, "kernel="))
-        options->kernel = value;
-    else if (value_of(argument, "replay="))
-        options->replay = value;
-    else if (value_of(argument, "cases="))
-        options->cases = strtoll(value, NULL, 10);
-    else if (value_of(argument, "seed="))
-        options->seed = strtoull(value, NULL, 10);
-    else if (value_of(argument, "threads="))
-        options->threads = (int)strtol(value, NULL, 10);
+    else if (kd_word_is(item.name, "op"))
+        options->op = item.value.at;
+    else if (kd_word_is(item.name, "kernel"))
+        options->kernel = item.value.at;
+    else if (kd_word_is(item.name, "replay"))
+        options->replay = item.value.at;
+    else if (kd_word_is(item.name, "cases") && is_number)
+        options->cases = number;
+    else if (kd_word_is(item.name, "seed") && is_number)
+        options->seed = (uint64_t)number;
+    else if (kd_word_is(item.name, "threads") && is_number)
+        options->threads = (int)number;
     else
         return false;
-    return true;
+    return item.value.length;
 }
 
 static int run(const char *device, const kd_selftest_options *options) {
@@ -93,7 +84,7 @@ int main(int argc, char **argv) {
                                    .user = argv[1]};
     bool understood = argc > 1;
     for (int i = 2; i < argc; i++)
-        understood &= parse(argv[i], &options);
+        understood &= parse(kd_notation_argument(argv[i]), &options);
     if (!understood) {
         fputs(usage, stderr);
         return 2;

@@ -1,9 +1,9 @@
 #include "ops/gelu.h"
-#include "ops/layer.h"
+#include "ops/rows.h"
 
 #include <float.h>
 
-enum { A, Y, B, Q, Q_SCALE };
+enum { A, Y, B, Q, Q_SCALE, OP };
 
 static kd_truth swiglu_truth(double a, double b, double alpha) {
     if (isinf(b))
@@ -23,37 +23,28 @@ static kd_truth truth_of(const kd_case *c, double a, double b) {
     return (kd_truth){isnormal(step) ? step * c->alpha : (float)(exact * c->alpha), 0, KD_SIGNED};
 }
 
-static void expect(kd_case *c) {
-    kd_lanes rows = kd_rows_of(c->tensor[A]->shape);
-    double *a = KD_SCRATCH(c, double, 2 * rows.length), *b = a + rows.length;
-    kd_truth *truths = KD_SCRATCH(c, kd_truth, 2 * rows.length);
-    kd_sample sample = kd_sample_lanes(c, &rows);
-    for (int64_t n = 0; n < sample.count; n++) {
-        int64_t row = kd_sample_at(sample, n);
-        kd_read(c, A, &rows, row, a);
-        kd_read_or(c, B, &rows, row, b, 1);
-        for (int64_t i = 0; i < rows.length; i++)
-            truths[i] = truth_of(c, a[i], b[i]);
-        kd_expect(c, Y, &rows, row, truths);
-        kd_expect_codes(c, Q, row, truths, truths + rows.length);
-    }
+static void row(const kd_case *c, double *const *in, int64_t count, kd_truth *y) {
+    for (int64_t i = 0; i < count; i++)
+        y[i] = truth_of(c, in[A][i], in[B][i]);
 }
 
 static void draw(kd_case *c) {
     bool codes = kd_one_in(c, 3);
     kd_shape shape = kd_draw_shape(c, codes ? KD_CODES_BLOCK : 1);
     uint32_t last = kd_axes_or_last(0, shape.rank);
-    int32_t dtype = kd_draw_float_type(c), op = c->args.elementwise.op = (int32_t)kd_below(c, 4);
+    int32_t dtype = kd_draw_float_type(c);
+    int32_t op = c->args.elementwise.op = (int32_t)kd_below(c, c->op->fields[OP].word_count);
     c->alpha = (float)KD_PICK(c, 1, 1, 1, 0.5, -1.7);
     kd_output(c, Y, kd_draw_type_like(c, dtype), shape);
     kd_draw_input_for(c, A, dtype, Y);
-    bool has_b = op != KD_ELEMENTWISE_COPY && (op != KD_ELEMENTWISE_SWIGLU || !kd_one_in(c, 4));
+    bool has_b = op == KD_ELEMENTWISE_ADD || op == KD_ELEMENTWISE_MUL ||
+                 (op != KD_ELEMENTWISE_COPY && !kd_one_in(c, 4));
     if (has_b && kd_one_in(c, 2))
         kd_draw_input_for(c, B, kd_draw_type_like(c, dtype), Y);
     else if (has_b)
         kd_draw_broadcast(c, B, kd_draw_type_like(c, dtype), shape);
     if (codes)
-        kd_output_codes(c, Q, shape);
+        kd_output_codes(c, shape);
     kd_draw_tensor(c, A, last, (kd_taste){op == KD_ELEMENTWISE_SWIGLU ? 1e20 : FLT_MAX, kd_one_in(c, 4)});
     if (has_b)
         kd_draw_tensor(c, B, last, (kd_taste){1e8, kd_one_in(c, 8)});
@@ -66,7 +57,7 @@ static void declare(kd_case *c, const char *problem) {
         kd_input(c, B, kd_problem_type(problem, "b"), shape);
     kd_output(c, Y, kd_problem_type(problem, "out"), shape);
     if (kd_problem_is(problem, "q", "yes"))
-        kd_output_codes(c, Q, shape);
+        kd_output_codes(c, shape);
 }
 
 static void known_results(kd_case *c, int op) {
@@ -88,7 +79,7 @@ static void known_codes(kd_case *c, int variant) {
     kd_shape shape = KD_SHAPE(5, variant ? 160 : 32);
     kd_input(c, A, KD_F32, shape);
     kd_output(c, Y, KD_F16, shape);
-    kd_output_codes(c, Q, shape);
+    kd_output_codes(c, shape);
     kd_set(c, A, KD_VALUES(-254, 4.5, 7.5, 0));
     kd_pin(c, Q, KD_VALUES(-127, 2, 4, 0));
     kd_pin(c, Q_SCALE, KD_VALUES(2));
@@ -97,7 +88,9 @@ static void known_codes(kd_case *c, int variant) {
 const kd_op_spec kd_spec_elementwise = {
     .draw = draw,
     .declare = declare,
-    .expect = expect,
+    .expect = kd_expect_rows,
+    .row = row,
+    .absent = {[B] = 1},
     .families =
         (const kd_family[]){{"known_results", 4, known_results}, {"known_codes", 2, known_codes}, {0}},
     .model_problems = (const char *const[]){"elementwise rows=512 cols=14336 op=swiglu q=yes",

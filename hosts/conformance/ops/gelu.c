@@ -1,7 +1,7 @@
 /* gelu and gelu_backward. Both multiply a function of x by a factor: the optional gate, or dy. */
 #include "ops/gelu.h"
 
-#include "draw.h"
+#include "ops/rows.h"
 
 #include <float.h>
 
@@ -55,49 +55,17 @@ static bool is_backward(const kd_case *c) {
     return c->op == &kd_op_gelu_backward;
 }
 
-static int32_t *form_of(kd_case *c) {
-    return is_backward(c) ? &c->args.gelu_backward.form : &c->args.gelu.form;
-}
-
-static void expect(kd_case *c) {
-    kd_lanes lanes = kd_rows_of(c->tensor[X]->shape);
-    double *x = KD_SCRATCH(c, double, lanes.length), *factor = KD_SCRATCH(c, double, lanes.length);
-    kd_truth *truths = KD_SCRATCH(c, kd_truth, lanes.length);
-    kd_sample sample = kd_sample_lanes(c, &lanes), columns = kd_sample_of(c, lanes.length, 1 << 16);
-    for (int64_t n = 0; n < sample.count; n++) {
-        int64_t lane = kd_sample_at(sample, n);
-        kd_read(c, X, &lanes, lane, x);
-        kd_read_or(c, FACTOR, &lanes, lane, factor, 1);
-        for (int64_t column = 0; column < columns.count; column++) {
-            int64_t i = kd_sample_at(columns, column);
-            truths[i] =
-                is_backward(c) ? derivative_truth(*form_of(c), x[i]) : kd_gelu_truth(*form_of(c), x[i]);
-            if (c->tensor[FACTOR])
-                truths[i] = times(truths[i], factor[i]);
-        }
-        kd_expect_blended(c, OUT, &lanes, lane, truths);
+static void row(const kd_case *c, double *const *in, int64_t count, kd_truth *out) {
+    for (int64_t i = 0; i < count; i++) {
+        out[i] = is_backward(c) ? derivative_truth(c->args.gelu_backward.form, in[X][i])
+                                : kd_gelu_truth(c->args.gelu.form, in[X][i]);
+        if (c->tensor[FACTOR])
+            out[i] = times(out[i], in[FACTOR][i]);
     }
 }
 
-static void draw(kd_case *c) {
-    kd_shape shape = kd_draw_shape(c, 1);
-    uint32_t last = kd_axes_or_last(0, shape.rank);
-    int32_t dtype = kd_draw_float_type(c);
-    *form_of(c) = (int32_t)kd_below(c, 3);
-    kd_output(c, OUT, kd_draw_type_like(c, dtype), shape);
-    kd_draw_input_for(c, X, dtype, OUT);
-    if (is_backward(c) || kd_one_in(c, 4))
-        kd_draw_input_for(c, FACTOR, kd_draw_type_like(c, dtype), OUT);
-    else if (kd_one_in(c, 4))
-        kd_draw_broadcast(c, FACTOR, kd_draw_type_like(c, dtype), shape);
-    kd_draw_tensor(c, X, last, (kd_taste){FLT_MAX, kd_one_in(c, 3)});
-    if (c->tensor[FACTOR])
-        kd_draw_tensor(c, FACTOR, last, (kd_taste){1e8, kd_one_in(c, 8)});
-    kd_draw_blend(c, OUT);
-}
-
 static void apply(kd_case *c, int32_t form, int32_t dtype, int32_t out, const double *x, int64_t count) {
-    *form_of(c) = form;
+    *(is_backward(c) ? &c->args.gelu_backward.form : &c->args.gelu.form) = form;
     kd_input(c, X, dtype, KD_SHAPE(count));
     kd_output(c, OUT, out, KD_SHAPE(count));
     kd_set(c, X, x, count);
@@ -144,8 +112,9 @@ static void every_half(kd_case *c, int variant) {
 }
 
 const kd_op_spec kd_spec_gelu = {
-    .draw = draw,
-    .expect = expect,
+    .draw = kd_draw_elementwise,
+    .expect = kd_expect_rows,
+    .row = row,
     .families =
         (const kd_family[]){
             {"tanh_curve", 3, tanh_curve},
@@ -154,22 +123,16 @@ const kd_op_spec kd_spec_gelu = {
             {"every_half", 6, every_half},
             {0},
         },
-    .model_problems =
-        (const char *const[]){
-            "gelu rows=512 cols=14336 dtype=f16 gate=f16 form=tanh",
-            "gelu rows=4096 cols=14336",
-            NULL,
-        },
+    .model_problems = (const char *const[]){"gelu rows=512 cols=14336 dtype=f16 gate=f16 form=tanh",
+                                            "gelu rows=4096 cols=14336", NULL},
 };
 
 const kd_op_spec kd_spec_gelu_backward = {
-    .draw = draw,
-    .expect = expect,
-    .families =
-        (const kd_family[]){
-            {"special_values", 3, special_values},
-            {"every_half", 12, every_half, .heavy = true},
-            {0},
-        },
+    .draw = kd_draw_elementwise,
+    .expect = kd_expect_rows,
+    .row = row,
+    .families = (const kd_family[]){{"special_values", 3, special_values},
+                                    {"every_half", 12, every_half, .heavy = true},
+                                    {0}},
     .model_problems = (const char *const[]){"gelu_backward rows=512 cols=14336 dtype=bf16", NULL},
 };

@@ -1,15 +1,16 @@
 #include "ops/gelu.h"
 #include "ops/gemm_i8.h"
 
-#include <float.h>
+#include <string.h>
 
-/* Sampled rows of a or b, less their zero points, in whole blocks that are padded with zeros. */
+/* Sampled rows of a or b, in whole blocks that are padded with zeros. */
 typedef struct side {
     int integers, scales, zeros; /* slots; zeros is -1 for b */
     kd_lanes rows, blocks;       /* over all batches */
     kd_sample sample;            /* of one batch's rows */
     int16_t *values;
-    double *scale, *row, *zero;
+    double *scale, *zero, *sum; /* of each block */
+    double *row;
 } side;
 
 typedef struct product {
@@ -28,8 +29,9 @@ static side side_of(kd_case *c, int integers, int scales, int zeros) {
               kd_sample_of(c, count, integers == A ? 24 : 160)};
     s.values = KD_SCRATCH(c, int16_t, s.sample.count * blocks * BLOCK);
     s.scale = KD_SCRATCH(c, double, (s.sample.count * blocks));
+    s.zero = KD_SCRATCH(c, double, (s.sample.count * blocks));
+    s.sum = KD_SCRATCH(c, double, (s.sample.count * blocks));
     s.row = KD_SCRATCH(c, double, k);
-    s.zero = KD_SCRATCH(c, double, blocks);
     return s;
 }
 
@@ -39,10 +41,13 @@ static void load_batch(kd_case *c, const side *s, int64_t batch) {
         kd_read(c, s->integers, &s->rows, lane, s->row);
         kd_read_or(c, s->scales, &s->blocks, lane, s->scale + i * s->blocks.length, 1);
         if (s->zeros >= 0)
-            kd_read_or(c, s->zeros, &s->blocks, lane, s->zero, 0);
+            kd_read_or(c, s->zeros, &s->blocks, lane, s->zero + i * s->blocks.length, 0);
         int16_t *values = s->values + i * s->blocks.length * BLOCK;
-        for (int64_t k = 0; k < s->rows.length; k++)
-            values[k] = (int16_t)(s->row[k] - s->zero[k / BLOCK]);
+        double *sum = memset(s->sum + i * s->blocks.length, 0, (size_t)s->blocks.length * sizeof *sum);
+        for (int64_t k = 0; k < s->rows.length; k++) {
+            values[k] = (int16_t)s->row[k];
+            sum[k / BLOCK] += s->row[k];
+        }
     }
 }
 
@@ -57,10 +62,11 @@ static product multiply(const side *a, int64_t m, const side *b, int64_t n, bool
     int64_t blocks = a->blocks.length, exact = 0;
     product sum = {0, 0};
     for (int64_t i = m * blocks, j = n * blocks; i < (m + 1) * blocks; i++, j++) {
-        int32_t dot = block_dot(a->values + i * BLOCK, b->values + j * BLOCK);
+        int64_t dot =
+            block_dot(a->values + i * BLOCK, b->values + j * BLOCK) - (int64_t)(a->zero[i] * b->sum[j]);
         exact += dot;
         if (blocked) {
-            double term = dot * a->scale[i] * b->scale[j];
+            double term = (double)dot * a->scale[i] * b->scale[j];
             sum = (product){sum.value + term, sum.magnitude + fabs(term)};
         }
     }
@@ -121,7 +127,8 @@ void kd_gemm_expect(kd_case *c) {
             for (int64_t n = 0; n < b.sample.count; n++) {
                 int64_t at = kd_sample_at(b.sample, n);
                 product p = multiply(&a, m, &b, n, blocked);
-                truths[at] = raw ? kd_exactly(p.value) : epilogue(c, p, bias[at], residual[at], old[at]);
+                truths[at] = raw ? kd_exactly(fmin(fmax(p.value, INT32_MIN), INT32_MAX))
+                                 : epilogue(c, p, bias[at], residual[at], old[at]);
             }
             kd_expect(c, C, &rows, row, truths);
         }

@@ -1,5 +1,5 @@
 /* gather and scatter. One of x and y is the table, and the other has a row for each index. */
-#include "ops/layer.h"
+#include "ops/rows.h"
 
 enum { X, Y, INDICES };
 
@@ -88,7 +88,7 @@ static void fill_indices(kd_case *c, bool wild) {
 }
 
 static void draw(kd_case *c) {
-    kd_shape listed = kd_draw_lines(c, 1);
+    kd_shape listed = kd_draw_rows(c, 1);
     if (listed.rank == 1 || kd_one_in(c, 8))
         listed = KD_SHAPE(kd_element_count(listed), 1);
     int32_t dtype = kd_draw_float_type(c);

@@ -1,4 +1,4 @@
-#include "ops/layer.h"
+#include "ops/rows.h"
 
 #include <float.h>
 
@@ -6,8 +6,8 @@ enum { X, Y, WEIGHT, Q, Q_SCALE, BIAS };
 
 #define MEAN_ERROR 2e-6 /* of the standard deviation */
 
-static void row_truths(const kd_case *c, const double *x, const double *weight, const double *bias,
-                       int64_t count, kd_truth *truths) {
+static void row(const kd_case *c, double *const *in, int64_t count, kd_truth *truths) {
+    const double *x = in[X], *weight = in[WEIGHT], *bias = in[BIAS];
     double mean = 0, variance = 0;
     for (int64_t i = 0; c->args.norm.kind == KD_NORM_LAYER && i < count; i++)
         mean += x[i];
@@ -24,26 +24,9 @@ static void row_truths(const kd_case *c, const double *x, const double *weight, 
     }
 }
 
-static void expect(kd_case *c) {
-    kd_lanes rows = kd_rows_of(c->tensor[X]->shape);
-    double *x = KD_SCRATCH(c, double, 3 * rows.length), *weight = x + rows.length,
-           *bias = weight + rows.length;
-    kd_truth *truths = KD_SCRATCH(c, kd_truth, 2 * rows.length);
-    kd_sample sample = kd_sample_lanes(c, &rows);
-    for (int64_t n = 0; n < sample.count; n++) {
-        int64_t row = kd_sample_at(sample, n);
-        kd_read(c, X, &rows, row, x);
-        kd_read_or(c, WEIGHT, &rows, row, weight, 1);
-        kd_read_or(c, BIAS, &rows, row, bias, 0);
-        row_truths(c, x, weight, bias, rows.length, truths);
-        kd_expect(c, Y, &rows, row, truths);
-        kd_expect_codes(c, Q, row, truths, truths + rows.length);
-    }
-}
-
 static void draw(kd_case *c) {
     bool codes = kd_one_in(c, 3);
-    kd_shape shape = kd_draw_lines(c, codes ? KD_CODES_BLOCK : 1);
+    kd_shape shape = kd_draw_rows(c, codes ? KD_CODES_BLOCK : 1);
     int32_t dtype = kd_draw_float_type(c);
     c->args.norm.kind = (int32_t)kd_below(c, 2);
     c->args.norm.eps = (float)KD_PICK(c, 1e-5, 1e-6, 1e-12, 1, 0);
@@ -53,7 +36,7 @@ static void draw(kd_case *c) {
         if (kd_one_in(c, 2))
             kd_input_per_column(c, i ? BIAS : WEIGHT, kd_draw_type_like(c, dtype), shape);
     if (codes)
-        kd_output_codes(c, Q, shape);
+        kd_output_codes(c, shape);
     kd_draw_tensor(c, X, kd_axes_or_last(0, shape.rank), (kd_taste){FLT_MAX, kd_one_in(c, 6)});
     kd_fill_uniform(c, WEIGHT, -2, 2);
     kd_fill_uniform(c, BIAS, -1, 1);
@@ -65,7 +48,7 @@ static void declare(kd_case *c, const char *problem) {
     kd_input_per_column(c, WEIGHT, KD_F32, shape);
     kd_output(c, Y, kd_problem_type(problem, "out"), shape);
     if (kd_problem_is(problem, "q", "yes"))
-        kd_output_codes(c, Q, shape);
+        kd_output_codes(c, shape);
 }
 
 static void fill(kd_case *c) {
@@ -107,7 +90,7 @@ static void with_codes(kd_case *c, int variant) {
     kd_input(c, X, variant ? KD_F16 : KD_F32, shape);
     kd_input_per_column(c, WEIGHT, KD_F32, shape);
     kd_output(c, Y, KD_F32, shape);
-    kd_output_codes(c, Q, shape);
+    kd_output_codes(c, shape);
     fill(c);
 }
 
@@ -115,7 +98,9 @@ const kd_op_spec kd_spec_norm = {
     .draw = draw,
     .declare = declare,
     .fill = fill,
-    .expect = expect,
+    .expect = kd_expect_rows,
+    .row = row,
+    .absent = {[WEIGHT] = 1},
     .families =
         (const kd_family[]){
             {"known_results", 2, known_results},

@@ -174,12 +174,7 @@ const kd_op_spec kd_spec_quantize = {
     .declare = declare,
     .fill = fill,
     .expect = expect,
-    .families =
-        (const kd_family[]){
-            {"ties", 3, ties},
-            {"extreme_rows", 30, extreme_rows},
-            {0},
-        },
+    .families = (const kd_family[]){{"ties", 3, ties}, {"extreme_rows", 30, extreme_rows}, {0}},
     .model_problems =
         (const char *const[]){
             "quantize rows=1 cols=14336",

@@ -64,12 +64,8 @@ static int64_t drop_nans(double *x, int64_t count) {
     return kept;
 }
 
-static kd_lanes lanes_of(const kd_case *c, int slot) {
-    return kd_lanes_of(c->tensor[slot]->shape, kd_axes_or_last(c->axes, c->tensor[slot]->shape.rank));
-}
-
 static void expect(kd_case *c) {
-    kd_lanes lanes = lanes_of(c, X), results = lanes_of(c, Y);
+    kd_lanes lanes = kd_lanes_along_axes(c, X), results = kd_lanes_along_axes(c, Y);
     double *x = KD_SCRATCH(c, double, lanes.length);
     bool skip_nan = c->args.reduce.nan == KD_NAN_SKIP;
     kd_sample sample = kd_sample_lanes(c, &lanes);
@@ -89,7 +85,7 @@ static void expect(kd_case *c) {
 
 /* No partial product may leave f32's range, in whatever order a kernel multiplies. */
 static void draw_factors(kd_case *c, bool specials) {
-    kd_lanes lanes = lanes_of(c, X);
+    kd_lanes lanes = kd_lanes_along_axes(c, X);
     double *x = KD_SCRATCH(c, double, lanes.length);
     for (int64_t lane = 0; lane < lanes.count; lane++) {
         double octaves = 60, reach = KD_PICK(c, 0.02, 1, 8);
@@ -108,7 +104,7 @@ static void draw_factors(kd_case *c, bool specials) {
 }
 
 static void declare_results(kd_case *c, int32_t dtype, bool indices) {
-    kd_shape shape = kd_collapsed(c->tensor[X]->shape, lanes_of(c, X).axes);
+    kd_shape shape = kd_collapsed(c->tensor[X]->shape, kd_lanes_along_axes(c, X).axes);
     kd_output(c, Y, dtype, shape);
     if (indices)
         kd_output(c, INDICES, KD_I64, shape);
@@ -131,7 +127,7 @@ static void draw(kd_case *c) {
     if (op == KD_REDUCE_PROD)
         draw_factors(c, specials);
     else
-        kd_draw_tensor(c, X, lanes_of(c, X).axes, (kd_taste){largest, specials});
+        kd_draw_tensor(c, X, kd_lanes_along_axes(c, X).axes, (kd_taste){largest, specials});
     kd_draw_blend(c, Y);
 }
 
@@ -142,7 +138,7 @@ static void declare(kd_case *c, const char *problem) {
 }
 
 static void fill(kd_case *c) {
-    double spread = 1 / (double)kd_max(lanes_of(c, X).length, 2);
+    double spread = 1 / (double)kd_max(kd_lanes_along_axes(c, X).length, 2);
     if (c->args.reduce.op == KD_REDUCE_PROD)
         kd_fill_uniform(c, X, 1 - spread, 1 + spread);
     else
@@ -179,7 +175,7 @@ static void dust(kd_case *c, int variant) {
     static const int32_t ops[] = {KD_REDUCE_SUM, KD_REDUCE_SUMSQ, KD_REDUCE_LOGSUMEXP};
     kd_summand summand = (kd_summand)kd_digit(&variant, KD_COUNT(ops));
     reduction(c, ops[summand], KD_F32, variant ? KD_SHAPE(4000, 4) : KD_SHAPE(20000));
-    kd_lanes lanes = lanes_of(c, X);
+    kd_lanes lanes = kd_lanes_along_axes(c, X);
     double *x = KD_SCRATCH(c, double, lanes.length);
     kd_giant_and_dust(x, lanes.length, summand);
     for (int64_t lane = 0; lane < lanes.count; lane++)

@@ -1,4 +1,4 @@
-#include "ops/layer.h"
+#include "ops/rows.h"
 
 enum { X, Y, POSITIONS, DIVISORS };
 
@@ -47,7 +47,7 @@ static void expect(kd_case *c) {
 }
 
 static void draw(kd_case *c) {
-    kd_shape shape = kd_draw_lines(c, kd_one_in(c, 6) ? 1 : 2);
+    kd_shape shape = kd_draw_rows(c, kd_one_in(c, 6) ? 1 : 2);
     uint32_t last = kd_axes_or_last(0, shape.rank);
     int64_t *length = &shape.size[shape.rank - 1];
     *length += *length == 1;
@@ -127,13 +127,10 @@ const kd_op_spec kd_spec_rope = {
     .declare = declare,
     .fill = fill,
     .expect = expect,
-    .families =
-        (const kd_family[]){
-            {"known_results", 2, known_results},
-            {"far_position", 2, far_position},
-            {"wide_position", 2, wide_position},
-            {0},
-        },
+    .families = (const kd_family[]){{"known_results", 2, known_results},
+                                    {"far_position", 2, far_position},
+                                    {"wide_position", 2, wide_position},
+                                    {0}},
     .model_problems = (const char *const[]){"rope rows=16384 cols=128",
                                             "rope rows=8192 cols=64 dtype=f16 pairs=halves", NULL},
 };

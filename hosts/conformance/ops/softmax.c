@@ -1,7 +1,6 @@
 #include "ops/softmax.h"
 
-#include "draw.h"
-#include "expect.h"
+#include "ops/rows.h"
 
 #include <float.h>
 
@@ -28,28 +27,19 @@ static kd_truth truth_of(double log_result, int32_t algo) {
                                                        : KD_NEGLIGIBLE);
 }
 
-static void expect(kd_case *c) {
+static void row(const kd_case *c, double *const *in, int64_t count, kd_truth *y) {
     const kd_softmax_args *args = &c->args.softmax;
-    kd_lanes lanes = kd_lanes_of(c->tensor[X]->shape, kd_axes_or_last(c->axes, c->tensor[X]->shape.rank));
-    double *z = KD_SCRATCH(c, double, lanes.length), *mask = KD_SCRATCH(c, double, lanes.length);
-    kd_truth *truths = KD_SCRATCH(c, kd_truth, lanes.length);
-    kd_sample sample = kd_sample_lanes(c, &lanes);
-    for (int64_t n = 0; n < sample.count; n++) {
-        int64_t lane = kd_sample_at(sample, n);
-        kd_read(c, X, &lanes, lane, z);
-        kd_read_or(c, MASK, &lanes, lane, mask, 0);
-        bool masked_out = true, promised = true;
-        for (int64_t i = 0; i < lanes.length; i++) {
-            z[i] = fmaf(kd_factor_value(args->scale), (float)z[i], (float)mask[i]);
-            masked_out &= z[i] == -INFINITY;
-            promised &= args->algo != KD_SOFTMAX_FAST || fabs(z[i]) <= FAST_LIMIT || z[i] == -INFINITY;
-        }
-        if (!masked_out || args->masked_rows == KD_MASKED_ROWS_NAN)
-            kd_log_softmax(z, lanes.length);
-        for (int64_t i = 0; i < lanes.length; i++)
-            truths[i] = promised ? truth_of(z[i], args->algo) : (kd_truth){.rule = KD_UNPROMISED};
-        kd_expect_blended(c, Y, &lanes, lane, truths);
+    double *z = in[X];
+    bool masked_out = true, promised = true;
+    for (int64_t i = 0; i < count; i++) {
+        z[i] = fmaf(kd_factor_value(args->scale), (float)z[i], (float)in[MASK][i]);
+        masked_out &= z[i] == -INFINITY;
+        promised &= args->algo != KD_SOFTMAX_FAST || fabs(z[i]) <= FAST_LIMIT || z[i] == -INFINITY;
     }
+    if (!masked_out || args->masked_rows == KD_MASKED_ROWS_NAN)
+        kd_log_softmax(z, count);
+    for (int64_t i = 0; i < count; i++)
+        y[i] = promised ? truth_of(z[i], args->algo) : (kd_truth){.rule = KD_UNPROMISED};
 }
 
 /* As attention has them: a bias, and past some position -inf or the type's lowest number. */
@@ -228,7 +218,8 @@ static void long_row(kd_case *c, int variant) {
 const kd_op_spec kd_spec_softmax = {
     .draw = draw,
     .fill = fill,
-    .expect = expect,
+    .expect = kd_expect_rows,
+    .row = row,
     .families =
         (const kd_family[]){
             {"unread_output", KD_SOFTMAX_IMAGE_CASES, unread_output},

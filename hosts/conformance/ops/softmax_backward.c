@@ -1,16 +1,13 @@
-#include "draw.h"
-#include "expect.h"
+#include "ops/rows.h"
 #include "ops/softmax.h"
 
 #include <float.h>
 
 enum { Y, DX, DY };
 
-static kd_lanes lanes_of(const kd_case *c) {
-    return kd_lanes_of(c->tensor[Y]->shape, kd_axes_or_last(c->axes, c->tensor[Y]->shape.rank));
-}
-
-static void differentiate(const double *y, const double *dy, int64_t count, bool log_form, kd_truth *dx) {
+static void row(const kd_case *c, double *const *in, int64_t count, kd_truth *dx) {
+    const double *y = in[Y], *dy = in[DY];
+    bool log_form = c->args.softmax_backward.algo == KD_SOFTMAX_LOG;
     double sum = 0, magnitude = 0;
     for (int64_t i = 0; i < count; i++) {
         double term = log_form ? dy[i] : y[i] * dy[i];
@@ -28,22 +25,8 @@ static void differentiate(const double *y, const double *dy, int64_t count, bool
     }
 }
 
-static void expect(kd_case *c) {
-    kd_lanes lanes = lanes_of(c);
-    double *y = KD_SCRATCH(c, double, lanes.length), *dy = KD_SCRATCH(c, double, lanes.length);
-    kd_truth *truths = KD_SCRATCH(c, kd_truth, lanes.length);
-    kd_sample sample = kd_sample_lanes(c, &lanes);
-    for (int64_t n = 0; n < sample.count; n++) {
-        int64_t lane = kd_sample_at(sample, n);
-        kd_read(c, Y, &lanes, lane, y);
-        kd_read(c, DY, &lanes, lane, dy);
-        differentiate(y, dy, lanes.length, c->args.softmax_backward.algo == KD_SOFTMAX_LOG, truths);
-        kd_expect_blended(c, DX, &lanes, lane, truths);
-    }
-}
-
 static void draw_forward_result(kd_case *c, kd_taste taste) {
-    kd_lanes lanes = lanes_of(c);
+    kd_lanes lanes = kd_lanes_along_axes(c, Y);
     double *y = KD_SCRATCH(c, double, lanes.length);
     for (int64_t lane = 0; lane < lanes.count; lane++) {
         kd_draw_values(c, y, lanes.length, taste);
@@ -62,12 +45,12 @@ static void draw(kd_case *c) {
     kd_draw_input_for(c, Y, dtype, DX);
     kd_draw_input_for(c, DY, kd_draw_type_like(c, dtype), DX);
     draw_forward_result(c, (kd_taste){50, kd_one_in(c, 4)});
-    kd_draw_tensor(c, DY, lanes_of(c).axes, (kd_taste){1e20, kd_one_in(c, 8)});
+    kd_draw_tensor(c, DY, kd_lanes_along_axes(c, Y).axes, (kd_taste){1e20, kd_one_in(c, 8)});
     kd_draw_blend(c, DX);
 }
 
 static void fill(kd_case *c) {
-    double mean = 1 / (double)kd_max(lanes_of(c).length, 1);
+    double mean = 1 / (double)kd_max(kd_lanes_along_axes(c, Y).length, 1);
     if (c->args.softmax_backward.algo == KD_SOFTMAX_LOG)
         kd_fill_uniform(c, Y, log(mean) - 1, log(mean));
     else
@@ -94,17 +77,11 @@ static void in_place(kd_case *c, int variant) {
 const kd_op_spec kd_spec_softmax_backward = {
     .draw = draw,
     .fill = fill,
-    .expect = expect,
-    .families =
-        (const kd_family[]){
-            {"unread_output", KD_SOFTMAX_IMAGE_CASES, unread_output},
-            {"in_place", 2, in_place},
-            {0},
-        },
-    .model_problems =
-        (const char *const[]){
-            "softmax_backward rows=1024 cols=4096 dtype=f16",
-            "softmax_backward rows=16 cols=128256 algo=log",
-            NULL,
-        },
+    .expect = kd_expect_rows,
+    .row = row,
+    .families = (const kd_family[]){{"unread_output", KD_SOFTMAX_IMAGE_CASES, unread_output},
+                                    {"in_place", 2, in_place},
+                                    {0}},
+    .model_problems = (const char *const[]){"softmax_backward rows=1024 cols=4096 dtype=f16",
+                                            "softmax_backward rows=16 cols=128256 algo=log", NULL},
 };

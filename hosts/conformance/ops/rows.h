@@ -1,0 +1,27 @@
+/* What the references of the row ops and the elementwise ops share. */
+#ifndef KD_CONFORMANCE_ROWS_H
+#define KD_CONFORMANCE_ROWS_H
+
+#include "draw.h"
+#include "expect.h"
+#include "problem.h"
+
+enum { KD_CODES_BLOCK = 32 };
+
+/* A shape within the budget that has a last axis, which is a multiple of `step`. */
+kd_shape kd_draw_rows(kd_case *c, int64_t step);
+
+/* Declares a vector with an element for each column of `shape`. */
+void kd_input_per_column(kd_case *c, int slot, int32_t dtype, kd_shape shape);
+
+/* Declares q and q_scale, for results of `shape`. */
+void kd_output_codes(kd_case *c, kd_shape shape);
+
+/* The `expect` of a spec that has a `row`. Rows run along c->axes. If the op has beta, this applies it and
+ * alpha; and it states q and q_scale. */
+void kd_expect_rows(kd_case *c);
+
+/* The `draw` of an op that maps each element of input 0, and of input 2 if it has one, to output 1. */
+void kd_draw_elementwise(kd_case *c);
+
+#endif
