@@ -22,7 +22,7 @@
         if (status == KD_OK)                                                                                \
             status = kd_op_call_open(&call, context, &kd_op_##name, &args, how);                            \
         if (status == KD_OK)                                                                                \
-            status = kd_##name(&call, &args);                                                               \
+            status = kd_run_##name(&call, &args);                                                           \
         kd_float_mode_leave(mode);                                                                          \
         return status == KD_OK ? KD_OK : kd_fail(status, #name ": %s", kd_last_error());                    \
     }

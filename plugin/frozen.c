@@ -1,5 +1,5 @@
 /* ABI 1, as released: a change that would break a host fails the build here. A struct with a size may grow at
- * its end. At each release, raise the sizes and add what is new; change nothing else. */
+ * its end, or give its reserved member a name. At each release, add what is new; change nothing else. */
 #include <kerndial/kerndial.h>
 #include <stddef.h>
 
@@ -17,7 +17,7 @@ FROZEN(kd_tensor, 144, AT(data, 0) AT(dtype, 8) AT(rank, 12) AT(shape, 16) AT(st
 FROZEN(kd_softmax_args, 64, AT(size, 0) AT(x, 8) AT(y, 16) AT(mask, 24) AT(scale, 32) AT(alpha, 40)
     AT(beta, 48) AT(axes, 52) AT(algo, 56) AT(masked_rows, 60))
 FROZEN(kd_softmax_backward_args, 56, AT(size, 0) AT(y, 8) AT(dy, 16) AT(dx, 24) AT(alpha, 32) AT(beta, 40)
-    AT(axes, 44) AT(algo, 48) AT(reserved, 52))
+    AT(axes, 44) AT(algo, 48))
 FROZEN(kd_reduce_args, 56, AT(size, 0) AT(x, 8) AT(y, 16) AT(indices, 24) AT(alpha, 32) AT(beta, 40)
     AT(axes, 44) AT(op, 48) AT(nan, 52))
 FROZEN(kd_gelu_args, 48, AT(size, 0) AT(x, 8) AT(y, 16) AT(gate, 24) AT(alpha, 32) AT(beta, 40)
@@ -31,7 +31,7 @@ FROZEN(kd_gemm_i8_args, 96, AT(size, 0) AT(a, 8) AT(b, 16) AT(c, 24) AT(a_scale,
 FROZEN(kd_norm_args, 64, AT(size, 0) AT(x, 8) AT(y, 16) AT(weight, 24) AT(bias, 32) AT(q, 40)
     AT(q_scale, 48) AT(eps, 56) AT(kind, 60))
 FROZEN(kd_elementwise_args, 64, AT(size, 0) AT(a, 8) AT(b, 16) AT(y, 24) AT(q, 32) AT(q_scale, 40)
-    AT(alpha, 48) AT(op, 56) AT(reserved, 60))
+    AT(alpha, 48) AT(op, 56))
 FROZEN(kd_rope_args, 80, AT(size, 0) AT(x, 8) AT(y, 16) AT(positions, 24) AT(divisors, 32) AT(scale, 40)
     AT(alpha, 48) AT(base, 56) AT(yarn_mix, 60) AT(yarn_low, 64) AT(yarn_high, 68) AT(dims, 72)
     AT(pairs, 76))
@@ -41,14 +41,14 @@ FROZEN(kd_device_info, 752, AT(size, 0) AT(id, 8) AT(arch, 40) AT(name, 72) AT(r
     AT(memory_bytes, 712) AT(cache_bytes, 720) AT(workspace_bytes, 728) AT(kind, 736) AT(ordinal, 740)
     AT(compute_units, 744) AT(simulated, 748))
 FROZEN(kd_context_options, 56, AT(size, 0) AT(device, 8) AT(arch, 16) AT(config, 24) AT(log, 32)
-    AT(log_user, 40) AT(threads, 48) AT(reserved, 52))
+    AT(log_user, 40) AT(threads, 48))
 FROZEN(kd_config_info, 4104, AT(size, 0) AT(path, 8))
 FROZEN(kd_choice, 520, AT(size, 0) AT(kernel, 8) AT(params, 72) AT(problem, 200) AT(workspace_bytes, 456)
     AT(rule, 464) AT(line, 468) AT(inherited_from, 472))
 FROZEN(kd_call, 64, AT(size, 0) AT(stream, 8) AT(workspace, 16) AT(workspace_bytes, 24) AT(kernel, 32)
     AT(params, 40) AT(choice, 48) AT(flags, 56))
-FROZEN(kd_op_info, 24, AT(size, 0) AT(name, 8) AT(key_count, 16) AT(reserved, 20))
-FROZEN(kd_key_info, 32, AT(size, 0) AT(name, 8) AT(values, 16) AT(required, 24) AT(reserved, 28))
+FROZEN(kd_op_info, 24, AT(size, 0) AT(name, 8) AT(key_count, 16))
+FROZEN(kd_key_info, 32, AT(size, 0) AT(name, 8) AT(values, 16) AT(required, 24))
 FROZEN(kd_param_info, 40, AT(name, 0) AT(summary, 8) AT(min, 16) AT(max, 20) AT(fallback, 24)
     AT(candidate_count, 28) AT(candidates, 32))
 FROZEN(kd_kernel_info, 48, AT(size, 0) AT(name, 8) AT(summary, 16) AT(constraints, 24) AT(params, 32)

@@ -68,6 +68,7 @@ kd_status kd_op_call_open(kd_op_call *call, kd_context *context, const kd_op *op
         return kd_fail(KD_INVALID_ARGUMENT, "context is NULL");
     KD_TRY(read_call(how, &call->how));
     call->context = context;
+    call->args = args;
     call->problem = (kd_problem){op};
 
     const kd_field *field = op->fields, *end = field + op->field_count;
@@ -90,4 +91,17 @@ kd_status kd_op_call_open(kd_op_call *call, kd_context *context, const kd_op *op
     }
     call->operand_count = (int)(operand - call->operand);
     return kd_operands_check(call->operand, call->operand_count, &call->how);
+}
+
+kd_status kd_run(kd_op_call *call, void *work, int64_t result_count) {
+    const kd_op *op = call->problem.op;
+    for (const kd_field *field = op->fields + call->operand_count; field < op->fields + op->field_count;
+         field++) {
+        char *to = (char *)work + field->work_offset;
+        if (field->work_offset && field->kind == KD_FIELD_FACTOR)
+            *(float *)to = kd_factor_value(KD_MEMBER(const float *, call->args, field));
+        else if (field->work_offset)
+            memcpy(to, (const char *)call->args + field->offset, sizeof(int32_t));
+    }
+    return kd_dispatch(call->context, &call->problem, result_count ? work : NULL, &call->how);
 }

@@ -7,6 +7,7 @@
 
 typedef struct kd_op_call {
     kd_context *context;
+    const void *args;
     kd_call how;
     kd_problem problem;
     int operand_count;
@@ -18,13 +19,12 @@ kd_status kd_op_call_open(kd_op_call *call, kd_context *context, const kd_op *op
                           const kd_call *how);
 
 /* An op's own part: it checks the rest, sets the other keys, and runs its work struct. */
-#define KD_OP(name) kd_status kd_##name(kd_op_call *call, const kd_##name##_args *args);
+#define KD_OP(name) kd_status kd_run_##name(kd_op_call *call, const kd_##name##_args *args);
 #include "ops.def"
 #undef KD_OP
 
-/* A call with no results to compute still has a kernel chosen for it. */
-static inline kd_status kd_run(kd_op_call *call, const void *work, int64_t result_count) {
-    return kd_dispatch(call->context, &call->problem, result_count ? work : NULL, &call->how);
-}
+/* Adds the options that the description passes on to `work`, and runs it. A call with no results to compute
+ * still has a kernel chosen for it. */
+kd_status kd_run(kd_op_call *call, void *work, int64_t result_count);
 
 #endif

@@ -1,4 +1,5 @@
-/* How a description.c is written. A field's macro names a member of ARGS, which is the op's struct. */
+/* How a description.c is written. A field's macro names a member of ARGS, which is the op's struct in the
+ * ABI. WORK is the struct that its kernels receive. */
 #ifndef KD_OPS_DESCRIBE_H
 #define KD_OPS_DESCRIBE_H
 
@@ -17,16 +18,23 @@
 #define KD_TENSOR(member, types, ...) \
     KD_FIELD(member, TENSOR, const kd_tensor *, __VA_ARGS__, .dtypes = (types))
 #define KD_REAL(member, ...) KD_FIELD(member, REAL, float, __VA_ARGS__)
-#define KD_WORD(member, list, its_key) \
-    KD_FIELD(member, WORD, int32_t, .key = (its_key), .word_count = KD_COUNT(list) - 1, .words = (list))
-#define KD_FLAG(member, its_key) \
-    KD_FIELD(member, WORD, int32_t, .key = (its_key), .word_count = 2, .words = kd_flag_words)
-#define KD_INTEGER(member) KD_FIELD(member, INTEGER, int32_t, 0)
-#define KD_FACTOR(member) KD_FIELD(member, FACTOR, const float *, 0)
-#define KD_AXES KD_FIELD(axes, AXES, uint32_t, 0)
-#define KD_ALPHA KD_FIELD(alpha, FACTOR, const float *, KD_BLEND)
-#define KD_BETA KD_REAL(beta, KD_BLEND)
-#define KD_RESERVED KD_FIELD(reserved, RESERVED, int32_t, 0)
+#define KD_WORD(member, list, ...) \
+    KD_FIELD(member, WORD, int32_t, .word_count = KD_COUNT(list) - 1, .words = (list), __VA_ARGS__)
+#define KD_FLAG(member, ...) \
+    KD_FIELD(member, WORD, int32_t, .word_count = 2, .words = kd_flag_words, __VA_ARGS__)
+#define KD_INTEGER(member, ...) KD_FIELD(member, INTEGER, int32_t, __VA_ARGS__)
+#define KD_FACTOR(member, ...) KD_FIELD(member, FACTOR, const float *, __VA_ARGS__)
+
+/* Passes an option on to the kernels, in a member of WORK. A factor arrives as its value. */
+#define KD_TO(member) \
+    .work_offset =    \
+        _Generic(((WORK *)0)->member, float: offsetof(WORK, member), int32_t: offsetof(WORK, member))
+
+#define KD_AXES KD_FIELD(axes, AXES, uint32_t)
+#define KD_ALPHA KD_FACTOR(alpha, KD_BLEND, KD_TO(alpha))
+#define KD_ALPHA_AND_BETA \
+    KD_FACTOR(alpha, KD_BLEND, KD_TO(blend.alpha)), KD_REAL(beta, KD_BLEND, KD_TO(blend.beta))
+#define KD_RESERVED KD_FIELD(reserved, RESERVED, int32_t)
 
 /* The extra outputs of layer_ops.h. */
 #define KD_Q_AND_Q_SCALE                                                                    \

@@ -51,7 +51,8 @@ typedef struct kd_field {
     int key;
     int word_count;
     const char *const *words;
-    float fallback; /* a real's default in `kerndial run` and Python; the ABI's is always 0 */
+    uint32_t work_offset; /* where an option goes in the work struct of the kernels; 0 if op.c sees to it */
+    float fallback;       /* a real's default in `kerndial run` and Python; the ABI's is always 0 */
     /* For hosts that make the outputs: turns the first tensor's shape and type into this one's, given the
      * inputs and options. NULL keeps them. It checks nothing. */
     void (*shape)(const void *args, kd_tensor *output);

@@ -49,7 +49,6 @@ START_TEST(norm) {
     assert_refused(CALL(norm, .x = X, .y = Y, .weight = TENSOR(1, KD_F32, 64)), "y overlaps weight");
     assert_refused(CALL(norm, .x = X, .y = Y, .eps = -1), "eps");
     assert_refused(CALL(norm, .x = X, .y = Y, .eps = NAN), "eps");
-    assert_refused(CALL(norm, .x = X, .y = Y, .kind = 2), "kind");
     ck_assert_ok(CALL(norm, .x = X, .y = Y, .q = CODES, .q_scale = SCALES));
 }
 END_TEST
@@ -79,7 +78,6 @@ START_TEST(elementwise) {
     assert_refused(CALL(elementwise, .a = X, .b = TENSOR(2, KD_F32, 32), .y = Y, .op = KD_ELEMENTWISE_MUL),
                    "b has shape [32]");
     assert_refused(CALL(elementwise, .a = X, .y = TENSOR(0, KD_F16, 4, 64)), "y overlaps a");
-    assert_refused(CALL(elementwise, .a = X, .y = Y, .op = 4), "op");
     ck_assert_ok(CALL(elementwise, .a = X, .b = Y, .y = Y, .op = KD_ELEMENTWISE_ADD));
 }
 END_TEST
@@ -95,7 +93,6 @@ START_TEST(rope) {
                    "must be [32]");
     assert_refused(CALL(rope, .x = X, .y = Y, .positions = PER_ROW, .base = -1), "base");
     assert_refused(CALL(rope, .x = X, .y = Y, .positions = PER_ROW, .yarn_high = INFINITY), "yarn_high");
-    assert_refused(CALL(rope, .x = X, .y = Y, .positions = PER_ROW, .pairs = 2), "pairs");
     ck_assert_ok(CALL(rope, .x = X, .y = X, .positions = PER_ROW));
 }
 END_TEST

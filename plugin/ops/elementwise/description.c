@@ -4,13 +4,14 @@
 static KD_WORDS(ops, "copy", "add", "mul", "swiglu");
 
 #define ARGS kd_elementwise_args
+#define WORK kd_elementwise_work
 static const kd_field fields[] = {
     [KD_LAYER_X] = KD_TENSOR(a, KD_FLOAT_TYPES, KD_IN_PLACE),
     [KD_LAYER_Y] = KD_TENSOR(y, KD_FLOAT_TYPES, KD_OUTPUT | KD_SAME_SHAPE),
     [KD_LAYER_OTHER] =
         KD_TENSOR(b, KD_FLOAT_TYPES, KD_IN_PLACE | KD_OPTIONAL | KD_BROADCASTS, .key = KD_KEY_B),
     [KD_LAYER_Q] = KD_Q_AND_Q_SCALE,
-    KD_WORD(op, ops, KD_KEY_FLAVOUR),
+    KD_WORD(op, ops, .key = KD_KEY_FLAVOUR, KD_TO(op)),
     KD_ALPHA,
     KD_RESERVED,
 };

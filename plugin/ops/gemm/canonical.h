@@ -5,7 +5,7 @@
 #include "ops/call.h"
 
 /* Checks that the operands' shapes agree, and reduces them to the work's matrices and the problem's keys.
- * The work must start as zero, apart from its options. */
+ * The work must start as zero. */
 kd_status kd_canonical_gemm(kd_op_call *call, kd_gemm_work *work);
 
 #endif

@@ -29,6 +29,7 @@ static void product(const kd_tensor *a, const kd_tensor *b, kd_tensor *c) {
 }
 
 #define ARGS kd_gemm_i8_args
+#define WORK kd_gemm_work
 
 static void i8_product(const void *args, kd_tensor *c) {
     product(((const ARGS *)args)->a, ((const ARGS *)args)->b, c);
@@ -44,9 +45,8 @@ static const kd_field i8_fields[] = {
     [KD_GEMM_B_SUM] = KD_TENSOR(b_sum, KD_TYPE(KD_I32), KD_OPTIONAL),
     [KD_GEMM_BIAS] = KD_TENSOR(bias, KD_FLOAT_TYPES, KD_OPTIONAL),
     [KD_GEMM_RESIDUAL] = KD_TENSOR(residual, KD_FLOAT_TYPES, KD_OPTIONAL | KD_IN_PLACE),
-    KD_WORD(act, activations, KD_KEY_ACT),
-    KD_ALPHA,
-    KD_BETA,
+    KD_WORD(act, activations, .key = KD_KEY_ACT, KD_TO(act)),
+    KD_ALPHA_AND_BETA,
 };
 #undef ARGS
 

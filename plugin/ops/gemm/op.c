@@ -40,29 +40,29 @@ static kd_status check_float(const kd_problem *problem) {
 KD_IMPLEMENT_OP(gemm_i8, kd_gemm_i8_kernels, check_i8);
 KD_IMPLEMENT_OP(gemm_float, kd_gemm_float_kernels, check_float);
 
-static kd_status check_no_epilogue(const kd_operand *operands, kd_blend blend) {
+static kd_status check_no_epilogue(const kd_operand *operands, const kd_gemm_i8_args *args) {
     static const int epilogue_operands[] = {KD_GEMM_A_SCALE, KD_GEMM_B_SCALE, KD_GEMM_BIAS, KD_GEMM_RESIDUAL};
     for (int i = 0; i < KD_COUNT(epilogue_operands); i++)
         if (operands[epilogue_operands[i]].tensor)
             return refuse_with_raw_sums(operands[epilogue_operands[i]].name);
-    if (blend.alpha != 1)
+    if (kd_factor_value(args->alpha) != 1)
         return refuse_with_raw_sums("alpha");
-    return blend.beta != 0 ? refuse_with_raw_sums("beta") : KD_OK;
+    return args->beta != 0 ? refuse_with_raw_sums("beta") : KD_OK;
 }
 
-static kd_status run(kd_op_call *call, kd_gemm_work *work) {
-    KD_TRY(kd_canonical_gemm(call, work));
-    return kd_run(call, work, call->operand[KD_GEMM_C].count);
+static kd_status run(kd_op_call *call) {
+    kd_gemm_work work = {0};
+    KD_TRY(kd_canonical_gemm(call, &work));
+    return kd_run(call, &work, call->operand[KD_GEMM_C].count);
 }
 
-kd_status kd_gemm_i8(kd_op_call *call, const kd_gemm_i8_args *args) {
-    kd_gemm_work work = {.blend = {kd_factor_value(args->alpha), args->beta}, .act = args->act};
+kd_status kd_run_gemm_i8(kd_op_call *call, const kd_gemm_i8_args *args) {
     if (args->c->dtype == KD_I32)
-        KD_TRY(check_no_epilogue(call->operand, work.blend));
-    return run(call, &work);
+        KD_TRY(check_no_epilogue(call->operand, args));
+    return run(call);
 }
 
-kd_status kd_gemm_float(kd_op_call *call, const kd_gemm_float_args *args) {
+kd_status kd_run_gemm_float(kd_op_call *call, const kd_gemm_float_args *args) {
     (void)args;
-    return run(call, &(kd_gemm_work){0});
+    return run(call);
 }

@@ -42,12 +42,12 @@ static kd_status run(kd_op_call *call, bool gathers) {
     return status;
 }
 
-kd_status kd_gather(kd_op_call *call, const kd_gather_args *args) {
+kd_status kd_run_gather(kd_op_call *call, const kd_gather_args *args) {
     (void)args;
     return run(call, true);
 }
 
-kd_status kd_scatter(kd_op_call *call, const kd_scatter_args *args) {
+kd_status kd_run_scatter(kd_op_call *call, const kd_scatter_args *args) {
     (void)args;
     return run(call, false);
 }

@@ -4,6 +4,7 @@
 static KD_WORDS(pers, "row", "tensor", "32");
 
 #define ARGS kd_quantize_args
+#define WORK kd_quantize_work
 
 static void per_group(const void *args, kd_tensor *scale) {
     int32_t per = ((const ARGS *)args)->per;
@@ -25,8 +26,8 @@ static const kd_field fields[] = {
     [KD_QUANTIZE_SCALE] = KD_TENSOR(scale, KD_TYPE(KD_F32), KD_OUTPUT, .shape = per_group, .is_given = given),
     [KD_QUANTIZE_ZERO] = KD_TENSOR(zero, KD_TYPE(KD_I32), KD_OUTPUT | KD_OPTIONAL, .key = KD_KEY_ZERO,
                                    .shape = per_group, .is_given = given),
-    KD_WORD(per, pers, KD_KEY_PER),
-    KD_FLAG(given, KD_KEY_GIVEN),
+    KD_WORD(per, pers, .key = KD_KEY_PER),
+    KD_FLAG(given, .key = KD_KEY_GIVEN, KD_TO(given)),
 };
 
 static const kd_key keys[] = {

@@ -52,7 +52,7 @@ static kd_status bind(kd_axes *axes, const kd_operand *operands, int which, cons
                          args->per == KD_PER_32 ? "whole block of 32" : "row", kd_format_shape(args->x).text);
 }
 
-kd_status kd_quantize(kd_op_call *call, const kd_quantize_args *args) {
+kd_status kd_run_quantize(kd_op_call *call, const kd_quantize_args *args) {
     kd_axes axes;
     kd_axes_init(&axes, call->operand, KD_QUANTIZE_SCALE);
     group(&axes, args->per);
@@ -60,7 +60,7 @@ kd_status kd_quantize(kd_op_call *call, const kd_quantize_args *args) {
     KD_TRY(bind(&axes, call->operand, KD_QUANTIZE_ZERO, args));
     axes.per_row = 1 << KD_QUANTIZE_SCALE | 1 << KD_QUANTIZE_ZERO;
 
-    kd_quantize_work work = {.given = args->given};
+    kd_quantize_work work = {0};
     kd_canonical_rows(call, call->operand_count, &axes, &work.space);
     kd_key_own_sizes(args->x, &call->problem);
     if (work.space.inner.size > 1) /* the keys have no inner to tell a kernel of this */

@@ -5,6 +5,7 @@ static KD_WORDS(ops, "sum", "prod", "min", "max", "amax", "mean", "norm1", "norm
 static KD_WORDS(nan_policies, "propagate", "skip");
 
 #define ARGS kd_reduce_args
+#define WORK kd_reduce_work
 
 static void reduced(const void *args, kd_tensor *result) {
     uint32_t axes = ((const ARGS *)args)->axes;
@@ -18,11 +19,10 @@ static const kd_field fields[] = {
     [KD_REDUCE_Y] = KD_TENSOR(y, KD_FLOAT_TYPES, KD_OUTPUT, .shape = reduced),
     [KD_REDUCE_INDICES] =
         KD_TENSOR(indices, KD_TYPE(KD_I64), KD_OUTPUT | KD_OPTIONAL, .key = KD_KEY_INDICES, .shape = reduced),
-    KD_WORD(op, ops, KD_KEY_OP),
+    KD_WORD(op, ops, .key = KD_KEY_OP, KD_TO(op)),
     KD_AXES,
-    KD_WORD(nan, nan_policies, KD_KEY_NAN),
-    KD_ALPHA,
-    KD_BETA,
+    KD_WORD(nan, nan_policies, .key = KD_KEY_NAN, KD_TO(nan)),
+    KD_ALPHA_AND_BETA,
 };
 
 static const kd_key keys[] = {

@@ -11,7 +11,7 @@ static kd_status check(const kd_problem *problem) {
 
 KD_IMPLEMENT_OP(reduce, kd_reduce_kernels, check);
 
-kd_status kd_reduce(kd_op_call *call, const kd_reduce_args *args) {
+kd_status kd_run_reduce(kd_op_call *call, const kd_reduce_args *args) {
     const kd_operand *y = &call->operand[KD_REDUCE_Y];
     kd_axes axes;
     uint32_t reduced;
@@ -25,8 +25,7 @@ kd_status kd_reduce(kd_op_call *call, const kd_reduce_args *args) {
     axes.reduced = reduced;
     axes.keep_col_order = args->indices;
     axes.per_row = 1 << KD_REDUCE_Y | 1 << KD_REDUCE_INDICES;
-    kd_reduce_work work = {
-        .blend = {kd_factor_value(args->alpha), args->beta}, .op = args->op, .nan = args->nan};
+    kd_reduce_work work = {0};
     kd_canonical_rows(call, call->operand_count, &axes, &work.space);
     return kd_run(call, &work, y->count);
 }

@@ -4,12 +4,13 @@
 static KD_WORDS(pairs, "adjacent", "halves");
 
 #define ARGS kd_rope_args
+#define WORK kd_rope_work
 static const kd_field fields[] = {
     [KD_LAYER_X] = KD_TENSOR(x, KD_FLOAT_TYPES, KD_IN_PLACE),
     [KD_LAYER_Y] = KD_TENSOR(y, KD_FLOAT_TYPES, KD_OUTPUT | KD_SAME_SHAPE),
     [KD_LAYER_OTHER] = KD_TENSOR(positions, KD_TYPE(KD_I32) | KD_TYPE(KD_I64), KD_INPUT),
     KD_TENSOR(divisors, KD_FLOAT_TYPES, KD_OPTIONAL),
-    KD_WORD(pairs, pairs, KD_KEY_FLAVOUR),
+    KD_WORD(pairs, pairs, .key = KD_KEY_FLAVOUR),
     KD_INTEGER(dims),
     KD_REAL(base, KD_FINITE | KD_NOT_NEGATIVE),
     KD_FACTOR(scale),

@@ -8,7 +8,7 @@ KD_IMPLEMENT_OP(rope, kd_rope_kernels, kd_check_flat_problem);
 
 enum { POSITIONS = KD_LAYER_OTHER, DIVISORS };
 
-kd_status kd_rope(kd_op_call *call, const kd_rope_args *args) {
+kd_status kd_run_rope(kd_op_call *call, const kd_rope_args *args) {
     const kd_operand *operand = call->operand;
     KD_TRY(kd_check_least_rank(&operand[KD_LAYER_X], 1));
     KD_TRY(kd_check_per_row(&operand[POSITIONS], args->x));
@@ -29,7 +29,6 @@ kd_status kd_rope(kd_op_call *call, const kd_rope_args *args) {
                          .yarn_low = args->yarn_low,
                          .yarn_slope = 1 / fmax(0.001, (double)args->yarn_high - args->yarn_low),
                          .length = length,
-                         .alpha = kd_factor_value(args->alpha),
                          .pair_count = (int32_t)(dims / 2),
                          .step = halves ? 1 : 2,
                          .partner = halves ? (int32_t)(dims / 2) : 1};

@@ -4,7 +4,7 @@
 KD_IMPLEMENT_OP(softmax, kd_softmax_kernels, kd_check_row_problem);
 KD_IMPLEMENT_OP(softmax_backward, kd_softmax_backward_kernels, kd_check_row_problem);
 
-static kd_status run(kd_op_call *call, uint32_t mask, kd_space *space, const void *work) {
+static kd_status run(kd_op_call *call, uint32_t mask, kd_space *space, void *work) {
     kd_axes axes;
     kd_axes_init(&axes, call->operand, call->operand_count);
     KD_TRY(kd_reduced_axes(mask, call->operand, &axes.reduced));
@@ -12,15 +12,12 @@ static kd_status run(kd_op_call *call, uint32_t mask, kd_space *space, const voi
     return kd_run(call, work, call->operand[0].count);
 }
 
-kd_status kd_softmax(kd_op_call *call, const kd_softmax_args *args) {
-    kd_softmax_work work = {.blend = {kd_factor_value(args->alpha), args->beta},
-                            .scale = kd_factor_value(args->scale),
-                            .algo = args->algo,
-                            .masked_rows = args->masked_rows};
+kd_status kd_run_softmax(kd_op_call *call, const kd_softmax_args *args) {
+    kd_softmax_work work = {0};
     return run(call, args->axes, &work.space, &work);
 }
 
-kd_status kd_softmax_backward(kd_op_call *call, const kd_softmax_backward_args *args) {
-    kd_softmax_backward_work work = {.blend = {kd_factor_value(args->alpha), args->beta}, .algo = args->algo};
+kd_status kd_run_softmax_backward(kd_op_call *call, const kd_softmax_backward_args *args) {
+    kd_softmax_backward_work work = {0};
     return run(call, args->axes, &work.space, &work);
 }
