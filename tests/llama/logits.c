@@ -88,7 +88,7 @@ int main(int argc, char **argv) {
     struct llama_context_params options = llama_context_default_params();
     options.n_threads = options.n_threads_batch = 1;
     ggml_backend_load_all();
-    for (int option; (option = getopt(argc, argv, "k:v:f:s:ul:r:")) != -1;) {
+    for (int option; (option = getopt(argc, argv, "k:v:f:s:ul:tr:")) != -1;) {
         switch (option) {
         case 'k': options.type_k = type_named(optarg); break;
         case 'v': options.type_v = type_named(optarg); break;
@@ -99,13 +99,15 @@ int main(int argc, char **argv) {
         case 's': options.n_seq_max = (uint32_t)strtoul(optarg, NULL, 10); break;
         case 'u': options.kv_unified = true; break;
         case 'l': model_options.n_gpu_layers = (int32_t)strtol(optarg, NULL, 10); break;
+        case 't': model_options.split_mode = LLAMA_SPLIT_MODE_TENSOR; break;
         case 'r': ggml_backend_register(ggml_backend_rpc_add_server(optarg)); break;
         default: return EXIT_FAILURE;
         }
     }
     if (optind != argc - 1) {
-        fprintf(stderr, "usage: llama-logits [-k TYPE] [-v TYPE] [-f on|off] [-s SEQUENCES] [-u] [-l LAYERS] "
-                        "[-r RPC_SERVER] MODEL\n");
+        fprintf(stderr,
+                "usage: llama-logits [-k TYPE] [-v TYPE] [-f on|off] [-s SEQUENCES] [-u] [-l LAYERS] [-t] "
+                "[-r RPC_SERVER] MODEL\n");
         return EXIT_FAILURE;
     }
     struct llama_model *model = llama_model_load_from_file(argv[optind], model_options);

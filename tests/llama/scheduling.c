@@ -143,7 +143,7 @@ START_TEST(the_plugin_decides_what_is_supported) {
 END_TEST
 
 static void expect_cause(const char *message) {
-    ck_assert_msg(strstr(message, "scatter"), "%s", message);
+    ck_assert_msg(strstr(message, "index 2 is out of range"), "%s", message);
 }
 
 /* ggml's CPU code aborts too: its synchronize has no way to fail. */

@@ -73,6 +73,13 @@ def test_two_cards(name):
     assert "KD1 is sim:gfx906" in compare(TINY / f"{name}.gguf", devices="sim:gfx906,sim:gfx906")
 
 
+def test_tensor_split():
+    model = TINY / "llama-dense.gguf"
+    ours, log = logits(model, environment("sim:gfx906,sim:gfx906"), "-t")
+    assert_close(ours, logits(model, environment())[0], FLOAT_BOUND)
+    assert log.count("a FLASH_ATTN_EXT from") == 2
+
+
 @pytest.mark.parametrize("options", ["-k {0}", "-k {0} -v {0} -s 2"])
 @pytest.mark.parametrize("kind", CACHE_TYPES)
 def test_cache_types(kind, options):

@@ -24,7 +24,9 @@ EVERY_MODEL = {"gemm_i8", "gemm_float", "norm", "elementwise", "softmax", "gathe
 @pytest.mark.parametrize("model", ["smollm2-Q8_0", "gpt2-Q8_0", "smollm2-Q4_0"])
 def test_serves_whole_model(tmp_path, model):
     trace = tmp_path / "trace"
-    with server(tmp_path, model, environment("cpu", KERNDIAL_TRACE=trace), "-dev", "KD0", "-np", 4, "-lv", 4) as running:
+    with server(
+        tmp_path, model, environment("cpu", KERNDIAL_TRACE=trace), "-dev", "KD0", "-np", 4, "-lv", 4
+    ) as running:
         for prompt, continuation in CONTINUATIONS.items():
             assert running.complete(prompt, 8).startswith(continuation)
         with concurrent.futures.ThreadPoolExecutor(4) as pool:

@@ -17,15 +17,22 @@ static bool plugin_computes(const gg_device *device, const struct ggml_tensor *n
     return accepted;
 }
 
-/* For a node without memory yet. The scheduler keeps inputs on the host, and a node beside its weights. */
-static bool will_live_on(const gg_device *device, const struct ggml_tensor *node) {
-    for (int i = 0; i < GGML_MAX_SRC; i++) {
+/* The scheduler keeps any node but a ROPE beside its first weights. */
+static bool has_weights_elsewhere(const gg_device *device, const struct ggml_tensor *node) {
+    for (int i = 0; node->op != GGML_OP_ROPE && i < GGML_MAX_SRC; i++) {
         const struct ggml_tensor *source = node->src[i];
-        if (source && source->buffer && source->buffer->usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS &&
-            !device_holds(device, source))
-            return false;
+        if (source && source->buffer && source->buffer->usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS)
+            return !device_holds(device, source);
     }
-    return !(node->flags & GGML_TENSOR_FLAG_INPUT) && plugin_computes(device, node);
+    return false;
+}
+
+/* With `-sm tensor`, ggml would lose track of how a result from the host is split over the devices. */
+static bool reads_a_split_tensor(const struct ggml_tensor *node) {
+    for (int i = 0; i < GGML_MAX_SRC; i++)
+        if (node->src[i] && buffer_of(node->src[i]) && ggml_backend_buffer_is_meta(buffer_of(node->src[i])))
+            return true;
+    return false;
 }
 
 /* The scheduler copies a node's sources to its device, but never its result back. So a node that writes into
@@ -34,11 +41,14 @@ bool device_supports(const gg_device *device, const struct ggml_tensor *node) {
     if (ggml_op_is_empty(node->op))
         return true;
     const struct ggml_tensor *target = node->view_src;
-    if (target && device_holds(device, target))
+    if ((target && device_holds(device, target)) || reads_a_split_tensor(node))
         return fallback_computes(node);
-    if (target && !target->buffer && target->op != GGML_OP_NONE)
-        return will_live_on(device, target) && fallback_computes(node);
-    if (target && !target->buffer && target->flags & GGML_TENSOR_FLAG_INPUT)
-        return false;
+    if (target && !target->buffer) {
+        if (target->flags & GGML_TENSOR_FLAG_INPUT) /* which the host keeps */
+            return false;
+        if (target->op != GGML_OP_NONE)
+            return plugin_computes(device, target) && !has_weights_elsewhere(device, target) &&
+                   fallback_computes(node);
+    }
     return plugin_computes(device, node);
 }
