@@ -18,7 +18,7 @@ BUILD = Path(os.environ["KD_BUILD"])
 SOURCE = Path(os.environ["KD_LLAMA_SOURCE"])
 BIN = Path(os.environ["KD_LLAMA_BIN"])
 MODELS = Path(os.environ["KD_LLAMA_MODELS"])
-TINY = MODELS / "tiny"
+TINY = Path(os.environ["KD_LLAMA_TINY"])
 BACKEND = BUILD / "libggml-kerndial.so"
 PATIENCE = 3600  # seconds; only a hang takes this long
 

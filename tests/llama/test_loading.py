@@ -33,7 +33,7 @@ def test_names_an_unknown_device():
 
 
 def default_log(folder, env):
-    with server(folder, "tiny/llama-dense", env, "-dev", "KD0") as running:
+    with server(folder, TINY / "llama-dense", env, "-dev", "KD0") as running:
         pass
     return running.log.read_text()
 

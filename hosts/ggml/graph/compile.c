@@ -76,12 +76,14 @@ void compile(gg_program *program, const struct ggml_cgraph *graph) {
         if (computes(graph->nodes[i]))
             indices[count++] = i;
 
-    for (int done = 0; done < count;) {
-        const struct ggml_tensor *node = graph->nodes[indices[done]];
-        int fused = add_fusion(program, graph, indices + done, count - done);
+    for (int i = 0, covered = 0; i < count; i++) {
+        if (i < covered)
+            continue;
+        const struct ggml_tensor *node = graph->nodes[indices[i]];
+        int fused = add_fusion(program, graph, indices + i, count - i);
         if (!fused && !(is_on_device(program->device, node) && add_node(program, node)))
-            program_append(program, STEP_FALLBACK)->fallback.node = indices[done];
-        done += fused ? fused : 1;
+            program_append(program, STEP_FALLBACK)->fallback.node = indices[i];
+        covered = i + fused;
     }
     free(indices);
 

@@ -27,7 +27,7 @@ static const kd_tensor *optional(const kd_tensor *tensor) {
 
 #define CALL(op, ...) kd->op(context, &(kd_##op##_args){.size = sizeof(kd_##op##_args), __VA_ARGS__}, call)
 #define TENSOR(op, field) .field = optional(&step->op.field)
-#define POINTER(op, field) .field = &step->op.field
+#define POINTER(op, field) .field = (&step->op.field)
 #define VALUE(op, field) .field = step->op.field
 
 kd_status step_run(const gg_step *step, kd_context *context, const kd_call *call) {
