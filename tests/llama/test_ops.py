@@ -6,7 +6,7 @@ import pytest
 from programs import BUILD, environment, run
 
 # test-backend-ops reports success for no cases at all, so they are counted. This is the count for the pinned llama.cpp.
-CLAIMED = 3569
+CLAIMED = 3585
 
 
 def test_graphs_memory_and_scheduling():
