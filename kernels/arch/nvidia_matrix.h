@@ -5,7 +5,7 @@
 #include "arch/gpu.h"
 
 /* The launch's dynamic shared memory, aligned for the 128-byte swizzle. */
-extern KD_LOCAL __attribute__((aligned(1024))) char kd_tile_memory[];
+extern KD_LOCAL __attribute__((aligned(1024))) char kd_dynamic_shared[];
 
 KD_INLINE uint32_t kd_address_of(KD_LOCAL const void *pointer) {
     return (uint32_t)(uintptr_t)pointer;
@@ -24,23 +24,23 @@ KD_INLINE bool kd_any_lane(bool value) {
 /* ---- sm_80 ---- */
 
 /* Copies 16 bytes, or unless `exists` writes zeros and reads nothing. */
-KD_INLINE void kd_async_copy(uint32_t to, KD_GLOBAL const void *from, bool exists) {
+KD_INLINE void kd_cp_async(uint32_t to, KD_GLOBAL const void *from, bool exists) {
     __asm__ volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
                      "r"(exists ? 16 : 0)
                      : "memory");
 }
 
-KD_INLINE void kd_async_commit(void) {
+KD_INLINE void kd_cp_async_commit(void) {
     __asm__ volatile("cp.async.commit_group;" ::: "memory");
 }
 
-KD_INLINE void kd_async_wait(int groups_left) {
+KD_INLINE void kd_cp_async_wait(int groups_left) {
     __asm__ volatile("cp.async.wait_group %0;" ::"n"(groups_left) : "memory");
 }
 
 /* Lane i names row i % 8 of matrix i / 8, each 8 rows of 16 bytes; lane i gets word i % 4 of row i / 4 of
  * each. */
-KD_INLINE kd_i32x4 kd_load_matrices_4(uint32_t row) {
+KD_INLINE kd_i32x4 kd_ldmatrix_x4(uint32_t row) {
     int32_t x, y, z, w;
     __asm__ volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
                      : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
@@ -49,7 +49,7 @@ KD_INLINE kd_i32x4 kd_load_matrices_4(uint32_t row) {
     return (kd_i32x4){x, y, z, w};
 }
 
-KD_INLINE kd_i32x2 kd_load_matrices_2(uint32_t row) {
+KD_INLINE kd_i32x2 kd_ldmatrix_x2(uint32_t row) {
     int32_t x, y;
     __asm__ volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0,%1}, [%2];"
                      : "=r"(x), "=r"(y)
@@ -59,19 +59,19 @@ KD_INLINE kd_i32x2 kd_load_matrices_2(uint32_t row) {
 }
 
 /* 16 rows by 8 columns by 32. Lane i holds columns 2 * (i % 4) and the next, of rows i / 4 and 8 below. */
-KD_INLINE kd_i32x4 kd_mma(kd_i32x4 rows, kd_i32x2 columns, kd_i32x4 sum) {
+KD_INLINE kd_i32x4 kd_mma_sync(kd_i32x4 rows, kd_i32x2 columns, kd_i32x4 acc) {
     int32_t x, y, z, w;
     __asm__ volatile("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
                      "{%10,%11,%12,%13};"
                      : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
                      : "r"(rows.x), "r"(rows.y), "r"(rows.z), "r"(rows.w), "r"(columns.x), "r"(columns.y),
-                       "r"(sum.x), "r"(sum.y), "r"(sum.z), "r"(sum.w));
+                       "r"(acc.x), "r"(acc.y), "r"(acc.z), "r"(acc.w));
     return (kd_i32x4){x, y, z, w};
 }
 
 #if __CUDA_ARCH__ >= 900
 
-/* ---- sm_90: clusters and barriers in memory ---- */
+/* ---- sm_90: clusters and mbarriers ---- */
 
 KD_INLINE void kd_cluster_sync(void) {
     __asm__ volatile("barrier.cluster.arrive;\n\tbarrier.cluster.wait;" ::: "memory");
@@ -87,7 +87,7 @@ KD_INLINE void kd_cluster_wait(void) {
     __asm__ volatile("barrier.cluster.wait;" ::: "memory");
 }
 
-KD_INLINE void kd_cluster_leave(void) {
+KD_INLINE void kd_cluster_sync_relaxed(void) {
     kd_cluster_arrive();
     kd_cluster_wait();
 }
@@ -133,7 +133,7 @@ KD_INLINE void kd_mbarrier_publish_to_peers(void) {
     __asm__ volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 }
 
-/* And to the copy engine. */
+/* And to TMA. */
 KD_INLINE void kd_mbarrier_publish(void) {
     kd_mbarrier_publish_to_peers();
     __asm__ volatile("fence.proxy.async.shared::cta;" ::: "memory");
@@ -144,12 +144,12 @@ KD_INLINE void kd_mbarrier_expect(uint32_t barrier, uint32_t bytes) {
                      : "memory");
 }
 
-KD_INLINE void kd_mbarrier_arrive(uint32_t peer_barrier) {
+KD_INLINE void kd_mbarrier_arrive_peer(uint32_t peer_barrier) {
     __asm__ volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(peer_barrier) : "memory");
 }
 
 /* Also publishes this thread's earlier accesses to those who wait. */
-KD_INLINE void kd_mbarrier_arrive_here(uint32_t barrier) {
+KD_INLINE void kd_mbarrier_arrive(uint32_t barrier) {
     __asm__ volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
 }
 
@@ -166,14 +166,14 @@ KD_INLINE uint32_t kd_clock(void) {
     return __nvvm_read_ptx_sreg_clock();
 }
 
-KD_INLINE void kd_rest_until(uint32_t since, uint32_t clocks) {
+KD_INLINE void kd_sleep_until(uint32_t since, uint32_t clocks) {
     while (kd_clock() - since < clocks)
         __asm__ volatile("nanosleep.u32 50;");
 }
 
-/* ---- sm_90: the tensor memory accelerator ---- */
+/* ---- sm_90: TMA, the tensor memory accelerator ---- */
 
-/* It must read its maps in place, but clang would copy an argument whose address is taken. */
+/* TMA must read its descriptors in place, but clang would copy an argument whose address is taken. */
 #define KD_ARGUMENT_ADDRESS(kernel)                                                             \
     ({                                                                                          \
         uint64_t address_;                                                                      \
@@ -181,8 +181,8 @@ KD_INLINE void kd_rest_until(uint32_t since, uint32_t clocks) {
         address_;                                                                               \
     })
 
-KD_INLINE void kd_map_prefetch(uint64_t map) {
-    __asm__ volatile("prefetch.tensormap [%0];" ::"l"(map));
+KD_INLINE void kd_tma_prefetch_descriptor(uint64_t descriptor) {
+    __asm__ volatile("prefetch.tensormap [%0];" ::"l"(descriptor));
 }
 
 /* Data that is read once should be the first to leave the L2. */
@@ -210,32 +210,32 @@ KD_INLINE void kd_store_8(KD_GLOBAL char *to, kd_i32x2 words, bool streaming) {
         *(KD_GLOBAL kd_i32x2 *)to = words;
 }
 
-KD_INLINE void kd_box_load(uint32_t to, uint64_t map, int32_t byte, int32_t row, uint32_t barrier,
+KD_INLINE void kd_tma_load(uint32_t to, uint64_t descriptor, int32_t byte, int32_t row, uint32_t barrier,
                            uint64_t policy) {
     __asm__ volatile(
         "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
         " [%0], [%1, {%2,%3}], [%4], %5;" ::"r"(to),
-        "l"(map), "r"(byte), "r"(row), "r"(barrier), "l"(policy)
+        "l"(descriptor), "r"(byte), "r"(row), "r"(barrier), "l"(policy)
         : "memory");
 }
 
 /* Lands in the cluster's workgroups `first` and the next, and counts on the barrier of each. */
-KD_INLINE void kd_box_load_to_pair(uint32_t to, uint64_t map, int32_t byte, int32_t row, uint32_t barrier,
-                                   uint32_t first) {
+KD_INLINE void kd_tma_load_multicast(uint32_t to, uint64_t descriptor, int32_t byte, int32_t row,
+                                     uint32_t barrier, uint32_t first) {
     __asm__ volatile(
         "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
         " [%0], [%1, {%2,%3}], [%4], %5;" ::"r"(to),
-        "l"(map), "r"(byte), "r"(row), "r"(barrier), "h"((uint16_t)(3 << first))
+        "l"(descriptor), "r"(byte), "r"(row), "r"(barrier), "h"((uint16_t)(3 << first))
         : "memory");
 }
 
-/* ---- sm_90: products by a warpgroup, which is four warps ---- */
+/* ---- sm_90: wgmma, the MMA of a warpgroup, which is four warps ---- */
 
-KD_INLINE void kd_registers_give_up(int keep) {
+KD_INLINE void kd_setmaxnreg_dec(int keep) {
     __asm__ volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(keep));
 }
 
-KD_INLINE void kd_registers_claim(int total) {
+KD_INLINE void kd_setmaxnreg_inc(int total) {
     __asm__ volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(total));
 }
 
@@ -244,7 +244,7 @@ KD_INLINE uint64_t kd_wgmma_descriptor(uint32_t address) {
     return (address & 0x3ffff) >> 4 | UINT64_C(1) << 16 | (uint64_t)(1024 >> 4) << 32 | UINT64_C(1) << 62;
 }
 
-KD_INLINE void kd_wgmma_begin(void) {
+KD_INLINE void kd_wgmma_fence(void) {
     __asm__ volatile("wgmma.fence.sync.aligned;" ::: "memory");
 }
 
@@ -256,25 +256,25 @@ KD_INLINE void kd_wgmma_wait(int groups_left) {
     __asm__ volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(groups_left) : "memory");
 }
 
-/* Keeps the compiler from moving uses of the sums across the waits and fences around their products. */
-KD_INLINE void kd_wgmma_settle(int32_t *sums, int count) {
+/* Keeps the compiler from moving uses of the accumulator across the waits and fences around its MMAs. */
+KD_INLINE void kd_wgmma_fence_accumulator(int32_t *acc, int count) {
     KD_EACH (i, count)
-        __asm__ volatile("" : "+r"(sums[i])::"memory");
+        __asm__ volatile("" : "+r"(acc[i])::"memory");
 }
 
-/* A copy in a register of its own; a mere assignment would have the next products move to other registers. */
-KD_INLINE int32_t kd_copy_of(int32_t sum) {
+/* A copy in a register of its own; a mere assignment would have the next MMAs move to other registers. */
+KD_INLINE int32_t kd_copy_register(int32_t acc) {
     int32_t copy;
-    __asm__ volatile("mov.b32 %0, %1;" : "=r"(copy) : "r"(sum));
+    __asm__ volatile("mov.b32 %0, %1;" : "=r"(copy) : "r"(acc));
     return copy;
 }
 
 /* Multiplies 64 rows by `width` columns by 32 into d[width / 2], or with `add` onto it. Warp w has rows 16 w
- * on, laid out as by kd_mma for every 8 columns. */
+ * on, laid out as by kd_mma_sync for every 8 columns. */
 #define KD_WGMMA(width, d, rows, columns, add)                                                               \
     __asm__ volatile("wgmma.mma_async.sync.aligned.m64n" #width "k32.s32.s8.s8 {" KD_WGMMA_REGISTERS_##width \
                      "}, %[a], %[b], %[c];"                                                                  \
-                     : KD_WGMMA_SUMS_##width(d)                                                              \
+                     : KD_WGMMA_ACC_##width(d)                                                               \
                      : [a] "l"(rows), [b] "l"(columns), [c] "n"((int)(add)))
 
 /* The instruction names each of its registers. */
@@ -298,23 +298,23 @@ KD_INLINE int32_t kd_copy_of(int32_t sum) {
 
 #define KD_WGMMA_FOUR(d, i) "+r"((d)[i]), "+r"((d)[(i) + 1]), "+r"((d)[(i) + 2]), "+r"((d)[(i) + 3])
 #define KD_WGMMA_EIGHT(d, i) KD_WGMMA_FOUR(d, i), KD_WGMMA_FOUR(d, (i) + 4)
-#define KD_WGMMA_SUMS_8(d) KD_WGMMA_FOUR(d, 0)
-#define KD_WGMMA_SUMS_16(d) KD_WGMMA_EIGHT(d, 0)
-#define KD_WGMMA_SUMS_32(d) KD_WGMMA_SUMS_16(d), KD_WGMMA_EIGHT(d, 8)
-#define KD_WGMMA_SUMS_48(d) KD_WGMMA_SUMS_32(d), KD_WGMMA_EIGHT(d, 16)
-#define KD_WGMMA_SUMS_64(d) KD_WGMMA_SUMS_48(d), KD_WGMMA_EIGHT(d, 24)
-#define KD_WGMMA_SUMS_80(d) KD_WGMMA_SUMS_64(d), KD_WGMMA_EIGHT(d, 32)
-#define KD_WGMMA_SUMS_96(d) KD_WGMMA_SUMS_80(d), KD_WGMMA_EIGHT(d, 40)
-#define KD_WGMMA_SUMS_112(d) KD_WGMMA_SUMS_96(d), KD_WGMMA_EIGHT(d, 48)
-#define KD_WGMMA_SUMS_128(d) KD_WGMMA_SUMS_112(d), KD_WGMMA_EIGHT(d, 56)
-#define KD_WGMMA_SUMS_144(d) KD_WGMMA_SUMS_128(d), KD_WGMMA_EIGHT(d, 64)
-#define KD_WGMMA_SUMS_160(d) KD_WGMMA_SUMS_144(d), KD_WGMMA_EIGHT(d, 72)
-#define KD_WGMMA_SUMS_176(d) KD_WGMMA_SUMS_160(d), KD_WGMMA_EIGHT(d, 80)
-#define KD_WGMMA_SUMS_192(d) KD_WGMMA_SUMS_176(d), KD_WGMMA_EIGHT(d, 88)
-#define KD_WGMMA_SUMS_208(d) KD_WGMMA_SUMS_192(d), KD_WGMMA_EIGHT(d, 96)
-#define KD_WGMMA_SUMS_224(d) KD_WGMMA_SUMS_208(d), KD_WGMMA_EIGHT(d, 104)
-#define KD_WGMMA_SUMS_240(d) KD_WGMMA_SUMS_224(d), KD_WGMMA_EIGHT(d, 112)
-#define KD_WGMMA_SUMS_256(d) KD_WGMMA_SUMS_240(d), KD_WGMMA_EIGHT(d, 120)
+#define KD_WGMMA_ACC_8(d) KD_WGMMA_FOUR(d, 0)
+#define KD_WGMMA_ACC_16(d) KD_WGMMA_EIGHT(d, 0)
+#define KD_WGMMA_ACC_32(d) KD_WGMMA_ACC_16(d), KD_WGMMA_EIGHT(d, 8)
+#define KD_WGMMA_ACC_48(d) KD_WGMMA_ACC_32(d), KD_WGMMA_EIGHT(d, 16)
+#define KD_WGMMA_ACC_64(d) KD_WGMMA_ACC_48(d), KD_WGMMA_EIGHT(d, 24)
+#define KD_WGMMA_ACC_80(d) KD_WGMMA_ACC_64(d), KD_WGMMA_EIGHT(d, 32)
+#define KD_WGMMA_ACC_96(d) KD_WGMMA_ACC_80(d), KD_WGMMA_EIGHT(d, 40)
+#define KD_WGMMA_ACC_112(d) KD_WGMMA_ACC_96(d), KD_WGMMA_EIGHT(d, 48)
+#define KD_WGMMA_ACC_128(d) KD_WGMMA_ACC_112(d), KD_WGMMA_EIGHT(d, 56)
+#define KD_WGMMA_ACC_144(d) KD_WGMMA_ACC_128(d), KD_WGMMA_EIGHT(d, 64)
+#define KD_WGMMA_ACC_160(d) KD_WGMMA_ACC_144(d), KD_WGMMA_EIGHT(d, 72)
+#define KD_WGMMA_ACC_176(d) KD_WGMMA_ACC_160(d), KD_WGMMA_EIGHT(d, 80)
+#define KD_WGMMA_ACC_192(d) KD_WGMMA_ACC_176(d), KD_WGMMA_EIGHT(d, 88)
+#define KD_WGMMA_ACC_208(d) KD_WGMMA_ACC_192(d), KD_WGMMA_EIGHT(d, 96)
+#define KD_WGMMA_ACC_224(d) KD_WGMMA_ACC_208(d), KD_WGMMA_EIGHT(d, 104)
+#define KD_WGMMA_ACC_240(d) KD_WGMMA_ACC_224(d), KD_WGMMA_EIGHT(d, 112)
+#define KD_WGMMA_ACC_256(d) KD_WGMMA_ACC_240(d), KD_WGMMA_EIGHT(d, 120)
 
 #endif
 

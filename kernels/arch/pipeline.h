@@ -1,11 +1,11 @@
-/* What a GEMM's main loop needs beyond target/gpu.h: control over loads and over the order of instructions.
+/* What a mainloop needs beyond gpu.h: control over loads and over the order of instructions.
  *
- *   KD_DIES                      consecutive workgroups go to this many dies in turn, each with its own L2
- *   KD_LOADS_IN_ORDER            whether a load may go to a register without waiting for an earlier one to it
- *   kd_load_once(at)             16 bytes that will not be read again, and so should not displace others
- *   kd_prefetch(at, bytes)       asks the L2 for whole chunks; safe before kd_pdl_sync()
- *   kd_sched_barrier()              the compiler moves no instruction across it
- *   kd_dot4_into(a, b, sum)      kd_dot4, with the result in the register of `sum`
+ *   KD_XCDS                       consecutive workgroups go to this many dies in turn, each with its own L2
+ *   KD_LOADS_IN_ORDER             whether a load need not wait for an earlier one to the same register
+ *   kd_load_once(at)              a non-temporal load of 16 bytes
+ *   kd_prefetch(at, bytes)        asks the L2 for whole chunks; safe before kd_pdl_sync()
+ *   kd_sched_barrier()            the compiler moves no instruction across it
+ *   kd_dot4_in_place(a, b, acc)   kd_dot4, with the result in the register of `acc`
  *   kd_readfirstlane(value)       tells the compiler that all lanes agree; every one must call it
  */
 #ifndef KD_ARCH_PIPELINE_H
@@ -14,9 +14,9 @@
 #include "arch/gpu.h"
 
 #if defined(__gfx942__) || defined(__gfx950__)
-#define KD_DIES 8
+#define KD_XCDS 8
 #else
-#define KD_DIES 1
+#define KD_XCDS 1
 #endif
 
 #ifdef __GFX12__
@@ -41,15 +41,15 @@ KD_INLINE void kd_sched_barrier(void) {
     __builtin_amdgcn_sched_barrier(0);
 }
 
-/* The dot4 of gfx906 may write any register. A thousand of them scatter the sums over the register file,
- * until no four neighbours are left for a 16-byte read. Its successors have hazards that assembly would
+/* The dot4 of gfx906 may write any register. A thousand of them scatter the accumulators over the register
+ * file, until no four neighbours are left for a 16-byte read. Its successors have hazards that assembly would
  * hide. */
-KD_INLINE int32_t kd_dot4_into(int32_t a, int32_t b, int32_t sum) {
+KD_INLINE int32_t kd_dot4_in_place(int32_t a, int32_t b, int32_t acc) {
 #ifdef __gfx906__
-    __asm__ volatile("v_dot4_i32_i8 %0, %1, %2, %0" : "+v"(sum) : "v"(a), "v"(b));
-    return sum;
+    __asm__ volatile("v_dot4_i32_i8 %0, %1, %2, %0" : "+v"(acc) : "v"(a), "v"(b));
+    return acc;
 #else
-    return kd_dot4(a, b, sum);
+    return kd_dot4(a, b, acc);
 #endif
 }
 
@@ -77,8 +77,8 @@ KD_INLINE void kd_prefetch(KD_GLOBAL const char *at, uint32_t bytes) {
 
 KD_INLINE void kd_sched_barrier(void) {}
 
-KD_INLINE int32_t kd_dot4_into(int32_t a, int32_t b, int32_t sum) {
-    return kd_dot4(a, b, sum);
+KD_INLINE int32_t kd_dot4_in_place(int32_t a, int32_t b, int32_t acc) {
+    return kd_dot4(a, b, acc);
 }
 
 KD_INLINE uint32_t kd_readfirstlane(uint32_t value) {

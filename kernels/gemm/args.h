@@ -1,4 +1,4 @@
-/* gemm_i8, as its kernels receive it. */
+/* gemm_i8, as its kernels receive it. float.h adds what gemm_float needs. */
 #ifndef KD_GEMM_ARGS_H
 #define KD_GEMM_ARGS_H
 
@@ -18,6 +18,9 @@ enum kd_scales { KD_SCALES_ROW, KD_SCALES_32 };
 
 /* "no", "row", "summed" (per row, with b_sum given) and "32". */
 enum kd_zero_kind { KD_ZERO_NONE, KD_ZERO_ROW, KD_ZERO_SUMMED, KD_ZERO_32 };
+
+/* As kd_has_zero_point, from a problem's keys. */
+#define KD_KEYS_HAVE_ZERO_POINT(key) ((key)[KD_KEY_DTYPE] == KD_U8 || (key)[KD_KEY_A_ZERO] != KD_ZERO_NONE)
 
 enum { KD_GEMM_BLOCK = 32 };
 

@@ -5,12 +5,17 @@
 #include "arch/convert.h"
 #include "gemm/args.h"
 
-/* A sum is a chain of at most this many terms before it joins a second one, which bounds its error. */
+/* An accumulator takes at most this many terms before it is added to a total, which bounds its error. */
 enum { KD_FLOAT_CHAIN = 128 };
 
 typedef struct kd_float_matrices {
     kd_matrix a, b, c;
 } kd_float_matrices;
+
+/* A tile's extent where `left` rows or columns remain. */
+KD_INLINE int kd_within(int64_t left, int tile) {
+    return (int)(left < tile ? left : tile);
+}
 
 KD_INLINE void kd_skip_elements(kd_matrix *matrix, int64_t count) {
     matrix->view.data += count * matrix->view.element_bytes;

@@ -1,7 +1,10 @@
-/* The CPU kernels of gemm_i8. No sum is shared between threads, so results do not depend on their number. */
+/* Launches gemm_i8's kernels of cpu/. No accumulator is shared between threads, so results do not depend on
+ * their number. */
 #include "arch/cpu_isa.h"
 #include "gemm/cpu/task.h"
-#include "kernel.h"
+#include "gemm/slice.h"
+
+#include <string.h>
 
 enum {
     TASKS_PER_THREAD = 4,
@@ -12,43 +15,25 @@ _Static_assert(KD_CPU_SCRATCH_BYTES - KD_GEMM_SCRATCH_BYTES >= 0, "the driver's 
 
 typedef struct plan {
     const kd_gemm_kernel *kernel;
-    int64_t rows, cols; /* of a whole patch */
+    int64_t rows, cols; /* of a whole task */
     int64_t down, across;
     kd_gemm_work work;
 } plan;
 
-/* Where an operand's part of the patch at (m, n) starts within its matrix. */
-static int64_t start_of(const kd_matrix *matrix, int operand, int64_t m, int64_t n) {
-    switch (operand) {
-    case KD_GEMM_A:
-    case KD_GEMM_A_SCALE:
-    case KD_GEMM_A_ZERO: return m * matrix->row;
-    case KD_GEMM_C:
-    case KD_GEMM_RESIDUAL: return m * matrix->row + n * matrix->col;
-    default: return n * matrix->row;
-    }
-}
-
 /* Neighbouring tasks share their columns, so that the weights of one are in cache for the next. */
-static void run_patch(const void *args, int64_t task, void *scratch) {
+static void run_task(const void *args, int64_t index, void *scratch) {
     const plan *p = args;
     const kd_gemm_work *work = &p->work;
-    int64_t m = task % p->down * p->rows, n = task / p->down % p->across * p->cols;
-    int64_t batch = task / p->down / p->across, start[KD_GEMM_OPERANDS] = {0};
+    int64_t m = index % p->down * p->rows, n = index / p->down % p->across * p->cols;
+    kd_gemm_task task = {work, .rows = (int)kd_min(p->rows, work->m - m),
+                         .cols = (int)kd_min(p->cols, work->n - n)};
+    memcpy(task.operand, work->operand, sizeof task.operand);
+    kd_skip_along(work, KD_AXIS_M, m, task.operand);
+    kd_skip_along(work, KD_AXIS_N, n, task.operand);
+    int64_t batch = index / p->down / p->across;
     for (int d = 0; d < work->batch_rank; batch /= work->batch_dim[d++].size)
-        for (int i = 0; i < KD_GEMM_OPERANDS; i++)
-            start[i] += batch % work->batch_dim[d].size * work->batch_dim[d].stride[i];
-
-    kd_gemm_patch patch = {work, .rows = (int)kd_min(p->rows, work->m - m),
-                           .cols = (int)kd_min(p->cols, work->n - n)};
-    for (int i = 0; i < KD_GEMM_OPERANDS; i++) {
-        kd_matrix *matrix = &patch.operand[i];
-        *matrix = work->operand[i];
-        int64_t at = start[i] + start_of(matrix, i, m, n);
-        if (matrix->view.data)
-            matrix->view.data += matrix->view.dtype == KD_I4 ? at / 2 : at * matrix->view.element_bytes;
-    }
-    p->kernel->multiply(&patch, scratch);
+        kd_skip_along(work, d, batch % work->batch_dim[d].size, task.operand);
+    p->kernel->multiply(&task, scratch);
 }
 
 /* The size, in whole steps, that cuts `length` into about equal parts. */
@@ -56,9 +41,9 @@ static int64_t part_size(int64_t length, int64_t parts, int64_t step) {
     return kd_ceil_div(kd_ceil_div(length, parts), step) * step;
 }
 
-/* A patch has at most `most_rows`, and whole steps of rows and columns. */
-static kd_status run_patches(const kd_job *job, const kd_gemm_work *work, int64_t most_rows, int64_t row_step,
-                             int64_t col_step) {
+/* A task has at most `most_rows`, and whole steps of rows and columns. */
+static kd_status run_tasks(const kd_job *job, const kd_gemm_work *work, int64_t most_rows, int64_t row_step,
+                           int64_t col_step) {
     plan p = {job->request.kernel->variant, .work = *work};
     p.rows = part_size(work->m, kd_ceil_div(work->m, most_rows), row_step);
     p.down = kd_ceil_div(work->m, p.rows);
@@ -66,34 +51,30 @@ static kd_status run_patches(const kd_job *job, const kd_gemm_work *work, int64_
     int64_t threads = job->request.problem->key[KD_KEY_COMPUTE_UNITS], others = p.down * work->batch;
     int64_t least_cols = TASK_PRODUCTS / (kd_min(p.rows, work->m) * kd_max(work->k, 1)) + 1;
     int64_t wanted = threads > 1 ? kd_ceil_div(TASKS_PER_THREAD * threads, others) : 1;
-    int64_t parts = kd_max(kd_min(wanted, work->n / least_cols), kd_ceil_div(work->n, KD_GEMM_PATCH_COLS));
+    int64_t parts = kd_max(kd_min(wanted, work->n / least_cols), kd_ceil_div(work->n, KD_GEMM_TASK_COLS));
     p.cols = part_size(work->n, parts, col_step);
     p.across = kd_ceil_div(work->n, p.cols);
-    return kd_launch_tasks(job, run_patch, p.across * others, &p, sizeof p);
+    return kd_launch_tasks(job, run_task, p.across * others, &p, sizeof p);
 }
 
 static kd_status run_tiled(const kd_job *job, const void *work) {
-    return run_patches(job, work, KD_TILED_ROWS, KD_TILED_ROW_STEP, KD_TILED_COL_STEP);
+    return run_tasks(job, work, KD_TILED_ROWS, KD_TILED_ROW_STEP, KD_TILED_COL_STEP);
 }
 
 static kd_status run_broadcast(const kd_job *job, const void *work) {
-    return run_patches(job, work, KD_BROADCAST_ROWS, KD_BROADCAST_STEP, KD_BROADCAST_STEP);
+    return run_tasks(job, work, KD_BROADCAST_ROWS, KD_BROADCAST_STEP, KD_BROADCAST_STEP);
 }
 
-static kd_status run_decode(const kd_job *job, const void *any_work) {
+static kd_status run_gemv(const kd_job *job, const void *any_work) {
     const kd_gemm_work *work = any_work;
-    int64_t fitting = KD_DECODE_PIECES / kd_ceil_div(work->k, KD_PIECE) - 1;
-    return run_patches(job, work, kd_min(fitting, KD_DECODE_ROWS), 1, KD_DECODE_COL_STEP);
-}
-
-static bool is_shifted(const int64_t *key) {
-    return key[KD_KEY_DTYPE] == KD_U8 || key[KD_KEY_A_ZERO] != KD_ZERO_NONE;
+    int64_t fitting = KD_GEMV_PIECES / kd_ceil_div(work->k, KD_PIECE) - 1;
+    return run_tasks(job, work, kd_min(fitting, KD_GEMV_TASK_ROWS), 1, KD_GEMV_COL_STEP);
 }
 
 static const char *decline_folded(const kd_request *request, uint64_t *workspace_bytes) {
     (void)workspace_bytes;
     const int64_t *key = request->problem->key;
-    if (key[KD_KEY_SCALES] == KD_SCALES_32 && is_shifted(key))
+    if (key[KD_KEY_SCALES] == KD_SCALES_32 && KD_KEYS_HAVE_ZERO_POINT(key))
         return "takes block scales only with i8 a and no a_zero";
     return NULL;
 }
@@ -103,19 +84,19 @@ static const char *decline_broadcast(const kd_request *request, uint64_t *worksp
     const int64_t *key = request->problem->key;
     if (key[KD_KEY_LAYOUT] == KD_LAYOUT_STRIDED)
         return "needs a and b dense along K";
-    if (key[KD_KEY_SCALES] == KD_SCALES_32 || key[KD_KEY_WEIGHTS] == KD_I4)
+    if (key[KD_KEY_SCALES] == KD_SCALES_32 || key[KD_KEY_WEIGHTS] != KD_I8)
         return "needs i8 weights without block scales";
     return NULL;
 }
 
-static const char *decline_decode(const kd_request *request, uint64_t *workspace_bytes) {
+static const char *decline_gemv(const kd_request *request, uint64_t *workspace_bytes) {
     (void)workspace_bytes;
     const int64_t *key = request->problem->key;
     if (key[KD_KEY_LAYOUT] == KD_LAYOUT_STRIDED)
         return "needs a and b dense along K";
-    if (key[KD_KEY_K] < 1 || key[KD_KEY_K] > KD_DECODE_MAX_K)
+    if (key[KD_KEY_K] < 1 || key[KD_KEY_K] > KD_GEMV_MAX_K)
         return "needs K from 1 to 65536";
-    if (key[KD_KEY_WEIGHTS] == KD_I4 && is_shifted(key))
+    if (key[KD_KEY_WEIGHTS] != KD_I8 && KD_KEYS_HAVE_ZERO_POINT(key))
         return "takes i4 weights only with i8 a and no a_zero";
     return NULL;
 }
@@ -128,14 +109,14 @@ static const char *decline_decode(const kd_request *request, uint64_t *workspace
      .variant = KD_ISA_CODE_##isa(kd_gemm_tiled),                               \
      .run = run_tiled}
 
-#define DECODE(isa)                                                                                      \
+#define GEMV(isa)                                                                                        \
     {.name = #isa "_gemv",                                                                               \
      .summary = KD_ISA_TITLE_##isa ", for a few rows: streams the weights in place",                     \
      .constraints = "a and b dense along K; K from 1 to 65536; i4 weights only with i8 a and no a_zero", \
      .needs = KD_ISA_NEEDS_##isa,                                                                        \
-     .variant = KD_ISA_CODE_##isa(kd_gemm_decode),                                                       \
-     .decline = decline_decode,                                                                          \
-     .run = run_decode}
+     .variant = KD_ISA_CODE_##isa(kd_gemm_gemv),                                                         \
+     .decline = decline_gemv,                                                                            \
+     .run = run_gemv}
 
 #define FOLDED(isa)                                                                                        \
     {.name = #isa "_folded",                                                                               \
@@ -155,10 +136,10 @@ static const char *decline_decode(const kd_request *request, uint64_t *workspace
      .decline = decline_broadcast,                                                                       \
      .run = run_broadcast}
 
-#define WITH_GEMV(isa) TILED(#isa "_tiled", isa), DECODE(isa)
+#define WITH_GEMV(isa) TILED(#isa "_tiled", isa), GEMV(isa)
 
 static const kd_kernel kernels[] = {TILED("generic", generic), WITH_GEMV(avx2), FOLDED(avx2),
                                     WITH_GEMV(avx512),         FOLDED(avx512),  WITH_GEMV(avx512_vnni),
                                     BROADCAST(avx512_vnni)};
-extern const kd_kernel_list kd_gemm_i8_nvidia_kernels;
-KD_KERNEL_LIST(kd_gemm_i8_cpu_kernels, kernels, &kd_gemm_i8_nvidia_kernels);
+extern const kd_kernel_list kd_gemm_i8_sm80_kernels;
+KD_KERNEL_LIST(kd_gemm_i8_cpu_kernels, kernels, &kd_gemm_i8_sm80_kernels);

@@ -1,5 +1,7 @@
+/* Launches gemm_float's kernels, on GPUs and on the CPU. */
+#include "arch/cpu_isa.h"
+#include "gemm/cpu/float.h"
 #include "gemm/gpu/float/variants.h"
-#include "kernel.h"
 
 typedef struct shape {
     int m, n, threads; /* of a workgroup */
@@ -14,9 +16,9 @@ static const char *decline(const kd_request *request, uint64_t *workspace_bytes)
         return team ? "needs f32 times f16" : "needs f32 times f16 to f32";
     if (key[KD_KEY_LAYOUT] != KD_LAYOUT_ALIGNED)
         return "needs layout=aligned";
-    if (key[KD_KEY_K] % KD_DOT_PACK)
+    if (key[KD_KEY_K] % KD_DOT_VECTOR)
         return "needs k to be a multiple of 8";
-    if (team && key[KD_KEY_K] > team * KD_DOT_PACK * KD_FLOAT_CHAIN)
+    if (team && key[KD_KEY_K] > team * KD_DOT_VECTOR * KD_FLOAT_CHAIN)
         return "would lose accuracy over so long a k";
     return NULL;
 }
@@ -39,6 +41,17 @@ static kd_status run(const kd_job *job, const void *of_op) {
         }
     }
     return KD_OK;
+}
+
+KD_DECLARE_CPU_CODE(kd_float_tile_kernel, kd_float_tiles);
+
+static kd_status run_on_cpu(const kd_job *job, const void *of_op) {
+    const kd_gemm_work *work = of_op;
+    const kd_float_tile_kernel *kernel = job->request.kernel->variant;
+    kd_float_tiles tiles = {*work, kd_ceil_div(work->m, KD_CPU_FLOAT_M),
+                            kd_ceil_div(work->n, KD_CPU_FLOAT_N)};
+    return kd_launch_tasks(job, kernel->run, work->batch * tiles.tiles_m * tiles.tiles_n, &tiles,
+                           sizeof tiles);
 }
 
 static const shape tiled = {KD_FLOAT_TILE_M, KD_FLOAT_TILE_N, KD_FLOAT_TILE_THREADS};
@@ -68,7 +81,6 @@ static const kd_kernel kernels[] = {{.name = "generic",
                                      .variant = &tiled,
                                      .decline = decline,
                                      .run = run},
-                                    KD_DOT_VARIANTS(DOT)};
+                                    KD_DOT_VARIANTS(DOT) KD_CPU_KERNELS(kd_float_tiles, run_on_cpu)};
 
-extern const kd_kernel_list kd_gemm_float_cpu_kernels;
-KD_KERNEL_LIST(kd_gemm_float_kernels, kernels, &kd_gemm_float_cpu_kernels);
+KD_KERNEL_LIST(kd_gemm_float_kernels, kernels);

@@ -1,11 +1,21 @@
-/* The GEMM kernels that come from kernels/gemm/gpu/tiled/variants.h, and the generic one. */
-#include "gemm/launch_grid.h"
+/* Launches gemm_i8's kernels of gpu/gemv/ and gpu/tiled/. */
+#include "formats/formats.h"
+#include "gemm/gpu/gemv/variants.h"
 #include "gemm/gpu/tiled/variants.h"
-#include "kernel.h"
+#include "gemm/launch_grid.h"
+
+static enum kd_format format_of(const kd_request *request) {
+    return kd_format_of((int32_t)request->problem->key[KD_KEY_WEIGHTS]);
+}
+
+static bool is_blocked(const kd_request *request) {
+    return request->problem->key[KD_KEY_SCALES] == KD_SCALES_32;
+}
 
 static kd_status run_generic(const kd_job *job, const void *work) {
-    static const kd_gemm_tiling tiling = {KD_GENERIC_SIDE, KD_GENERIC_SIDE, KD_GEMM_BLOCK, KD_GENERIC_THREADS,
-                                          1};
+    int entry = is_blocked(&job->request) * KD_FORMAT_COUNT + format_of(&job->request);
+    kd_gemm_tiling tiling = {KD_GENERIC_SIDE,    KD_GENERIC_SIDE, KD_GEMM_BLOCK,
+                             KD_GENERIC_THREADS, .split_k = 1,    .entry = entry};
     return kd_launch_tiles(job, &tiling, work);
 }
 
@@ -16,22 +26,19 @@ static const char *decline_operands(const kd_request *request) {
         return "needs a and b dense along k";
     if (key[KD_KEY_LAYOUT] == KD_LAYOUT_DENSE && request->target->kind != KD_DEVICE_HIP)
         return "needs the rows of a and b to start on 16 bytes";
-    if (key[KD_KEY_SCALES] == KD_SCALES_32 &&
-        (key[KD_KEY_DTYPE] != KD_I8 || key[KD_KEY_A_ZERO] != KD_ZERO_NONE))
+    if (is_blocked(request) && KD_KEYS_HAVE_ZERO_POINT(key))
         return "takes neither u8 nor a_zero with block scales";
     return NULL;
 }
 
 typedef struct gemv_variant {
-    enum kd_gemv_weights weights;
-    kd_gemm_tiling tiling;
+    bool blocked;
+    enum kd_format format;
+    int m, n, threads;
 } gemv_variant;
 
-#define GEMV_VARIANT(m, weights, lanes, teams, unroll, groups) \
-    {KD_GEMV_##weights,                                        \
-     {m, (teams) * KD_GEMV_ROWS, KD_GEMM_CHUNK, (lanes) * (teams), .split_k = 1, .one_tile_high = true}},
-#define GEMV_ENTRY(m, weights, lanes, teams, unroll, groups) \
-    {"gemm_gemv", "gemm_i8_gemv_" #m "_" #weights},
+#define GEMV_VARIANT(m, scales, format, lanes, teams, ...) \
+    {KD_GEMV_BLOCKED_##scales, KD_FORMAT_##format, m, (teams) * KD_GEMV_ROWS, (lanes) * (teams)},
 
 static const gemv_variant gemv_variants[] = {KD_GEMV_VARIANTS(GEMV_VARIANT)};
 
@@ -40,27 +47,26 @@ static const char *decline_gemv(const kd_request *request, uint64_t *workspace_b
     const int64_t *key = request->problem->key;
     if (key[KD_KEY_M] > KD_GEMV_MAX_M)
         return "takes m up to 16";
-    if (key[KD_KEY_WEIGHTS] == KD_I4 && key[KD_KEY_SCALES] != KD_SCALES_32)
+    if (format_of(request) != KD_FORMAT_i8 && !is_blocked(request))
         return "takes i4 weights with block scales only";
     return decline_operands(request);
 }
 
+/* The smallest entry that holds m, or else the largest. */
 static kd_status run_gemv(const kd_job *job, const void *untyped) {
     const kd_gemm_work *work = untyped;
-    bool packed = work->operand[KD_GEMM_B].view.dtype == KD_I4;
-    enum kd_gemv_weights weights = packed ? KD_GEMV_b32_i4 : work->blocked ? KD_GEMV_b32 : KD_GEMV_row;
     kd_gemm_tiling tiling = {0};
     for (int entry = 0; entry < KD_COUNT(gemv_variants) && tiling.m < work->m; entry++) {
-        if (gemv_variants[entry].weights == weights) {
-            tiling = gemv_variants[entry].tiling;
-            tiling.entry = entry;
-        }
+        const gemv_variant *v = &gemv_variants[entry];
+        if (v->blocked == work->blocked && v->format == format_of(&job->request))
+            tiling = (kd_gemm_tiling){v->m,         v->n,           KD_CHUNK_BYTES,       v->threads,
+                                      .split_k = 1, .entry = entry, .one_tile_high = true};
     }
     return kd_launch_tiles(job, &tiling, work);
 }
 
 typedef struct tiled_variant {
-    int m, n, depth, threads;
+    int m, n, k, threads;
     bool blocked;
 } tiled_variant;
 
@@ -68,13 +74,12 @@ static kd_gemm_tiling tiling_of(const kd_request *request) {
     const tiled_variant *tile = request->kernel->variant;
     /* Where the split is needed for accuracy, no large m may send the call to the generic kernel. */
     bool must_split = tile->blocked && request->problem->key[KD_KEY_K] > KD_LONGEST_BLOCKED_SUM;
-    return (kd_gemm_tiling){.m = tile->m,
-                            .n = tile->n,
-                            .depth = tile->depth,
-                            .threads = tile->threads,
+    return (kd_gemm_tiling){tile->m,
+                            tile->n,
+                            tile->k,
+                            tile->threads,
                             .split_k = request->params[0],
-                            .entry = 0,
-                            .join_entry = 1,
+                            .entry = KD_REDUCE_ENTRY_COUNT + format_of(request),
                             .in_bands = must_split};
 }
 
@@ -82,7 +87,7 @@ static const char *decline_tiled(const kd_request *request, uint64_t *workspace_
     const tiled_variant *tile = request->kernel->variant;
     const int64_t *key = request->problem->key;
     kd_gemm_tiling tiling = tiling_of(request);
-    if (tile->blocked != (key[KD_KEY_SCALES] == KD_SCALES_32))
+    if (tile->blocked != is_blocked(request))
         return tile->blocked ? "needs block scales" : "takes no block scales";
     if (tile->blocked && key[KD_KEY_K] > (int64_t)KD_LONGEST_BLOCKED_SUM * tiling.split_k)
         return "takes k up to 20480 times split_k";
@@ -97,7 +102,10 @@ static kd_status run_tiled(const kd_job *job, const void *work) {
 
 #define DENSE "a and b dense along k (on NVIDIA with rows on 16 bytes)"
 
-#define TILED(feature, module, unit, id, m, n, depth, rows, columns, buffers, groups, blocked)           \
+#define FORMAT_ENTRY(format, dtype, bits, shift, module, symbol) {module, symbol "_" #format},
+#define GEMV_ENTRY(m, scales, format, ...) {"gemm_gemv", "gemm_i8_gemv_" #m "_" #scales "_" #format},
+
+#define TILED(feature, module, unit, id, m, n, k, rows, columns, stages, groups, blocked)                \
     {.name = #id,                                                                                        \
      .summary = #m " x " #n " tiles on " unit,                                                           \
      .constraints = (blocked) ? "block scales; a i8 without a_zero; k up to 20480 times split_k; " DENSE \
@@ -105,8 +113,8 @@ static kd_status run_tiled(const kd_job *job, const void *work) {
      .needs = (feature),                                                                                 \
      .params = &kd_split_k_param,                                                                        \
      .param_count = 1,                                                                                   \
-     KD_ENTRIES({"gemm_" module, "gemm_i8_" #id}, KD_JOIN_ENTRY),                                     \
-     .variant = &(const tiled_variant){m, n, depth, KD_TILE_THREADS(m, n, rows, columns), blocked},      \
+     KD_ENTRIES(KD_REDUCE_ENTRIES, KD_FORMATS(FORMAT_ENTRY, "gemm_" module, "gemm_i8_" #id)),            \
+     .variant = &(const tiled_variant){m, n, k, KD_TILE_THREADS(m, n, rows, columns), blocked},          \
      .decline = decline_tiled,                                                                           \
      .run = run_tiled},
 #define DL(...) TILED(KD_ON_GPU, "dl", "the dot4 instruction", __VA_ARGS__)
@@ -118,7 +126,8 @@ static const kd_kernel kernels[] = {
      .summary = "64 x 64 tiles on the dot4 instruction, gathered byte by byte",
      .constraints = "none",
      .needs = KD_ON_GPU,
-     KD_ENTRIES({"gemm_generic", "gemm_i8_generic"}),
+     KD_ENTRIES(KD_FORMATS(FORMAT_ENTRY, "gemm_generic", "gemm_i8_generic_row")
+                    KD_FORMATS(FORMAT_ENTRY, "gemm_generic", "gemm_i8_generic_b32")),
      .run = run_generic},
     {.name = "dl_gemv",
      .summary = "decode on the dot4 instruction; reads each weight once",

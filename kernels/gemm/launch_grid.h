@@ -1,4 +1,4 @@
-/* Launches GEMM kernels that take kd_gemm_grid_args, and joins the sums of a split K. */
+/* Launches the kernels that take kd_gemm_grid_args, and the split-K reduction after them. */
 #ifndef KD_GEMM_LAUNCH_GRID_H
 #define KD_GEMM_LAUNCH_GRID_H
 
@@ -9,29 +9,34 @@
  * same way often enough to exceed the error bound, so a longer K must be split. */
 enum { KD_LONGEST_BLOCKED_SUM = 20480 };
 
-/* The parameter of a kernel that can split K, and the entry that it then needs beside its own. */
+/* The parameter of a kernel that splits K through the workspace, and the entries that its list opens with. */
 extern const kd_param_info kd_split_k_param;
-#define KD_JOIN_ENTRY {"gemm_split_k", "gemm_i8_join"}
+#define KD_REDUCE_ENTRY(kind) {"gemm_split_k", "gemm_i8_reduce_" #kind}
+#define KD_REDUCE_ENTRIES KD_REDUCE_ENTRY(row), KD_REDUCE_ENTRY(zero_point), KD_REDUCE_ENTRY(b32)
+enum { KD_REDUCE_ROW, KD_REDUCE_ZERO_POINT, KD_REDUCE_B32, KD_REDUCE_ENTRY_COUNT };
 
 typedef struct kd_gemm_tiling {
-    int m, n, depth; /* a workgroup's tile of c, and its step along K */
+    int m, n, k; /* a workgroup's tile of c, and its step along K */
     int threads;
     int split_k; /* at least 1; fewer splits are made where K has too few steps */
-    int entry, join_entry;
+    int entry;
     bool in_bands;      /* rather than ask for too much workspace, take m in several launches */
     bool one_tile_high; /* the kernel knows no tiles along m */
 } kd_gemm_tiling;
 
-/* The workspace for the partial sums, which is none unless K does get split. */
+/* The workspace for kd_partials, which is none unless K does get split. */
 uint64_t kd_split_k_bytes(const kd_gemm_tiling *tiling, const kd_problem *problem);
 
-/* Covers the work with tiles: in one launch unless it is too large for a grid, plus the join if K is
- * split. */
+/* Covers the work with tiles, in one launch unless it is too large for a grid. */
 kd_status kd_launch_tiles(const kd_job *job, const kd_gemm_tiling *tiling, const kd_gemm_work *work);
 
 /* The arguments for one grid, for kernels that are launched in another way. The work must have at most two
  * batch dimensions, each below 65536. */
 kd_gemm_grid_args kd_gemm_grid_args_of(const kd_job *job, const kd_gemm_tiling *tiling,
                                        const kd_gemm_work *work);
+
+/* What all kernels on NVIDIA's tensor cores ask. */
+#define KD_TENSOR_CORE_CONSTRAINTS "layout=aligned, dtype=i8, k > 0, a_zero only with b_sum and row scales"
+const char *kd_decline_on_tensor_cores(const int64_t *key);
 
 #endif

@@ -29,7 +29,7 @@ KD_INLINE int64_t kd_i8_zero_point(const kd_gemm_work *work, int32_t given) {
 
 /* With such a zero point the op's limit on K keeps the corrected accumulator within 32 bits. */
 KD_INLINE bool kd_fits_i8(int64_t zero) {
-    return zero == (int8_t)zero;
+    return (uint32_t)(zero + 128) < 256;
 }
 
 /* The corrected accumulator for any zero point, as the bits of a float or, if `raw`, of a saturated int32. */

@@ -3,7 +3,6 @@
 
 static const int64_t projections[][2] = {{4096, 4096}, {14336, 4096}, {4096, 14336}}; /* n, k */
 static const int64_t prefill_m[] = {512, 4096}, decode_m[] = {1, 2, 8, 16};
-static const char *const matrix_targets[] = {"gfx908", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"};
 
 enum {
     PROJECTIONS = COUNT(projections),
@@ -81,7 +80,7 @@ START_TEST(gfx906_decode_reads_each_weight_once) {
 END_TEST
 
 START_TEST(prefill_is_bound_by_the_matrix_cores) {
-    gemm_counts counts = count_gemm(matrix_targets[_i / PREFILLS], shape_at(prefill_m, _i % PREFILLS));
+    gemm_counts counts = count_gemm(amd_targets[_i / PREFILLS], shape_at(prefill_m, _i % PREFILLS));
     const kdsim_work *loop = &counts.gemm.main_loop;
     ck_assert_count(counts, loop->matrix_cycles, >, loop->valu_cycles);
     ck_assert_count(counts, loop->matrix_cycles, >, loop->lds_cycles);
@@ -105,8 +104,8 @@ void add_count_tests(Suite *suite) {
         tcase_add_loop_test(tests, gfx906_decode_reads_each_weight_once, 0, DECODES);
         tcase_add_test(tests, generic_reads_transposes_by_whole_lines);
     }
-    for (int i = 0; i < COUNT(matrix_targets); i++)
-        if (kd_is_built(matrix_targets[i]))
+    for (int i = 0; i < amd_target_count; i++)
+        if (matrix_prefix_of(amd_targets[i]))
             tcase_add_loop_test(tests, prefill_is_bound_by_the_matrix_cores, i * PREFILLS,
                                 (i + 1) * PREFILLS);
     suite_add_tcase(suite, tests);

@@ -1,11 +1,6 @@
 /* Each kernel runs on the path that it is named for, and each target has the paths that its cards have. */
 #include "amd/suite.h"
 
-static const struct {
-    const char *arch, *matrix_prefix;
-} targets[] = {{"gfx906", NULL},    {"gfx908", "mfma_"},  {"gfx90a", "mfma_"}, {"gfx942", "mfma_"},
-               {"gfx950", "mfma_"}, {"gfx1100", "wmma_"}, {"gfx1201", "wmma_"}};
-
 static bool starts_with(const char *text, const char *prefix) {
     return prefix && strncmp(text, prefix, strlen(prefix)) == 0;
 }
@@ -23,25 +18,23 @@ static void assert_path(const char *arch, const char *kernel, bool on_matrix_cor
 }
 
 START_TEST(kernels_use_the_path_that_they_are_named_for) {
-    kd_context *context = open_simulated(targets[_i].arch);
+    kd_context *context = open_simulated(amd_targets[_i]);
     kd_kernel_info kernel = {.size = sizeof kernel};
     int on_dot4 = 0, on_matrix_cores = 0;
     for (int i = 0; kd_test_api()->kernel_info(context, "gemm_i8", i, &kernel) == KD_OK; i++) {
-        bool is_matrix = starts_with(kernel.name, targets[_i].matrix_prefix);
-        assert_path(targets[_i].arch, kernel.name, is_matrix);
+        bool is_matrix = starts_with(kernel.name, matrix_prefix_of(amd_targets[_i]));
+        assert_path(amd_targets[_i], kernel.name, is_matrix);
         on_matrix_cores += is_matrix;
         on_dot4 += starts_with(kernel.name, "dl_");
     }
     ck_assert_int_gt(on_dot4, 0);
-    ck_assert_int_eq(on_matrix_cores > 0, targets[_i].matrix_prefix != NULL);
+    ck_assert_int_eq(on_matrix_cores > 0, matrix_prefix_of(amd_targets[_i]) != NULL);
     kd_test_api()->context_destroy(context);
 }
 END_TEST
 
 void add_instruction_tests(Suite *suite) {
     TCase *tests = tcase_create("instructions");
-    for (int i = 0; i < COUNT(targets); i++)
-        if (kd_is_built(targets[i].arch))
-            tcase_add_loop_test(tests, kernels_use_the_path_that_they_are_named_for, i, i + 1);
+    tcase_add_loop_test(tests, kernels_use_the_path_that_they_are_named_for, 0, amd_target_count);
     suite_add_tcase(suite, tests);
 }

@@ -15,7 +15,7 @@ typedef struct gemm_counts {
     char label[512]; /* the problem and the kernel, for messages */
     kd_choice choice;
     kdsim_counts gemm; /* of the first launch */
-    kdsim_counts all;  /* with the join of a split K */
+    kdsim_counts all;  /* with the split-K reduction */
     kdsim_traffic weights;
 } gemm_counts;
 

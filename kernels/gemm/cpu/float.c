@@ -3,57 +3,56 @@
 #include "gemm/cpu/float.h"
 
 #include "arch/cpu/vectors.h"
+#include "gemm/cpu/task.h"
 
-enum { ROWS = 4, VECTORS = 2, PANEL = VECTORS * KD_LANES, DEPTH = KD_FLOAT_CHAIN };
+enum { ROWS = 4, VECTORS = 2, PANEL = VECTORS * KD_LANES, TILE_K = KD_FLOAT_CHAIN };
 
 typedef struct state {
-    float a[KD_CPU_FLOAT_M][DEPTH], b[KD_CPU_FLOAT_N][DEPTH];
-    kd_words panel[VECTORS][DEPTH];
+    float a[KD_CPU_FLOAT_M][TILE_K], b[KD_CPU_FLOAT_N][TILE_K];
+    kd_words panel[VECTORS][TILE_K];
     double totals[KD_CPU_FLOAT_M][KD_CPU_FLOAT_N]; /* so that the error does not grow with K */
 } state;
 
-KD_INLINE int at_most(int64_t value, int limit) {
-    return value < limit ? (int)value : limit;
-}
+_Static_assert(sizeof(state) <= KD_GEMM_SCRATCH_BYTES, "the state must fit in scratch");
 
 /* Rows up to the next multiple of `step` are zero. */
-static void stage_rows(kd_matrix matrix, int rows, int step, int first, int depth, float (*stage)[DEPTH]) {
+static void stage_rows(kd_matrix matrix, int rows, int step, int first, int length, float (*stage)[TILE_K]) {
     int row = 0;
     for (; row < rows; row++) {
-        kd_run run = kd_run_at(matrix.view, row * matrix.row + first * matrix.col, matrix.col, depth);
+        kd_run run = kd_run_at(matrix.view, row * matrix.row + first * matrix.col, matrix.col, length);
         kd_gather(&run, stage[row]);
     }
     for (; row % step; row++)
         memset(stage[row], 0, sizeof stage[row]);
 }
 
-KD_INLINE void multiply(state *s, int row, int col, int depth) {
-    kd_floats sums[ROWS][VECTORS] = {{{0}}};
-    for (int k = 0; k < depth; k++) {
+KD_INLINE void microkernel(state *s, int row, int col, int length) {
+    kd_floats acc[ROWS][VECTORS] = {{{0}}};
+    for (int k = 0; k < length; k++) {
         KD_UNROLL
         for (int i = 0; i < ROWS * VECTORS; i++) {
-            kd_floats *sum = &sums[i / VECTORS][i % VECTORS];
-            *sum = kd_fma(s->a[row + i / VECTORS][k], (kd_floats)s->panel[i % VECTORS][k], *sum);
+            kd_floats *one = &acc[i / VECTORS][i % VECTORS];
+            *one = kd_fma(s->a[row + i / VECTORS][k], (kd_floats)s->panel[i % VECTORS][k], *one);
         }
     }
     KD_UNROLL
     for (int i = 0; i < ROWS * VECTORS; i++) {
         double *totals = &s->totals[row + i / VECTORS][col + i % VECTORS * KD_LANES];
         float lanes[KD_LANES];
-        kd_store_floats(lanes, sums[i / VECTORS][i % VECTORS]);
+        kd_store_floats(lanes, acc[i / VECTORS][i % VECTORS]);
         for (int lane = 0; lane < KD_LANES; lane++)
             totals[lane] += lanes[lane];
     }
 }
 
-static void add_stretch(state *s, int rows, int cols, int depth) {
+static void mainloop_step(state *s, int rows, int cols, int length) {
     for (int col = 0; col < cols; col += PANEL) {
         for (int vector = 0; vector < VECTORS; vector++)
-            for (int k = 0; k < depth; k += KD_LANES)
+            for (int k = 0; k < length; k += KD_LANES)
                 kd_load_columns((const char *)&s->b[col + vector * KD_LANES][k], sizeof s->b[0],
                                 &s->panel[vector][k]);
         for (int row = 0; row < rows; row += ROWS)
-            multiply(s, row, col, depth);
+            microkernel(s, row, col, length);
     }
 }
 
@@ -64,15 +63,15 @@ static void run(const void *of_op, int64_t task, void *scratch) {
             m = task / tiles->tiles_n % tiles->tiles_m * KD_CPU_FLOAT_M;
     kd_float_matrices at =
         kd_float_matrices_at(work, (uint64_t)(task / tiles->tiles_n / tiles->tiles_m), m, n);
-    int rows = at_most(work->m - m, KD_CPU_FLOAT_M), cols = at_most(work->n - n, KD_CPU_FLOAT_N);
+    int rows = kd_within(work->m - m, KD_CPU_FLOAT_M), cols = kd_within(work->n - n, KD_CPU_FLOAT_N);
     state *s = scratch;
 
     memset(s->totals, 0, (size_t)(rows + ROWS - 1) / ROWS * ROWS * sizeof s->totals[0]);
-    for (int first = 0; first < work->k; first += DEPTH) {
-        int depth = at_most(work->k - first, DEPTH);
-        stage_rows(at.a, rows, ROWS, first, depth, s->a);
-        stage_rows(at.b, cols, PANEL, first, depth, s->b);
-        add_stretch(s, rows, cols, depth);
+    for (int first = 0; first < work->k; first += TILE_K) {
+        int length = kd_within(work->k - first, TILE_K);
+        stage_rows(at.a, rows, ROWS, first, length, s->a);
+        stage_rows(at.b, cols, PANEL, first, length, s->b);
+        mainloop_step(s, rows, cols, length);
     }
     for (int row = 0; row < rows; row++) {
         kd_run c = kd_run_at(at.c.view, row * at.c.row, at.c.col, cols);

@@ -66,12 +66,12 @@ KD_INLINE uint32_t total_of_block(kd_words lanes, int block) {
     return kd_total_of_words(lanes & (kd_words)(owners == block));
 }
 
-static void fold_piece(const kd_gemm_patch *patch, int rows, int k, folded *piece, uint32_t *excess) {
-    const bool blocked = patch->work->blocked;
-    const int blocks = kd_piece_blocks(patch, k);
+static void fold_piece(const kd_gemm_task *task, int rows, int k, folded *piece, uint32_t *excess) {
+    const bool blocked = task->work->blocked;
+    const int blocks = kd_piece_blocks(task, k);
     for (int m = 0; m < rows; m++) {
         kd_packed_row row;
-        kd_pack_values(patch, KD_BYTES, m, k, &row);
+        kd_pack_values(task, KD_AS_I8, m, k, &row);
         kd_words total = {0};
         for (int block = 0; block < blocks; block += VECTOR_BLOCKS) {
             folded *to = piece + block * rows + m;
@@ -100,7 +100,7 @@ KD_INLINE void make_variants(const kd_words *columns, int j, state *s) {
 }
 
 /* Rows of b often share a set of the first-level cache, so a line of two blocks is read only once. */
-KD_INLINE void make_panel(const kd_gemm_patch *patch, int n, int k, state *s) {
+KD_INLINE void make_panel(const kd_gemm_task *task, int n, int k, state *s) {
     kd_words columns[KD_LANES];
     if (k % KD_CACHE_LINE) {
         for (int j = 0; j < VECTORS; j++) {
@@ -110,9 +110,9 @@ KD_INLINE void make_panel(const kd_gemm_patch *patch, int n, int k, state *s) {
         }
         return;
     }
-    const int depth = kd_least(patch->work->k - k, KD_CACHE_LINE);
+    const int length = kd_least(task->work->k - k, KD_CACHE_LINE);
     for (int j = 0; j < VECTORS; j++) {
-        kd_weight_rows from = kd_weights_at(patch, n + j * KD_LANES, k, depth, s->stage);
+        kd_weight_rows from = kd_weights_at(task, n + j * KD_LANES, k, length, s->stage);
         if (VECTOR_BLOCKS == 1)
             KD_UNROLLED_FOR (i, KD_BLOCK_WORDS)
                 s->next_block[j][i] = kd_load_words(from.data + i * from.pitch + KD_GEMM_BLOCK);
@@ -123,14 +123,14 @@ KD_INLINE void make_panel(const kd_gemm_patch *patch, int n, int k, state *s) {
     }
 }
 
-KD_INLINE void multiply_block(kd_words sum[VECTORS], const folded *a, const state *s) {
+KD_INLINE void microkernel(kd_words acc[VECTORS], const folded *a, const state *s) {
     KD_UNROLLED_FOR (word, KD_BLOCK_WORDS) {
         const kd_words magnitudes = kd_words_of(a->magnitudes[word]), signs = kd_words_of(a->signs[word]);
         const char *chosen = (const char *)s->panel + VARIANT_BIAS + a->variant[word];
         __asm__("" : "+r"(chosen)); /* Intel splits a product whose address has two registers */
         KD_UNROLLED_FOR (j, VECTORS) {
             kd_words b = kd_load_words(chosen + (word * VECTORS + j) * sizeof s->panel[0][0]);
-            sum[j] = kd_dot_pairs(sum[j], kd_multiply_bytes(magnitudes, b), signs);
+            acc[j] = kd_dot_pairs(acc[j], kd_multiply_bytes(magnitudes, b), signs);
         }
     }
 }
@@ -139,28 +139,28 @@ KD_INLINE void multiply_block(kd_words sum[VECTORS], const folded *a, const stat
 KD_INLINE void multiply_exactly(const folded *a, const state *s, uint32_t *sums) {
     KD_UNROLLED_FOR (line, WIDTH * 4 / KD_CACHE_LINE)
         kd_prefetch_near(sums, line * KD_CACHE_LINE);
-    kd_words sum[VECTORS] = {0};
-    multiply_block(sum, a, s);
+    kd_words acc[VECTORS] = {0};
+    microkernel(acc, a, s);
     KD_UNROLLED_FOR (j, VECTORS)
-        kd_store_words(sums + j * KD_LANES, kd_load_words(sums + j * KD_LANES) + sum[j]);
+        kd_store_words(sums + j * KD_LANES, kd_load_words(sums + j * KD_LANES) + acc[j]);
 }
 
 KD_INLINE void multiply_scaled(const folded *a, const state *s, int block, kd_floats *piece) {
-    kd_words sum[VECTORS];
+    kd_words acc[VECTORS];
     KD_UNROLLED_FOR (j, VECTORS)
-        sum[j] = kd_words_of(-a->excess);
-    multiply_block(sum, a, s);
+        acc[j] = kd_words_of(-a->excess);
+    microkernel(acc, a, s);
     const float a_scale = a->scale;
     KD_UNROLLED_FOR (j, VECTORS)
-        piece[j] = kd_fma(kd_floats_from_words(sum[j]) * a_scale, s->b_scale[block][j], piece[j]);
+        piece[j] = kd_fma(kd_floats_from_words(acc[j]) * a_scale, s->b_scale[block][j], piece[j]);
 }
 
 /* `a` is the piece's part of the state's. */
-KD_INLINE void multiply_piece(const kd_gemm_patch *patch, const folded *a, int n, int k, kd_lookahead next,
+KD_INLINE void multiply_piece(const kd_gemm_task *task, const folded *a, int n, int k, kd_lookahead next,
                               bool blocked, state *s) {
-    const int rows = kd_packed_rows(patch), blocks = kd_piece_blocks(patch, k);
+    const int rows = kd_packed_rows(task), blocks = kd_piece_blocks(task, k);
     for (int block = 0; block < blocks; block++) {
-        make_panel(patch, n, k + block * KD_GEMM_BLOCK, s);
+        make_panel(task, n, k + block * KD_GEMM_BLOCK, s);
         for (int fetch = 1, m = 0; fetch <= FETCHES; fetch++) {
             kd_fetch_row(&next);
             for (const int end = fetch * rows / FETCHES; m < end; m++, a++) {
@@ -173,12 +173,12 @@ KD_INLINE void multiply_piece(const kd_gemm_patch *patch, const folded *a, int n
     }
 }
 
-static void multiply_scaled_piece(const kd_gemm_patch *patch, const folded *a, int n, int k,
-                                  kd_lookahead next, state *s) {
-    kd_transpose_scales(patch, n, k, VECTORS, s->b_scale[0]);
-    memset(s->piece, 0, patch->rows * sizeof *s->piece);
-    multiply_piece(patch, a, n, k, next, true, s);
-    for (int m = 0; m < patch->rows; m++) {
+static void multiply_scaled_piece(const kd_gemm_task *task, const folded *a, int n, int k, kd_lookahead next,
+                                  state *s) {
+    kd_transpose_scales(task, n, k, VECTORS, s->b_scale[0]);
+    memset(s->piece, 0, task->rows * sizeof *s->piece);
+    multiply_piece(task, a, n, k, next, true, s);
+    for (int m = 0; m < task->rows; m++) {
         KD_UNROLLED_FOR (j, VECTORS) {
             uint32_t *to = s->sums[m] + n + j * KD_LANES;
             kd_store_floats(to, kd_load_floats(to) + s->piece[m][j]);
@@ -186,16 +186,16 @@ static void multiply_scaled_piece(const kd_gemm_patch *patch, const folded *a, i
     }
 }
 
-static void multiply_span(const kd_gemm_patch *patch, int rows, kd_span span, state *s) {
+static void mainloop(const kd_gemm_task *task, int rows, kd_span span, state *s) {
     for (int k = span.first, at = 0; k < span.end; k += KD_PIECE, at += rows * KD_PIECE_BLOCKS)
-        fold_piece(patch, rows, k, s->a + at, s->excess);
-    for (int n = 0; n < patch->cols; n += WIDTH) {
+        fold_piece(task, rows, k, s->a + at, s->excess);
+    for (int n = 0; n < task->cols; n += WIDTH) {
         for (int k = span.first, at = 0; k < span.end; k += KD_PIECE, at += rows * KD_PIECE_BLOCKS) {
-            kd_lookahead next = kd_lookahead_after(patch, span, WIDTH, n, k);
-            if (patch->work->blocked)
-                multiply_scaled_piece(patch, s->a + at, n, k, next, s);
+            kd_lookahead next = kd_lookahead_after(task, span, WIDTH, n, k);
+            if (task->work->blocked)
+                multiply_scaled_piece(task, s->a + at, n, k, next, s);
             else
-                multiply_piece(patch, s->a + at, n, k, next, false, s);
+                multiply_piece(task, s->a + at, n, k, next, false, s);
         }
     }
 }
@@ -209,17 +209,17 @@ static void remove_excess(int rows, int cols, state *s) {
 }
 
 /* Few rows leave room for a long span of K, which lets b be read in long runs. */
-static void multiply(const kd_gemm_patch *patch, void *scratch) {
+static void multiply(const kd_gemm_task *task, void *scratch) {
     state *s = scratch;
-    const int rows = kd_packed_rows(patch), span = PACKED_ROWS / rows * KD_PIECE;
+    const int rows = kd_packed_rows(task), span = PACKED_ROWS / rows * KD_PIECE;
     memset(s->excess, 0, rows * sizeof *s->excess);
     for (int m = 0; m < rows; m++)
-        memset(s->sums[m], 0, kd_round_up(patch->cols, WIDTH) * sizeof(uint32_t));
-    for (int first = 0; first < patch->work->k; first += span)
-        multiply_span(patch, rows, (kd_span){first, kd_least(first + span, patch->work->k)}, s);
-    if (!patch->work->blocked)
-        remove_excess(rows, patch->cols, s);
-    kd_finish_patch(patch, s->sums);
+        memset(s->sums[m], 0, kd_round_up(task->cols, WIDTH) * sizeof(uint32_t));
+    for (int first = 0; first < task->work->k; first += span)
+        mainloop(task, rows, (kd_span){first, kd_least(first + span, task->work->k)}, s);
+    if (!task->work->blocked)
+        remove_excess(rows, task->cols, s);
+    kd_gemm_epilogue(task, s->sums);
 }
 
 const kd_gemm_kernel KD_ISA(kd_gemm_folded) = {multiply};

@@ -1,27 +1,26 @@
-/* The forms in which CPU kernels multiply. All are exact; integer sums may wrap on the way to the true
- * one. */
+/* How CPU kernels pack a. Every packing is exact; accumulators may wrap on the way to the true sum. */
 #ifndef KD_GEMM_CPU_OPERANDS_H
 #define KD_GEMM_CPU_OPERANDS_H
 
 #include "arch/cpu/vectors.h"
+#include "formats/formats.h"
 #include "gemm/cpu/task.h"
 #include "gemm/zero_point.h"
 
-enum kd_form {
-    KD_SHORTS,  /* a and b as int16; with block scales, a less its zero point */
-    KD_BYTES,   /* a as signed bytes (u8 less 128), and b made unsigned by adding kd_lift */
-    KD_NIBBLES, /* as KD_BYTES, with a's odd k in the second half, apart as i4 weights have them */
-    /* The magnitudes of KD_BYTES, and in the second half a mask of the negative ones. That complements b, and
+enum kd_packing {
+    KD_AS_I16,      /* for b widened likewise; with block scales, a less its zero point */
+    KD_AS_I8,       /* u8 less 128; for b plus kd_unsigned_bias */
+    KD_AS_EVEN_ODD, /* as KD_AS_I8 with the odd k in the second half, for two weights to a byte */
+    /* The magnitudes of KD_AS_I8, and in the second half a mask of the negative ones. That complements b, and
      * |a| ~b = a b + a. */
-    KD_MAGNITUDES
+    KD_AS_MAGNITUDES
 };
 
 enum {
     KD_PIECE_BLOCKS = KD_PIECE / KD_GEMM_BLOCK,
     KD_BLOCK_WORDS = KD_GEMM_BLOCK / 4,
     KD_SECOND_HALF = KD_PIECE,
-    KD_SUMS_PITCH =
-        KD_GEMM_PATCH_COLS + 16 /* not a power of two, so that rows spread over the cache's sets */
+    KD_SUMS_PITCH = KD_GEMM_TASK_COLS + 16 /* not a power of two, so that rows spread over the cache's sets */
 };
 
 /* A piece of one row of a, padded with zeros. */
@@ -31,7 +30,7 @@ typedef struct kd_packed_row {
     float scale[KD_PIECE_BLOCKS];
 } kd_packed_row;
 
-/* A patch's results before the epilogue: integers, or with block scales floats. */
+/* A row of a task's accumulators in memory: integers, or with block scales floats. */
 typedef uint32_t kd_sums_row[KD_SUMS_PITCH];
 
 /* The values of k whose part of a is packed at one time. It starts on a piece. */
@@ -47,32 +46,28 @@ KD_INLINE int kd_round_up(int value, int step) {
     return (value + step - 1) / step * step;
 }
 
-KD_INLINE int kd_piece_depth(const kd_gemm_patch *patch, int k) {
-    return kd_least(patch->work->k - k, KD_PIECE);
+KD_INLINE int kd_piece_length(const kd_gemm_task *task, int k) {
+    return kd_least(task->work->k - k, KD_PIECE);
 }
 
-KD_INLINE int kd_piece_blocks(const kd_gemm_patch *patch, int k) {
-    return (kd_piece_depth(patch, k) + KD_GEMM_BLOCK - 1) / KD_GEMM_BLOCK;
+KD_INLINE int kd_piece_blocks(const kd_gemm_task *task, int k) {
+    return (kd_piece_length(task, k) + KD_GEMM_BLOCK - 1) / KD_GEMM_BLOCK;
 }
 
-KD_INLINE bool kd_has_i4(const kd_gemm_patch *patch) {
-    return patch->operand[KD_GEMM_B].view.dtype == KD_I4;
-}
-
-KD_INLINE int kd_lift(const kd_gemm_patch *patch) {
-    return kd_has_i4(patch) ? 8 : 128;
+KD_INLINE enum kd_format kd_task_format(const kd_gemm_task *task) {
+    return kd_format_of(task->operand[KD_GEMM_B].view.dtype);
 }
 
 /* As kd_i8_zero_point. */
-KD_INLINE int64_t kd_zero_at(const kd_gemm_patch *patch, int row, int block) {
-    const kd_matrix *zero = &patch->operand[KD_GEMM_A_ZERO];
+KD_INLINE int64_t kd_zero_at(const kd_gemm_task *task, int row, int block) {
+    const kd_matrix *zero = &task->operand[KD_GEMM_A_ZERO];
     const int32_t *values = (const int32_t *)zero->view.data;
-    return kd_i8_zero_point(patch->work, values ? values[row * zero->row + block * zero->col] : 0);
+    return kd_i8_zero_point(task->work, values ? values[row * zero->row + block * zero->col] : 0);
 }
 
 /* Where the epilogue needs the sums of b's rows, a further row of ones in a computes them. */
-KD_INLINE int kd_packed_rows(const kd_gemm_patch *patch) {
-    return patch->rows + (!patch->work->blocked && kd_lacks_b_sums(patch->work));
+KD_INLINE int kd_packed_rows(const kd_gemm_task *task) {
+    return task->rows + (!task->work->blocked && kd_lacks_b_sums(task->work));
 }
 
 KD_INLINE kd_words kd_negative_bytes(kd_words bytes) {
@@ -95,18 +90,18 @@ KD_INLINE uint32_t kd_piece_excess(const kd_packed_row *row) {
 #define kd_pack_values KD_ISA(kd_pack_values)
 #define kd_pack_a KD_ISA(kd_pack_a)
 #define kd_gather_or KD_ISA(kd_gather_or)
-#define kd_finish_patch KD_ISA(kd_finish_patch)
+#define kd_gemm_epilogue KD_ISA(kd_gemm_epilogue)
 
 /* Packs the values and scales of the piece at `k` of one of kd_packed_rows. */
-void kd_pack_values(const kd_gemm_patch *patch, enum kd_form form, int m, int k, kd_packed_row *row);
+void kd_pack_values(const kd_gemm_task *task, enum kd_packing packing, int m, int k, kd_packed_row *row);
 
 /* Packs the piece that starts at `k` of each of kd_packed_rows, with its excess. */
-void kd_pack_a(const kd_gemm_patch *patch, enum kd_form form, int k, kd_packed_row *rows);
+void kd_pack_a(const kd_gemm_task *task, enum kd_packing packing, int k, kd_packed_row *rows);
 
 /* `count` elements of an optional matrix, or as many times `absent`. */
 void kd_gather_or(const kd_matrix *matrix, int64_t at, int64_t stride, int count, float absent, float *to);
 
-/* Runs the epilogue, and writes the patch of c. */
-void kd_finish_patch(const kd_gemm_patch *patch, kd_sums_row *sums);
+/* Runs the epilogue, and writes the task of c. */
+void kd_gemm_epilogue(const kd_gemm_task *task, kd_sums_row *sums);
 
 #endif

@@ -1,38 +1,38 @@
-/* How the host hands a GEMM to a CPU kernel: as patches of c, each over the whole of K. */
+/* How the launcher hands a GEMM to a CPU kernel: as tasks, each a tile of c over the whole of K. */
 #ifndef KD_GEMM_CPU_TASK_H
 #define KD_GEMM_CPU_TASK_H
 
 #include "gemm/args.h"
 
 enum {
-    KD_PIECE = 512, /* of K, the unit in which operands are packed */
-    KD_GEMM_PATCH_COLS = 512,
+    KD_PIECE = 512, /* tile_k, or BLIS's KC: the part of K in which operands are packed */
+    KD_GEMM_TASK_COLS = 512,
     KD_TILED_ROWS = 264,
     KD_TILED_ROW_STEP = 6, /* every tile divides these two steps */
     KD_TILED_COL_STEP = 64,
     KD_BROADCAST_ROWS = 128,
     KD_BROADCAST_STEP = 16, /* of rows and of columns */
-    KD_DECODE_ROWS = 16,
-    KD_DECODE_COL_STEP = 16, /* a cache line of c */
-    KD_DECODE_PIECES = 768,  /* over all rows of a patch, and one more row */
-    KD_DECODE_MAX_K = 65536,
+    KD_GEMV_TASK_ROWS = 16,
+    KD_GEMV_COL_STEP = 16, /* a cache line of c */
+    KD_GEMV_PIECES = 768,  /* over all rows of a task, and one more row */
+    KD_GEMV_MAX_K = 65536,
     KD_GEMM_SCRATCH_BYTES = 1 << 20
 };
 
-typedef struct kd_gemm_patch {
+typedef struct kd_gemm_task {
     const kd_gemm_work *work;
-    kd_matrix operand[KD_GEMM_OPERANDS]; /* from the patch's first row and column on */
+    kd_matrix operand[KD_GEMM_OPERANDS]; /* from the task's first row and column on */
     int rows, cols;
-} kd_gemm_patch;
+} kd_gemm_task;
 
 typedef struct kd_gemm_kernel {
-    void (*multiply)(const kd_gemm_patch *patch, void *scratch);
+    void (*multiply)(const kd_gemm_task *task, void *scratch);
 } kd_gemm_kernel;
 
 extern const kd_gemm_kernel kd_gemm_tiled_generic;
-extern const kd_gemm_kernel kd_gemm_tiled_avx2, kd_gemm_decode_avx2, kd_gemm_folded_avx2;
-extern const kd_gemm_kernel kd_gemm_tiled_avx512, kd_gemm_decode_avx512, kd_gemm_folded_avx512;
-extern const kd_gemm_kernel kd_gemm_tiled_avx512_vnni, kd_gemm_decode_avx512_vnni,
+extern const kd_gemm_kernel kd_gemm_tiled_avx2, kd_gemm_gemv_avx2, kd_gemm_folded_avx2;
+extern const kd_gemm_kernel kd_gemm_tiled_avx512, kd_gemm_gemv_avx512, kd_gemm_folded_avx512;
+extern const kd_gemm_kernel kd_gemm_tiled_avx512_vnni, kd_gemm_gemv_avx512_vnni,
     kd_gemm_broadcast_avx512_vnni;
 
 #endif

@@ -11,8 +11,8 @@
     X(256, 256, "for few rows of a and a long K, as in decode's sum over a long context")
 
 enum {
-    KD_DOT_SIDE = 4, /* of the square of c that a team computes */
-    KD_DOT_PACK = 8, /* along K, per thread and step */
+    KD_DOT_SIDE = 4,   /* of the square of c that a team computes */
+    KD_DOT_VECTOR = 8, /* along K, per thread and step */
     KD_FLOAT_TILE_M = 64,
     KD_FLOAT_TILE_N = 128,
     KD_FLOAT_TILE_THREADS = 256

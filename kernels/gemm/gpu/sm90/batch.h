@@ -1,5 +1,5 @@
-/* The end of the epilogue for four quads of one column at once. Three warps write a whole tile, so they
- * cannot afford kd_finish_quad's wait for each row. The bits are the same. */
+/* The end of the epilogue for four vec4 of the same columns at once. Three warps write a whole tile, so they
+ * cannot afford kd_epilogue_vec4's wait for each row. The bits are the same. */
 #ifndef KD_GEMM_GPU_SM90_BATCH_H
 #define KD_GEMM_GPU_SM90_BATCH_H
 
@@ -8,7 +8,7 @@
 
 enum { BATCH = 4 };
 
-/* Walks down a column of quads of a floating matrix. */
+/* Walks down a column of vec4 of a floating matrix. */
 typedef struct cursor {
     KD_GLOBAL char *at;
     int64_t step;
@@ -21,7 +21,7 @@ KD_INLINE cursor cursor_at(kd_matrix matrix, uint32_t m, uint32_t n, int32_t row
                     matrix.view.dtype};
 }
 
-KD_INLINE KD_GLOBAL char *next_quad(cursor *walk) {
+KD_INLINE KD_GLOBAL char *next_vec4(cursor *walk) {
     KD_GLOBAL char *at = walk->at;
     walk->at += walk->step;
     return at;
@@ -57,23 +57,23 @@ KD_INLINE void add_batch(cursor *from, kd_f32x4 values[BATCH], bool more) {
             kd_prefetch_l2(from->at + (BATCH + i) * from->step);
     if (from->dtype == KD_F32) {
         KD_EACH (i, BATCH)
-            values[i] += *(KD_GLOBAL const kd_f32x4 *)next_quad(from);
+            values[i] += *(KD_GLOBAL const kd_f32x4 *)next_vec4(from);
     } else {
         KD_EACH (i, BATCH)
-            values[i] += kd_widen_halves(from->dtype, *(KD_GLOBAL const kd_halves *)next_quad(from));
+            values[i] += kd_widen_vec4(from->dtype, *(KD_GLOBAL const kd_u16x4 *)next_vec4(from));
     }
 }
 
 KD_INLINE void store_batch(cursor *to, const kd_f32x4 values[BATCH], bool streaming) {
     if (to->dtype == KD_F32) {
         KD_EACH (i, BATCH)
-            kd_store_16(next_quad(to), (kd_i32x4)values[i], streaming);
+            kd_store_16(next_vec4(to), (kd_i32x4)values[i], streaming);
     } else if (to->dtype == KD_F16) {
         KD_EACH (i, BATCH)
-            kd_store_8(next_quad(to), (kd_i32x2)kd_narrow_quad(KD_F16, values[i]), streaming);
+            kd_store_8(next_vec4(to), (kd_i32x2)kd_narrow_vec4(KD_F16, values[i]), streaming);
     } else {
         KD_EACH (i, BATCH)
-            kd_store_8(next_quad(to), (kd_i32x2)kd_narrow_quad(KD_BF16, values[i]), streaming);
+            kd_store_8(next_vec4(to), (kd_i32x2)kd_narrow_vec4(KD_BF16, values[i]), streaming);
     }
 }
 

@@ -1,127 +1,121 @@
-/* How the wgmma kernels write c. Sums are laid out in shared memory as a sheet of rows of c; a thread then
- * keeps to four columns, so that stores fill whole lines and the epilogue stays rolled. Split K is summed
- * over the sheets of the cluster, and needs no workspace. */
+/* The epilogue of the wgmma kernels. Accumulators go to an epilogue buffer in shared memory, as rows of c. A
+ * thread then keeps to four columns, so that stores fill whole lines and the epilogue stays rolled. The
+ * split-K reduction reads the buffers of the whole cluster, and needs no workspace. */
 #ifndef KD_GEMM_GPU_SM90_EPILOGUE_H
 #define KD_GEMM_GPU_SM90_EPILOGUE_H
 
 #include "gemm/gpu/sm90/batch.h"
 #include "gemm/gpu/sm90/kernel.h"
 
-enum { BARRIER_TERMS = 1, BARRIER_SHEET, BARRIER_HELPERS };
+enum { BARRIER_OPERANDS = 1, BARRIER_CONSUMERS, BARRIER_EPILOGUE_WARPS };
 
-KD_INLINE KD_LOCAL kd_wgmma_terms *terms_of(const kd_wgmma_args *args) {
-    return (KD_LOCAL kd_wgmma_terms *)(kd_tile_memory + args->terms_at);
+KD_INLINE KD_LOCAL kd_wgmma_operands *staged_operands(const kd_wgmma_args *args) {
+    return (KD_LOCAL kd_wgmma_operands *)(kd_dynamic_shared + args->operands_at);
 }
 
-/* Each helper's part of one kind of term. */
-typedef struct term_loads {
-    kd_terms of;
-    kd_term_bits bits[KD_WGMMA_TALLEST / HELPERS + 1];
-} term_loads;
+/* An epilogue thread's part of one operand. */
+typedef struct operand_loads {
+    kd_scalars of;
+    kd_scalar_bits bits[KD_WGMMA_TALLEST / EPILOGUE_THREADS + 1];
+} operand_loads;
 
-KD_INLINE term_loads load_terms(const kd_gemm_work *work, enum kd_gemm_operand which, uint32_t first,
-                                int length, uint32_t end) {
-    term_loads loads = {kd_terms_of(work, which)};
-    KD_GLOBAL const char *at[KD_WGMMA_TALLEST / HELPERS + 1];
-    int count = (length + HELPERS - 1) / HELPERS;
+KD_INLINE operand_loads load_operand(const kd_gemm_work *work, enum kd_gemm_operand which, uint32_t first,
+                                     int length, uint32_t end) {
+    operand_loads loads = {kd_scalars_of(work, which)};
+    KD_GLOBAL const char *at[KD_WGMMA_TALLEST / EPILOGUE_THREADS + 1];
+    int count = (length + EPILOGUE_THREADS - 1) / EPILOGUE_THREADS;
     KD_EACH (i, count)
-        at[i] =
-            loads.of.data + kd_min_u32(first + i * HELPERS + helper_thread(), end - 1) * loads.of.row_bytes;
-    kd_load_terms(loads.of, at, count, loads.bits);
+        at[i] = loads.of.data +
+                kd_min_u32(first + i * EPILOGUE_THREADS + epilogue_thread(), end - 1) * loads.of.row_bytes;
+    kd_load_scalars(loads.of, at, count, loads.bits);
     return loads;
 }
 
-/* For the helpers, so that no product ever waits for one of these loads. Block scales are applied already. */
-KD_INLINE void fetch_terms(variant v, const kd_wgmma_args *args, tile origin) {
+/* The epilogue warps do this, so that no MMA ever waits for one of these loads. Block scales are applied
+ * already. */
+KD_INLINE void stage_operands(variant v, const kd_wgmma_args *args, tile origin) {
     const kd_gemm_work *work = &args->grid.work;
     int rows = v.blocked ? 0 : v.m, columns = v.blocked ? 0 : v.n;
-    term_loads a_scale = load_terms(work, KD_GEMM_A_SCALE, origin.m, rows, work->m);
-    term_loads a_zero = load_terms(work, KD_GEMM_A_ZERO, origin.m, rows, work->m);
-    term_loads b_scale = load_terms(work, KD_GEMM_B_SCALE, origin.n, columns, work->n);
-    term_loads b_sum = load_terms(work, KD_GEMM_B_SUM, origin.n, columns, work->n);
-    term_loads bias = load_terms(work, KD_GEMM_BIAS, origin.n, v.n, work->n);
-    KD_LOCAL kd_wgmma_terms *terms = terms_of(args);
+    operand_loads a_scale = load_operand(work, KD_GEMM_A_SCALE, origin.m, rows, work->m);
+    operand_loads a_zero = load_operand(work, KD_GEMM_A_ZERO, origin.m, rows, work->m);
+    operand_loads b_scale = load_operand(work, KD_GEMM_B_SCALE, origin.n, columns, work->n);
+    operand_loads b_sum = load_operand(work, KD_GEMM_B_SUM, origin.n, columns, work->n);
+    operand_loads bias = load_operand(work, KD_GEMM_BIAS, origin.n, v.n, work->n);
+    KD_LOCAL kd_wgmma_operands *operands = staged_operands(args);
     KD_UNROLL
-    for (int i = 0; i * HELPERS < KD_WGMMA_TALLEST; i++) {
-        int32_t at = i * HELPERS + helper_thread();
-        if (i * HELPERS < v.m && at < v.m)
-            terms->row[at] =
-                (kd_wgmma_row_terms){kd_float_term(a_scale.of, &a_scale.bits[i]), a_zero.bits[i].slot[0]};
-        if (i * HELPERS < v.n && at < v.n) {
-            terms->b_scale[at] = kd_float_term(b_scale.of, &b_scale.bits[i]);
-            terms->bias[at] = kd_float_term(bias.of, &bias.bits[i]);
-            terms->b_sum[at] = b_sum.bits[i].slot[0];
+    for (int i = 0; i * EPILOGUE_THREADS < KD_WGMMA_TALLEST; i++) {
+        int32_t at = i * EPILOGUE_THREADS + epilogue_thread();
+        if (i * EPILOGUE_THREADS < v.m && at < v.m)
+            operands->row[at] = (kd_wgmma_row_operands){kd_scalar_float(a_scale.of, &a_scale.bits[i]),
+                                                        kd_scalar_int(&a_zero.bits[i])};
+        if (i * EPILOGUE_THREADS < v.n && at < v.n) {
+            operands->b_scale[at] = kd_scalar_float(b_scale.of, &b_scale.bits[i]);
+            operands->bias[at] = kd_scalar_float(bias.of, &bias.bits[i]);
+            operands->b_sum[at] = kd_scalar_int(&b_sum.bits[i]);
         }
     }
-    if (!v.blocked && v.groups > 1) {
+    if (!v.blocked && v.consumers > 1) {
         bool wide = false;
-        KD_EACH (i, (v.m + HELPERS - 1) / HELPERS)
-            wide |= !kd_fits_i8((int32_t)a_zero.bits[i].slot[0]);
+        KD_EACH (i, (v.m + EPILOGUE_THREADS - 1) / EPILOGUE_THREADS)
+            wide |= !kd_fits_i8(kd_scalar_int(&a_zero.bits[i]));
         wide = kd_any_lane(wide);
         if (kd_lane() == 0)
-            terms->has_wide_zero[helper_thread() / KD_WAVE] = wide;
+            operands->has_wide_zero[epilogue_thread() / KD_WAVE] = wide;
     }
 }
 
-KD_INLINE void lay_out(variant v, KD_LOCAL char *sheet, int height, const int32_t *sums) {
-    int pitch = KD_WGMMA_PITCH(v.groups);
-    KD_LOCAL char *corner = sheet + kd_lane() % 4 * 2 * pitch + (kd_wave() * 16 + kd_lane() / 4) * 4;
-    KD_EACH (i, height / 2)
-        *(KD_LOCAL int32_t *)(corner + (i / 4 * 8 + i % 2) * pitch + i / 2 % 2 * 32) = sums[i];
-}
-
-/* A sheet that holds `height` rows of a tile from `top`, of which a thread writes first, first + step, ... */
+/* A buffer with `height` rows of a tile from `top` on. A thread writes first, first + step, ... */
 typedef struct rows {
-    KD_LOCAL const char *sheet;
+    KD_LOCAL const char *buffer;
     int32_t top, height, first, step;
-    bool beside_products; /* which go on meanwhile, and need the memory system more */
+    bool overlapped; /* with the next tile's mainloop, which needs the memory system more */
 } rows;
 
-/* Adds up a thread's quads in the sheets of all splits, in a fixed order, into its own workgroup's sheet. */
-KD_INLINE void gather_splits(variant v, const kd_wgmma_args *args, KD_LOCAL const char *quads, int32_t at,
+/* The split-K reduction of a thread's vec4, in a fixed order, into its own workgroup's buffer. */
+KD_INLINE void reduce_splits(variant v, const kd_wgmma_args *args, KD_LOCAL const char *vecs, int32_t at,
                              int32_t step, int32_t end) {
     enum { ROWS = 2, PEERS = 4 }; /* whose loads are in flight together */
-    int pitch = KD_WGMMA_PITCH(v.groups);
-    uint32_t splits = args->splits, sharer = kd_group_x() & (args->sharers - 1);
+    int pitch = KD_WGMMA_PITCH(v.consumers);
+    uint32_t splits = args->splits, multicast_rank = kd_group_x() & (args->multicast - 1);
     KD_ROLLED
     for (; at < end; at += ROWS * step) {
-        kd_i32x4 sums[ROWS] = {0};
+        kd_i32x4 acc[ROWS] = {0};
         KD_ROLLED
         for (uint32_t peer = 0; peer < splits; peer += PEERS) {
             kd_i32x4 parts[ROWS * PEERS] = {0};
             KD_EACH (i, ROWS * PEERS)
                 if (at + i / PEERS * step < end && peer + i % PEERS < splits)
                     parts[i] = kd_peer_load_16(
-                        kd_peer_address(kd_address_of(quads) + (at + i / PEERS * step) * pitch,
-                                        (peer + i % PEERS) * args->sharers + sharer));
+                        kd_peer_address(kd_address_of(vecs) + (at + i / PEERS * step) * pitch,
+                                        (peer + i % PEERS) * args->multicast + multicast_rank));
             KD_EACH (i, ROWS * PEERS)
-                sums[i / PEERS] = v.blocked ? (kd_i32x4)((kd_f32x4)sums[i / PEERS] + (kd_f32x4)parts[i])
-                                            : sums[i / PEERS] + parts[i];
+                acc[i / PEERS] = v.blocked ? (kd_i32x4)((kd_f32x4)acc[i / PEERS] + (kd_f32x4)parts[i])
+                                           : acc[i / PEERS] + parts[i];
         }
         KD_EACH (i, ROWS)
             if (at + i * step < end)
-                *(KD_LOCAL kd_i32x4 *)(quads + (at + i * step) * pitch) = sums[i];
+                *(KD_LOCAL kd_i32x4 *)(vecs + (at + i * step) * pitch) = acc[i];
     }
 }
 
-/* A thread's four columns of a sheet. */
+/* A thread's four columns of a buffer. */
 typedef struct strip {
-    KD_LOCAL const char *quads;
-    KD_LOCAL const kd_wgmma_row_terms *row_terms;
-    kd_column column;
+    KD_LOCAL const char *vecs;
+    KD_LOCAL const kd_wgmma_row_operands *row_operands;
+    kd_columns column;
     kd_i32x4 b_sums;
-    uint32_t m;  /* of the sheet's first row */
+    uint32_t m;  /* of the buffer's first row */
     int32_t end; /* its rows that lie inside c */
 } strip;
 
-KD_INLINE kd_i32x4 sums_at(variant v, strip own, int32_t row) {
-    return *(KD_LOCAL const kd_i32x4 *)(own.quads + row * KD_WGMMA_PITCH(v.groups));
+KD_INLINE kd_i32x4 acc_at(variant v, strip own, int32_t row) {
+    return *(KD_LOCAL const kd_i32x4 *)(own.vecs + row * KD_WGMMA_PITCH(v.consumers));
 }
 
 /* Writes the thread's rows as far as they make whole batches, and returns the next. All workgroups end a tile
- * at about the same time, and at full speed their stores would hold up the loads of the next. So beside
- * products they are spread over the time that those take, and leave the L2 to a. */
-KD_INLINE int32_t write_batches(variant v, const kd_wgmma_args *args, kd_output out, strip own, rows mine) {
+ * at about the same time, and at full speed their stores would hold up the loads of the next. So overlapped
+ * stores are paced to last as long as the mainloop, and marked as streaming. */
+KD_INLINE int32_t write_batches(variant v, const kd_wgmma_args *args, kd_epilogue out, strip own, rows mine) {
     int32_t at = mine.first;
     uint32_t began = kd_clock();
     cursor c = cursor_at(out.c, own.m + at, own.column.n, mine.step);
@@ -130,9 +124,10 @@ KD_INLINE int32_t write_batches(variant v, const kd_wgmma_args *args, kd_output 
     for (; at + (BATCH - 1) * mine.step < own.end; at += BATCH * mine.step) {
         kd_f32x4 values[BATCH];
         KD_EACH (i, BATCH) {
-            kd_wgmma_row_terms row = own.row_terms[at + i * mine.step];
-            kd_i32x4 sums = sums_at(v, own, at + i * mine.step) - row.a_zero * own.b_sums;
-            values[i] = kd_scale_quad(kd_to_floats(sums), row.a_scale, own.column.b_scale, own.column.bias);
+            kd_wgmma_row_operands row = own.row_operands[at + i * mine.step];
+            kd_i32x4 acc = acc_at(v, own, at + i * mine.step) - row.a_zero * own.b_sums;
+            values[i] =
+                kd_dequantize_vec4(kd_to_floats(acc), row.a_scale, own.column.b_scale, own.column.bias);
         }
         if (out.act != KD_ACT_NONE)
             activate_batch(out.act, values);
@@ -140,64 +135,65 @@ KD_INLINE int32_t write_batches(variant v, const kd_wgmma_args *args, kd_output 
             values[i] *= out.blend.alpha;
         if (out.residual.view.data)
             add_batch(&residual, values, own.m + at + (2 * BATCH - 1) * mine.step < out.m);
-        if (mine.beside_products)
-            kd_rest_until(began, at * args->row_clocks);
-        store_batch(&c, values, mine.beside_products);
+        if (mine.overlapped)
+            kd_sleep_until(began, at * args->row_clocks);
+        store_batch(&c, values, mine.overlapped);
     }
     return at;
 }
 
 KD_INLINE void write_rows(variant v, const kd_wgmma_args *args, tile origin, rows mine, uint32_t splits) {
-    KD_LOCAL const kd_wgmma_terms *terms = terms_of(args);
-    kd_output out = kd_output_of(&args->grid, v.blocked);
+    KD_LOCAL const kd_wgmma_operands *operands = staged_operands(args);
+    kd_epilogue out = kd_epilogue_of(&args->grid, v.blocked);
     uint32_t left = kd_thread() * 4 % v.n, m = origin.m + mine.top;
-    strip own = {mine.sheet + 4 * left,
-                 terms->row + mine.top,
-                 {origin.n + left, *(KD_LOCAL const kd_f32x4 *)&terms->b_scale[left],
-                  *(KD_LOCAL const kd_f32x4 *)&terms->bias[left]},
-                 *(KD_LOCAL const kd_i32x4 *)&terms->b_sum[left],
+    strip own = {mine.buffer + 4 * left,
+                 operands->row + mine.top,
+                 {origin.n + left, *(KD_LOCAL const kd_f32x4 *)&operands->b_scale[left],
+                  *(KD_LOCAL const kd_f32x4 *)&operands->bias[left]},
+                 *(KD_LOCAL const kd_i32x4 *)&operands->b_sum[left],
                  m,
                  kd_min_u32(mine.height, out.m - m)};
     if (own.column.n >= out.n || m >= out.m)
         return;
     if (splits > 1)
-        gather_splits(v, args, own.quads, mine.first, mine.step, own.end);
+        reduce_splits(v, args, own.vecs, mine.first, mine.step, own.end);
 
-    bool in_batches = !v.blocked && v.groups > 1 && out.stores_quads && out.c.view.dtype != KD_I32 &&
+    /* Batches correct for zero points in 32 bits. */
+    bool in_batches = !v.blocked && v.consumers > 1 && out.stores_vec4 && out.c.view.dtype != KD_I32 &&
                       own.column.n + 4 <= out.n &&
-                      !(terms->has_wide_zero[0] | terms->has_wide_zero[1] | terms->has_wide_zero[2]);
+                      !(operands->has_wide_zero[0] | operands->has_wide_zero[1] | operands->has_wide_zero[2]);
     KD_ROLLED
     for (int32_t at = in_batches ? write_batches(v, args, out, own, mine) : mine.first; at < own.end;
          at += mine.step) {
-        kd_wgmma_row_terms row = own.row_terms[at];
-        kd_i32x4 sums = sums_at(v, own, at);
-        kd_finish_quad(out, m + at, own.column,
-                       v.blocked ? (kd_f32x4)sums
-                                 : kd_correct_quad(sums, row.a_zero, own.b_sums, kd_is_raw(out)),
-                       row.a_scale);
+        kd_wgmma_row_operands row = own.row_operands[at];
+        kd_i32x4 acc = acc_at(v, own, at);
+        kd_epilogue_vec4(out, m + at, own.column,
+                         v.blocked ? (kd_f32x4)acc
+                                   : kd_correct_vec4(acc, row.a_zero, own.b_sums, kd_is_raw(out)),
+                         row.a_scale);
     }
 }
 
-/* The helpers' last deed: after it, the terms of the last tile are there and the trays are free. */
-KD_INLINE void helpers_finish(variant v) {
-    kd_named_arrive(BARRIER_TERMS, v.groups * WARPGROUP + HELPERS);
+/* Tells the consumers that the last tile's operands are staged, and that the buffers are free. */
+KD_INLINE void signal_operands_staged(variant v) {
+    kd_named_arrive(BARRIER_OPERANDS, v.consumers * KD_WARPGROUP + EPILOGUE_THREADS);
 }
 
-/* The last tile goes through the idle stages. Each workgroup of a split writes a share of its rows. */
-KD_INLINE void write_last(variant v, const kd_wgmma_args *args, share mine, tile origin,
-                          const int32_t *sums) {
-    enum { ROWS_AT_ONCE = WARPGROUP * 4 / KD_WGMMA_ROWS };
-    kd_named_sync(BARRIER_TERMS, v.groups * WARPGROUP + HELPERS);
-    lay_out(v, kd_tile_memory, v.m, sums);
+/* The last tile goes through the idle stages. Each workgroup of a split writes a part of its rows. */
+KD_INLINE void write_last_tile(variant v, const kd_wgmma_args *args, assignment mine, tile origin,
+                               const int32_t *acc) {
+    enum { ROWS_AT_ONCE = KD_WARPGROUP * 4 / KD_WGMMA_ROWS };
+    kd_named_sync(BARRIER_OPERANDS, v.consumers * KD_WARPGROUP + EPILOGUE_THREADS);
+    kd_wgmma_store(kd_dynamic_shared, KD_WGMMA_PITCH(v.consumers), v.m, acc);
     if (args->splits > 1)
         kd_cluster_sync();
     else
-        kd_named_sync(BARRIER_SHEET, v.groups * WARPGROUP);
+        kd_named_sync(BARRIER_CONSUMERS, v.consumers * KD_WARPGROUP);
     int32_t first = kd_thread() * 4 / v.n * args->splits + mine.split;
-    write_rows(v, args, origin, (rows){kd_tile_memory, 0, v.m, first, ROWS_AT_ONCE * args->splits},
+    write_rows(v, args, origin, (rows){kd_dynamic_shared, 0, v.m, first, ROWS_AT_ONCE * args->splits},
                args->splits);
-    if (args->splits * args->sharers > 1)
-        kd_cluster_leave(); /* the others may still use this workgroup's shared memory */
+    if (args->splits * args->multicast > 1)
+        kd_cluster_sync_relaxed(); /* the others may still use this workgroup's shared memory */
 }
 
 #endif

@@ -1,93 +1,95 @@
-/* The int8 GEMM with row scales on sm_90. Workgroups of large tiles persist, and hand each tile but their
- * last to the helpers, which write it out during the next tile's products. The tray holds half a tile; the
- * other half waits in registers. */
+/* The int8 GEMM with row scales on sm_90. Large tiles are persistent: the consumers hand each tile but their
+ * last to the epilogue warps, which write it out during the next mainloop. The epilogue buffer holds half a
+ * tile; the other half waits in registers. */
 #include "gemm/gpu/sm90/epilogue.h"
 
-enum { MULTIPLIER_REGISTERS = 208, OTHER_REGISTERS = 88 };
+enum { CONSUMER_REGISTERS = 208, PRODUCER_REGISTERS = 88 };
 
 KD_INLINE int part_height(variant v, int part) {
-    return part ? v.m - KD_WGMMA_TRAY_ROWS(v.m) : KD_WGMMA_TRAY_ROWS(v.m);
+    return part ? v.m - KD_WGMMA_BUFFER_ROWS(v.m) : KD_WGMMA_BUFFER_ROWS(v.m);
 }
 
-KD_INLINE void hand_over(variant v, const kd_wgmma_args *args, int part, const int32_t *sums) {
-    kd_mbarrier_wait(empty_barrier(args, args->stages), part ^ 1);
-    lay_out(v, trays(v, args), part_height(v, part), sums);
-    kd_mbarrier_arrive_here(full_barrier(args, args->stages));
+KD_INLINE void hand_over(variant v, const kd_wgmma_args *args, int part, const int32_t *acc) {
+    kd_mbarrier_wait(kd_empty_barrier(args->barriers_at, args->stages), part ^ 1);
+    kd_wgmma_store(buffers(v, args), KD_WGMMA_PITCH(v.consumers), part_height(v, part), acc);
+    kd_mbarrier_arrive(kd_full_barrier(args->barriers_at, args->stages));
 }
 
-KD_INLINE void help(variant v, const kd_wgmma_args *args, share mine) {
+KD_INLINE void run_epilogue_warps(variant v, const kd_wgmma_args *args, assignment mine) {
     KD_ROLLED
     for (uint32_t unit = mine.first_unit;; unit += args->clusters) {
         tile origin = tile_of(v, args, mine, unit);
-        fetch_terms(v, args, origin);
+        stage_operands(v, args, origin);
         if (is_last(v, args, unit))
             break;
-        kd_named_sync(BARRIER_HELPERS, HELPERS);
+        kd_named_sync(BARRIER_EPILOGUE_WARPS, EPILOGUE_THREADS);
         KD_ROLLED
         for (int part = 0; part < 2; part++) {
-            kd_mbarrier_wait(full_barrier(args, args->stages), part);
+            kd_mbarrier_wait(kd_full_barrier(args->barriers_at, args->stages), part);
             write_rows(v, args, origin,
-                       (rows){trays(v, args), part * part_height(v, 0), part_height(v, part),
-                              helper_thread() / KD_WAVE, HELPER_WARPS, .beside_products = true},
+                       (rows){buffers(v, args), part * part_height(v, 0), part_height(v, part),
+                              epilogue_thread() / KD_WAVE, EPILOGUE_WARPS, .overlapped = true},
                        1);
-            kd_mbarrier_arrive_here(empty_barrier(args, args->stages));
+            kd_mbarrier_arrive(kd_empty_barrier(args->barriers_at, args->stages));
         }
-        kd_named_sync(BARRIER_HELPERS, HELPERS);
+        kd_named_sync(BARRIER_EPILOGUE_WARPS, EPILOGUE_THREADS);
     }
-    helpers_finish(v);
+    signal_operands_staged(v);
 }
 
-KD_INLINE void multiply(variant v, const kd_wgmma_args *args, share mine, uint32_t group) {
+/* The mainloop, over each of the workgroup's tiles. */
+KD_INLINE void consume(variant v, const kd_wgmma_args *args, assignment mine, uint32_t warpgroup) {
     int32_t waiting[KD_WGMMA_TALLEST / 4] = {0};
-    ring at = {0, 0};
+    kd_pipeline_state at = {0, 0};
     KD_ROLLED
     for (uint32_t unit = mine.first_unit;; unit += args->clusters) {
-        int32_t sums[KD_WGMMA_TALLEST / 2] = {0};
+        int32_t acc[KD_WGMMA_TALLEST / 2] = {0};
         uint32_t previous = 0;
-        kd_wgmma_settle(sums, v.m / 2);
+        kd_wgmma_fence_accumulator(acc, v.m / 2);
         KD_ROLLED
-        for (int32_t step = 0; step < mine.steps; step++, previous = at.stage, advance(args, &at)) {
-            kd_mbarrier_wait(full_barrier(args, at.stage), at.parity);
-            kd_wgmma_begin();
+        for (int32_t step = 0; step < mine.steps;
+             step++, previous = at.stage, kd_pipeline_advance(&at, args->stages)) {
+            kd_mbarrier_wait(kd_full_barrier(args->barriers_at, at.stage), at.phase);
+            kd_wgmma_fence();
             KD_EACH (block, KD_WGMMA_BLOCKS)
-                multiply_block(v, group, at.stage, block, sums, true);
+                mma_block(v, warpgroup, at.stage, block, acc, true);
             kd_wgmma_commit();
             kd_wgmma_wait(1);
             if (step)
-                release(args, mine, previous);
+                release_stage(args, mine, previous);
             if (step == (mine.steps * part_height(v, 0) - 1) / v.m && unit != mine.first_unit)
                 hand_over(v, args, 1, waiting);
         }
         kd_wgmma_wait(0);
-        release(args, mine, previous);
-        kd_wgmma_settle(sums, v.m / 2);
+        release_stage(args, mine, previous);
+        kd_wgmma_fence_accumulator(acc, v.m / 2);
         if (is_last(v, args, unit)) {
-            write_last(v, args, mine, tile_of(v, args, mine, unit), sums);
+            write_last_tile(v, args, mine, tile_of(v, args, mine, unit), acc);
             return;
         }
-        hand_over(v, args, 0, sums);
+        hand_over(v, args, 0, acc);
         KD_EACH (i, part_height(v, 1) / 2)
-            waiting[i] = kd_copy_of(sums[part_height(v, 0) / 2 + i]);
+            waiting[i] = kd_copy_register(acc[part_height(v, 0) / 2 + i]);
     }
 }
 
-KD_INLINE void gemm(variant v, const kd_wgmma_args *args, uint64_t maps) {
-    share mine = share_of(args);
-    uint32_t group = begin(v, args, mine, maps);
-    if (group < (uint32_t)v.groups) {
-        if (v.groups > 1)
-            kd_registers_claim(MULTIPLIER_REGISTERS);
-        multiply(v, args, mine, group);
+KD_INLINE void gemm(variant v, const kd_wgmma_args *args, uint64_t in_place) {
+    assignment mine = assignment_of(args);
+    uint32_t warpgroup = prologue(v, args, mine, in_place);
+    if (warpgroup < (uint32_t)v.consumers) {
+        if (v.consumers > 1)
+            kd_setmaxnreg_inc(CONSUMER_REGISTERS);
+        consume(v, args, mine, warpgroup);
     } else {
-        if (v.groups > 1)
-            kd_registers_give_up(OTHER_REGISTERS);
+        if (v.consumers > 1)
+            kd_setmaxnreg_dec(PRODUCER_REGISTERS);
         if (is_producer(v))
-            produce(v, args, mine, maps);
-        else if (helper_thread() < HELPERS)
-            help(v, args, mine);
+            produce(v, args, mine, in_place);
+        else if (epilogue_thread() < EPILOGUE_THREADS)
+            run_epilogue_warps(v, args, mine);
     }
 }
 
-#define DEFINE(m, groups) KD_WGMMA_KERNEL(wgmma_##m##_##groups, gemm, m, groups, false)
+#define DEFINE(m, consumers) KD_WGMMA_KERNEL(wgmma_##m##_##consumers, gemm, m, consumers, false)
 KD_WGMMA_DECODE_TILES(DEFINE)
 KD_WGMMA_PREFILL_TILES(DEFINE)

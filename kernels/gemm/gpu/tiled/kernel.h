@@ -1,161 +1,138 @@
-/* The one body of the tiled kernels. A module includes an engine and this file, then lists its variants. */
+/* The one body of the tiled kernels. A module includes an MMA of tile/ and this file, then lists its
+ * variants. */
 #ifndef KD_GEMM_GPU_TILED_KERNEL_H
 #define KD_GEMM_GPU_TILED_KERNEL_H
 
 #include "gemm/gpu/tiled/epilogue.h"
-#include "gemm/gpu/tiled/feed.h"
-#include "gemm/gpu/tiled/zero_point.h"
+#include "gemm/gpu/tiled/variants.h"
+#include "tile/loader.h"
 
-/* The steps of one split of K. A ragged one, if there is one, comes first, so that the main loop checks no
- * bounds. The whole ones go round from a start that depends on the tile: rows are often a power of two apart,
- * and workgroups in step would then all queue at one memory channel. */
-typedef struct kd_walk {
-    uint32_t begin, end; /* of the whole steps */
-    uint32_t ragged;     /* elements after them */
-    uint32_t at, next;
-} kd_walk;
-
-KD_INLINE kd_walk kd_walk_of(const kd_gemm_grid_args *args, kd_tile tile, kd_tile_origin origin) {
-    enum { CHANNEL_BYTES = 256, CHANNELS = 16 };
-    uint32_t begin = origin.split * args->split_length;
-    uint32_t length = kd_min_u32(args->work.k - begin, args->split_length), ragged = length % tile.depth;
-    uint32_t lead = origin.n / tile.n % CHANNELS * CHANNEL_BYTES;
-    while (lead && lead >= length - ragged)
-        lead = lead / 2 / CHANNEL_BYTES * CHANNEL_BYTES;
-    return (kd_walk){begin, begin + length - ragged, ragged, 0, begin + lead};
+KD_INLINE kd_loader kd_open_operand(const kd_gemm_work *work, kd_tile tile, enum kd_gemm_operand which,
+                                    enum kd_format format, uint32_t origin, kd_staged *staged) {
+    bool is_a = which == KD_GEMM_A;
+    kd_matrix matrix = kd_batch_matrix(work, which);
+    kd_loader_source source = {matrix.view.data, matrix.row, is_a ? work->m : work->n, format,
+                               kd_scalars_of(work, is_a ? KD_GEMM_A_SCALE : KD_GEMM_B_SCALE)};
+    return kd_loader_open(tile, is_a, source, origin, staged);
 }
 
-KD_INLINE void kd_walk_to(kd_walk *walk, uint32_t k, kd_feed a, kd_feed b) {
-    kd_move_along_k(a, (int32_t)(k - walk->at));
-    kd_move_along_k(b, (int32_t)(k - walk->at));
-    walk->at = k;
+KD_INLINE void kd_move_loaders(kd_k_iterator *iterator, uint32_t k, kd_loader a, kd_loader b) {
+    kd_loader_move(a, (int32_t)(k - iterator->at));
+    kd_loader_move(b, (int32_t)(k - iterator->at));
+    iterator->at = k;
 }
 
-KD_INLINE void kd_fetch_next(kd_walk *walk, kd_feed a, kd_feed b) {
-    kd_walk_to(walk, walk->next, a, b);
-    kd_fetch_chunks(a);
-    kd_fetch_chunks(b);
-    kd_fetch_scales(a);
-    kd_fetch_scales(b);
-    walk->next += a.tile.depth;
-    if (walk->next == walk->end)
-        walk->next = walk->begin;
+KD_INLINE void kd_load_next_step(kd_k_iterator *iterator, kd_loader a, kd_loader b) {
+    kd_move_loaders(iterator, iterator->next, a, b);
+    kd_loader_load_chunks(a);
+    kd_loader_load_chunks(b);
+    kd_loader_load_scales(a);
+    kd_loader_load_scales(b);
+    kd_k_advance(a.tile, iterator);
 }
 
-/* `totals` holds the bits of floats. */
-KD_INLINE void kd_multiply_blocks(kd_tile tile, KD_LOCAL const char *shared, uint32_t buffer,
-                                  kd_sums totals) {
-    KD_EACH (block, tile.depth / KD_GEMM_BLOCK) {
-        kd_sums sums;
-        kd_clear_sums(tile, sums);
-        kd_multiply(tile, shared, buffer, block, 1, sums);
-        KD_LOCAL const char *scales = shared + kd_scale_place(tile, buffer, 0, block);
-        KD_EACH (j, tile.quads) {
-            kd_f32x4 b_scale = *(KD_LOCAL const kd_f32x4 *)(scales + 4 * (tile.m + kd_share_column(tile, j)));
-            KD_EACH (i, tile.rows) {
-                float a_scale = *(KD_LOCAL const float *)(scales + 4 * kd_share_row(tile, i));
-                totals[i][j] = (kd_i32x4)kd_scale_quad(kd_to_floats(sums[i][j]), a_scale, b_scale,
-                                                       (kd_f32x4)totals[i][j]);
-            }
-        }
-        kd_sched_barrier();
-    }
-}
-
-KD_INLINE void kd_undo_widening(kd_tile tile, kd_sums sums) {
-    KD_EACH (i, tile.rows) {
-        KD_EACH (j, tile.quads)
-            sums[i][j] >>= KD_I4_SHIFT;
-    }
-}
-
-KD_INLINE void kd_tiled_gemm(const kd_gemm_grid_args *args, kd_tile tile, KD_LOCAL char *shared) {
-    const kd_gemm_work *work = &args->work;
-    kd_tile_origin origin = kd_tile_origin_of(args, tile);
-    kd_walk walk = kd_walk_of(args, tile, origin);
+/* The residue of K, if there is one, comes first, so that the loop checks no bounds. The rows of b are summed
+ * as they pass through registers, where that costs least. */
+KD_INLINE void kd_mainloop(const kd_gemm_work *work, kd_k_iterator iterator, kd_loader a, kd_loader b,
+                           KD_LOCAL char *lds, kd_accumulator acc, int32_t b_sums[]) {
+    kd_tile tile = a.tile;
     bool has_zero_point = !tile.blocked && kd_has_zero_point(work),
          sums_b = !tile.blocked && kd_lacks_b_sums(work);
-    kd_held a_held, b_held;
-    kd_feed a = kd_feed_open(tile, work, KD_GEMM_A, origin.m, &a_held);
-    kd_feed b = kd_feed_open(tile, work, KD_GEMM_B, origin.n, &b_held);
-    kd_sums sums;
-    kd_clear_sums(tile, sums);
-    int32_t b_sums[KD_MAX_PASSES] = {0};
-
-    kd_pdl_sync();
-    uint32_t steps_left = (walk.end - walk.begin) / tile.depth;
-    if (walk.ragged || !steps_left) {
-        kd_walk_to(&walk, walk.end, a, b);
-        kd_fetch_partly(a, walk.ragged);
-        kd_fetch_partly(b, walk.ragged);
+    uint32_t steps_left = (iterator.end - iterator.begin) / tile.k, stage = 0;
+    if (iterator.residue || !steps_left) {
+        kd_move_loaders(&iterator, iterator.end, a, b);
+        kd_loader_load_residue(a, iterator.residue);
+        kd_loader_load_residue(b, iterator.residue);
         steps_left++;
     } else {
-        kd_fetch_next(&walk, a, b);
+        kd_load_next_step(&iterator, a, b);
     }
-    uint32_t buffer = 0;
     KD_ROLLED
     do {
-        if (b.packed)
-            kd_widen_chunks(b);
-        if (has_zero_point)
-            kd_flip_signs(a, kd_sign_flip(work));
+        kd_loader_unpack(b);
+        if (has_zero_point) {
+            KD_EACH (pass, a.passes)
+                a.staged->chunks[pass] ^= kd_sign_flip(work);
+        }
         if (sums_b)
-            kd_sum_rows(b, b_sums);
-        if (tile.buffers == 1)
+            kd_loader_sum(b, b_sums);
+        if (tile.stages == 1)
             kd_barrier();
-        kd_stash(a, shared, buffer);
-        kd_stash(b, shared, buffer);
+        kd_loader_store(a, lds, stage);
+        kd_loader_store(b, lds, stage);
         kd_barrier(); /* on gfx906 and gfx908 it waits for all loads, so they start after it */
         if (--steps_left)
-            kd_fetch_next(&walk, a, b);
+            kd_load_next_step(&iterator, a, b);
         if (tile.blocked)
-            kd_multiply_blocks(tile, shared, buffer, sums);
+            kd_mma_scaled(tile, lds, stage, acc);
         else
-            kd_multiply(tile, shared, buffer, 0, tile.depth / KD_GEMM_BLOCK, sums);
-        buffer ^= (tile.buffers - 1) * KD_BUFFER_BYTES(tile.m, tile.n, tile.depth, tile.blocked);
+            kd_mma(tile, lds, stage, 0, tile.k / KD_MMA_K, acc);
+        stage ^= (tile.stages - 1) * KD_STAGE_BYTES(tile.m, tile.n, tile.k, tile.blocked);
     } while (steps_left);
 
-    if (!tile.blocked && b.packed)
-        kd_undo_widening(tile, sums);
-    KD_LOCAL int32_t *staged = (KD_LOCAL int32_t *)shared;
-    if (has_zero_point) {
+    if (!tile.blocked) {
+        KD_EACH_ACC (i, j, tile)
+            acc[i][j] >>= kd_unpack_shift(b.from.format);
+    }
+}
+
+KD_INLINE void kd_tiled_gemm(const kd_gemm_grid_args *args, kd_tile tile, enum kd_format format,
+                             KD_LOCAL char *lds) {
+    const kd_gemm_work *work = &args->work;
+    kd_tile_coord origin = kd_schedule_tile(tile, args->tiles_m, args->tiles_n, args->partials.splits);
+    kd_k_iterator iterator = kd_k_iterator_of(tile, origin, work->k, args->split_length);
+    kd_staged a_staged, b_staged;
+    kd_loader a = kd_open_operand(work, tile, KD_GEMM_A, KD_FORMAT_i8, origin.m, &a_staged);
+    kd_loader b = kd_open_operand(work, tile, KD_GEMM_B, format, origin.n, &b_staged);
+    kd_accumulator acc;
+    kd_clear_accumulator(tile, acc);
+    int32_t chunk_sums[KD_MAX_PASSES] = {0};
+
+    kd_pdl_sync();
+    kd_mainloop(work, iterator, a, b, lds, acc, chunk_sums);
+
+    KD_LOCAL int32_t *b_sums = (KD_LOCAL int32_t *)lds;
+    if (!tile.blocked && kd_has_zero_point(work)) {
         kd_barrier();
-        if (sums_b)
-            kd_share_b_sums(b, b_sums, staged);
+        if (kd_lacks_b_sums(work))
+            kd_loader_store_sums(b, chunk_sums, b_sums);
         else
-            kd_stage_given_b_sums(work, tile, origin, staged);
+            kd_stage_given_b_sums(work, tile, origin, b_sums);
         kd_barrier();
     }
-    if (args->partials.sums) {
-        if (has_zero_point && origin.m == 0 &&
-            kd_thread() < kd_min_u32(args->partials.pitch - origin.n, tile.n))
-            kd_partial_b_sums(args, origin.split)[origin.n + kd_thread()] = staged[kd_thread()];
-        kd_leave_share(args, tile, origin, sums);
+    if (args->partials.data) {
+        kd_store_partials(args, tile, origin, b_sums, acc);
         return;
     }
     if (!tile.blocked)
-        kd_convert_sums(work, tile, origin.m, staged, sums);
-    kd_finish_share(args, tile, origin, sums);
+        kd_convert_accumulator(work, tile, origin.m, b_sums, acc);
+    kd_store_tile(args, tile, origin, acc);
 }
 
-/* The register caps are cut to AMD's measure. Under them ptxas may spill, which fails the build. */
+/* The variants' occupancies suit AMD's register files. On NVIDIA they would make ptxas spill. */
 #ifdef __NVPTX__
 #define KD_TILED_GROUPS(groups) (((groups) + 1) / 2)
 #else
 #define KD_TILED_GROUPS(groups) (groups)
 #endif
 
-#define KD_TILED(name, m, n, depth, rows, columns, buffers, groups, blocked)                               \
-    KD_KERNEL(gemm_i8_##name, KD_TILE_THREADS(m, n, rows, columns), KD_TILED_GROUPS(groups),               \
-              kd_gemm_grid_args) {                                                                         \
-        _Static_assert(KD_TILE_THREADS(m, n, rows, columns) >= (n), "a thread to each sum of b");          \
-        _Static_assert((m) * (depth) % (KD_TILE_THREADS(m, n, rows, columns) * KD_GEMM_CHUNK) == 0 &&      \
-                           (n) * (depth) % (KD_TILE_THREADS(m, n, rows, columns) * KD_GEMM_CHUNK) == 0,    \
-                       "every thread must load as many chunks");                                           \
-        KD_SHARED char shared[(buffers) * KD_BUFFER_BYTES(m, n, depth, blocked)]                           \
-            __attribute__((aligned(KD_BANK_BYTES)));                                                       \
-        kd_tiled_gemm(args, (kd_tile){m, n, depth, rows, (columns) / 4, KD_ENGINE_UNIT, buffers, blocked}, \
-                      shared);                                                                             \
+#define KD_TILED_KERNEL(format, dtype, bits, shift, name, m, n, k, rows, columns, stages, groups, blocked)   \
+    KD_KERNEL(gemm_i8_##name##_##format, KD_TILE_THREADS(m, n, rows, columns), KD_TILED_GROUPS(groups),      \
+              kd_gemm_grid_args) {                                                                           \
+        enum { THREADS = KD_TILE_THREADS(m, n, rows, columns), PASS_ROWS = THREADS * KD_CHUNK_BYTES / (k) }; \
+        _Static_assert(THREADS >= (n), "a thread to each sum of b");                                         \
+        _Static_assert((m) % PASS_ROWS == 0 && (n) % PASS_ROWS == 0,                                         \
+                       "every thread must load as many chunks");                                             \
+        _Static_assert((rows) <= KD_MAX_ROWS && (columns) <= 4 * KD_MAX_VECS &&                              \
+                           ((m) + (n)) / PASS_ROWS <= KD_MAX_PASSES,                                         \
+                       "a thread's arrays must hold its part");                                              \
+        KD_SHARED char lds[(stages) * KD_STAGE_BYTES(m, n, k, blocked)]                                      \
+            __attribute__((aligned(KD_BANK_BYTES)));                                                         \
+        kd_tiled_gemm(args, (kd_tile){m, n, k, rows, (columns) / 4, KD_MMA_UNIT, stages, blocked},           \
+                      KD_FORMAT_##format, lds);                                                              \
     }
+
+/* A variant is a kernel for each format. */
+#define KD_TILED(...) KD_FORMATS(KD_TILED_KERNEL, __VA_ARGS__)
 
 #endif

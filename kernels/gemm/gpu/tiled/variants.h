@@ -1,10 +1,10 @@
-/* The variants of the GPU GEMM. One line makes a kernel compiled, selectable, listed, tested and timed. */
+/* The variants of the tiled GEMM. One line makes a kernel compiled, selectable, listed, tested and timed. */
 #ifndef KD_GEMM_GPU_TILED_VARIANTS_H
 #define KD_GEMM_GPU_TILED_VARIANTS_H
 
-/* X(name, m, n, depth, rows, columns, buffers, groups, blocked)
+/* X(name, m, n, k, rows, columns, stages, groups, blocked)
  *
- * A workgroup takes m x n of c in steps of `depth` (64 or 128) along K, and a thread rows x columns of that.
+ * A workgroup takes m x n of c in steps of k (64 or 128) along K, and a thread rows x columns of that.
  * `groups` workgroups must fit a compute unit, which caps the registers. See kd_tile. */
 /* clang-format off */
 #define KD_DL_VARIANTS(X)                                     \
@@ -29,31 +29,8 @@
     X(wmma_32x64_b32,    32,  64, 128, 2,  8, 2, 2, true)     \
     X(wmma_64x64_b32,    64,  64, 128, 2,  8, 1, 2, true)     \
     X(wmma_128x128_b32, 128, 128,  64, 4, 16, 1, 1, true)
-
-/* The entries of dl_gemv: X(m, weights, lanes, teams, unroll, groups), rising in m. The a of 16 rows for i4
- * would take over half of the LDS; those calls are bound by arithmetic, and take two launches.
- *
- * `lanes` threads run along K, each with `unroll` loads of KD_GEMV_ROWS rows of b in flight. A workgroup has
- * `teams` of those, which share what they read of a. */
-#define KD_GEMV_VARIANTS(X)         \
-    X( 1, row,    128, 1, 2, 8)     \
-    X( 1, b32,     64, 1, 4, 8)     \
-    X( 1, b32_i4,  64, 1, 2, 8)     \
-    X( 4, row,     64, 4, 2, 2)     \
-    X( 4, b32,     64, 4, 2, 2)     \
-    X( 4, b32_i4,  64, 4, 1, 2)     \
-    X( 8, row,     64, 4, 2, 2)     \
-    X( 8, b32,     64, 4, 2, 2)     \
-    X( 8, b32_i4,  64, 4, 1, 2)     \
-    X(16, row,     64, 4, 1, 2)     \
-    X(16, b32,     64, 4, 1, 2)
 /* clang-format on */
 
-#define KD_TILE_THREADS(m, n, rows, columns) ((m) * (n) / ((rows) * (columns)))
-
-enum { KD_GEMV_ROWS = 4, KD_GEMV_MAX_M = 16 };
-
-/* i8 with one scale to a row, or with block scales; i4 with block scales. */
-enum kd_gemv_weights { KD_GEMV_row, KD_GEMV_b32, KD_GEMV_b32_i4 };
+enum { KD_GENERIC_SIDE = 64, KD_GENERIC_THREADS = 256 };
 
 #endif

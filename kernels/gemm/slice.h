@@ -1,0 +1,32 @@
+/* Cuts a GEMM along one axis, for launchers. */
+#ifndef KD_GEMM_SLICE_H
+#define KD_GEMM_SLICE_H
+
+#include "gemm/args.h"
+
+#include <stdbool.h>
+
+/* An axis is one of these, or the number of a batch dimension. */
+enum { KD_AXIS_M = -2, KD_AXIS_N = -1 };
+
+static inline int64_t kd_stride_along(const kd_gemm_work *work, int axis, enum kd_gemm_operand which) {
+    const kd_matrix *matrix = &work->operand[which];
+    if (axis >= 0)
+        return work->batch_dim[axis].stride[which];
+    if (which == KD_GEMM_C || which == KD_GEMM_RESIDUAL)
+        return axis == KD_AXIS_M ? matrix->row : matrix->col;
+    bool goes_with_m = which == KD_GEMM_A || which == KD_GEMM_A_SCALE || which == KD_GEMM_A_ZERO;
+    return goes_with_m == (axis == KD_AXIS_M) ? matrix->row : 0;
+}
+
+/* Moves a copy of the work's operands on by `count` along the axis. */
+static inline void kd_skip_along(const kd_gemm_work *work, int axis, int64_t count,
+                                 kd_matrix operands[KD_GEMM_OPERANDS]) {
+    for (int which = 0; which < KD_GEMM_OPERANDS; which++) {
+        kd_view *view = &operands[which].view;
+        if (view->data)
+            view->data += count * kd_stride_along(work, axis, which) * kd_dtype_bits(view->dtype) / 8;
+    }
+}
+
+#endif

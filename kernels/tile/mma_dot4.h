@@ -1,0 +1,67 @@
+/* mma.h on the dot4 instruction, by outer products: one 16-byte read of LDS brings a thread a word of four
+ * neighbouring rows. */
+#ifndef KD_TILE_MMA_DOT4_H
+#define KD_TILE_MMA_DOT4_H
+
+#include "tile/mma.h"
+
+enum { KD_MMA_UNIT = 4 };
+
+KD_INLINE uint32_t kd_threads_across(kd_tile tile) {
+    return tile.n / (4 * tile.vecs);
+}
+
+KD_INLINE uint32_t kd_acc_row(kd_tile tile, uint32_t row) {
+    return 4 * (kd_thread() / kd_threads_across(tile)) + row / 4 * (4 * tile.m / tile.rows) + row % 4;
+}
+
+KD_INLINE uint32_t kd_acc_column(kd_tile tile, uint32_t vec) {
+    return 4 * (kd_thread() % kd_threads_across(tile)) + vec * (tile.n / tile.vecs);
+}
+
+/* The word at `k` of four of the thread's rows. */
+KD_INLINE kd_i32x4 kd_a_fragment(kd_tile tile, KD_LOCAL const char *lds, uint32_t stage, int vec, int k) {
+    int further = vec * (4 * tile.m / tile.rows);
+    return *(KD_LOCAL const kd_i32x4 *)(lds + kd_lds_offset(tile, stage, kd_acc_row(tile, 0), further, k));
+}
+
+KD_INLINE kd_i32x4 kd_b_fragment(kd_tile tile, KD_LOCAL const char *lds, uint32_t stage, int vec, int k) {
+    int further = tile.m + vec * (tile.n / tile.vecs);
+    return *(KD_LOCAL const kd_i32x4 *)(lds + kd_lds_offset(tile, stage, kd_acc_column(tile, 0), further, k));
+}
+
+KD_INLINE kd_i32x4 kd_dot_vec4(kd_tile tile, int32_t a, kd_i32x4 b, kd_i32x4 acc) {
+    KD_EACH (i, 4) /* a block's accumulators start from a constant 0, which needs no register */
+        acc[i] = tile.blocked ? kd_dot4(a, b[i], acc[i]) : kd_dot4_in_place(a, b[i], acc[i]);
+    return acc;
+}
+
+/* A software pipeline, whose turn takes one fragment of a through all the thread's columns. Reads run 32 dot4
+ * ahead, which covers their latency; left alone, the scheduler reads further ahead and spills. */
+KD_INLINE void kd_mma(kd_tile tile, KD_LOCAL const char *lds, uint32_t stage, int first, int count,
+                      kd_accumulator acc) {
+    enum { SLOTS = 4 };
+    int per_word = tile.rows / 4, turns = count * KD_MMA_K / 4 * per_word, ahead = tile.vecs == 1 ? 2 : 1;
+    kd_i32x4 a[SLOTS], b[SLOTS][KD_MAX_VECS];
+    KD_EACH (read, turns + ahead) {
+        int turn = read - ahead, k = first * KD_MMA_K + read / per_word * 4;
+        if (read < turns) {
+            a[read % SLOTS] = kd_a_fragment(tile, lds, stage, read % per_word, k);
+            KD_EACH (j, tile.vecs)
+                if (read % per_word == 0)
+                    b[read / per_word % SLOTS][j] = kd_b_fragment(tile, lds, stage, j, k);
+        }
+        if (turn < 0)
+            continue;
+        kd_sched_barrier();
+        KD_EACH (j, tile.vecs) {
+            KD_EACH (i, 4) {
+                kd_i32x4 *vec = &acc[turn % per_word * 4 + i][j];
+                *vec = kd_dot_vec4(tile, a[turn % SLOTS][i], b[turn / per_word % SLOTS][j], *vec);
+            }
+        }
+        kd_sched_barrier();
+    }
+}
+
+#endif
