@@ -24,6 +24,9 @@ enum kd_zero_kind { KD_ZERO_NONE, KD_ZERO_ROW, KD_ZERO_SUMMED, KD_ZERO_32 };
 
 enum { KD_GEMM_BLOCK = 32 };
 
+/* A flag that launchers add to kd_gemm_work.act: the activation multiplies by act_factor. */
+enum { KD_ACT_TIMES_FACTOR = 1 << 8 };
+
 /* What `row` and `col` step over in each operand. */
 enum kd_gemm_operand {
     KD_GEMM_A,        /* m, k */
@@ -60,6 +63,7 @@ typedef struct kd_gemm_work {
     int32_t act;
     int32_t batch_rank;                      /* 0 when batch is 1 */
     kd_batch_dim batch_dim[KD_MAX_RANK - 2]; /* fastest first */
+    float act_factor;
 } kd_gemm_work;
 
 #endif

@@ -2,7 +2,7 @@
  * their number. */
 #include "arch/cpu_isa.h"
 #include "gemm/cpu/task.h"
-#include "gemm/slice.h"
+#include "gemm/launch.h"
 
 #include <string.h>
 
@@ -45,6 +45,7 @@ static int64_t part_size(int64_t length, int64_t parts, int64_t step) {
 static kd_status run_tasks(const kd_job *job, const kd_gemm_work *work, int64_t most_rows, int64_t row_step,
                            int64_t col_step) {
     plan p = {job->request.kernel->variant, .work = *work};
+    kd_fold_alpha_into_act(&p.work);
     p.rows = part_size(work->m, kd_ceil_div(work->m, most_rows), row_step);
     p.down = kd_ceil_div(work->m, p.rows);
 

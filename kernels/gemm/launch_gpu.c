@@ -32,13 +32,13 @@ static const char *decline_operands(const kd_request *request) {
 }
 
 typedef struct gemv_variant {
-    bool blocked;
+    enum kd_gemm_mode mode;
     enum kd_format format;
     int m, n, threads;
 } gemv_variant;
 
-#define GEMV_VARIANT(m, scales, format, lanes, teams, ...) \
-    {KD_GEMV_BLOCKED_##scales, KD_FORMAT_##format, m, (teams) * KD_GEMV_ROWS, (lanes) * (teams)},
+#define GEMV_VARIANT(m, mode, format, lanes, teams, ...) \
+    {KD_MODE_##mode, KD_FORMAT_##format, m, (teams) * KD_GEMV_ROWS, (lanes) * (teams)},
 
 static const gemv_variant gemv_variants[] = {KD_GEMV_VARIANTS(GEMV_VARIANT)};
 
@@ -58,7 +58,7 @@ static kd_status run_gemv(const kd_job *job, const void *untyped) {
     kd_gemm_tiling tiling = {0};
     for (int entry = 0; entry < KD_COUNT(gemv_variants) && tiling.m < work->m; entry++) {
         const gemv_variant *v = &gemv_variants[entry];
-        if (v->blocked == work->blocked && v->format == format_of(&job->request))
+        if (v->mode == kd_mode_of(work) && v->format == format_of(&job->request))
             tiling = (kd_gemm_tiling){v->m,         v->n,           KD_CHUNK_BYTES,       v->threads,
                                       .split_k = 1, .entry = entry, .one_tile_high = true};
     }
@@ -79,7 +79,7 @@ static kd_gemm_tiling tiling_of(const kd_request *request) {
                             tile->k,
                             tile->threads,
                             .split_k = request->params[0],
-                            .entry = KD_REDUCE_ENTRY_COUNT + format_of(request),
+                            .entry = KD_MODE_COUNT + format_of(request),
                             .in_bands = must_split};
 }
 
@@ -103,7 +103,7 @@ static kd_status run_tiled(const kd_job *job, const void *work) {
 #define DENSE "a and b dense along k (on NVIDIA with rows on 16 bytes)"
 
 #define FORMAT_ENTRY(format, dtype, bits, shift, module, symbol) {module, symbol "_" #format},
-#define GEMV_ENTRY(m, scales, format, ...) {"gemm_gemv", "gemm_i8_gemv_" #m "_" #scales "_" #format},
+#define GEMV_ENTRY(m, mode, format, ...) {"gemm_gemv", "gemm_i8_gemv_" #m "_" #mode "_" #format},
 
 #define TILED(feature, module, unit, id, m, n, k, rows, columns, stages, groups, blocked)                \
     {.name = #id,                                                                                        \

@@ -1,6 +1,6 @@
 #include "gemm/launch_grid.h"
 
-#include "gemm/slice.h"
+#include "gemm/launch.h"
 #include "gemm/zero_point.h"
 
 enum {
@@ -24,6 +24,10 @@ const kd_param_info kd_split_k_param = {
     .fallback = 1,
     .candidate_count = KD_COUNT(split_candidates),
     .candidates = split_candidates};
+
+enum kd_gemm_mode kd_mode_of(const kd_gemm_work *work) {
+    return work->blocked ? KD_MODE_b32 : kd_has_zero_point(work) ? KD_MODE_zero : KD_MODE_row;
+}
 
 static int64_t split_length(const kd_gemm_tiling *tiling, int64_t k) {
     return kd_ceil_div(kd_max(k, 1), (int64_t)tiling->split_k * tiling->k) * tiling->k;
@@ -79,6 +83,7 @@ kd_gemm_grid_args kd_gemm_grid_args_of(const kd_job *job, const kd_gemm_tiling *
         .stores_vec4 = work->blend.beta == 0 && work->operand[KD_GEMM_C].view.dtype != KD_I8 &&
                        has_aligned_vec4(work, KD_GEMM_C) && has_aligned_vec4(work, KD_GEMM_RESIDUAL),
         .work = *work};
+    kd_fold_alpha_into_act(&args.work);
     for (int d = 0; d < GRID_BATCH_DIMS; d++)
         if (d >= work->batch_rank)
             args.work.batch_dim[d] = (kd_batch_dim){.size = 1};
@@ -96,11 +101,8 @@ static kd_status launch_grid(const kd_job *job, const kd_gemm_tiling *tiling, co
     KD_TRY(kd_launch(job, tiling->entry, grid_of(&args, groups, tiling->threads), &args));
     if (!args.partials.data)
         return KD_OK;
-    int entry = work->blocked             ? KD_REDUCE_B32
-                : kd_has_zero_point(work) ? KD_REDUCE_ZERO_POINT
-                                          : KD_REDUCE_ROW;
     groups = kd_ceil_div(work->m * args.partials.pitch / VEC4, KD_REDUCE_THREADS);
-    return kd_launch(job, entry, grid_of(&args, groups, KD_REDUCE_THREADS), &args);
+    return kd_launch(job, kd_mode_of(work), grid_of(&args, groups, KD_REDUCE_THREADS), &args);
 }
 
 /* How much of an axis one grid can take, once the axes after it fit. */

@@ -9,11 +9,13 @@
  * same way often enough to exceed the error bound, so a longer K must be split. */
 enum { KD_LONGEST_BLOCKED_SUM = 20480 };
 
-/* The parameter of a kernel that splits K through the workspace, and the entries that its list opens with. */
+/* The parameter of a kernel that splits K through the workspace, and the entries that its list opens with:
+ * one for each mode. */
 extern const kd_param_info kd_split_k_param;
-#define KD_REDUCE_ENTRY(kind) {"gemm_split_k", "gemm_i8_reduce_" #kind}
-#define KD_REDUCE_ENTRIES KD_REDUCE_ENTRY(row), KD_REDUCE_ENTRY(zero_point), KD_REDUCE_ENTRY(b32)
-enum { KD_REDUCE_ROW, KD_REDUCE_ZERO_POINT, KD_REDUCE_B32, KD_REDUCE_ENTRY_COUNT };
+#define KD_REDUCE_ENTRY(mode) {"gemm_split_k", "gemm_i8_reduce_" #mode}
+#define KD_REDUCE_ENTRIES KD_REDUCE_ENTRY(row), KD_REDUCE_ENTRY(zero), KD_REDUCE_ENTRY(b32)
+
+enum kd_gemm_mode kd_mode_of(const kd_gemm_work *work);
 
 typedef struct kd_gemm_tiling {
     int m, n, k; /* a workgroup's tile of c, and its step along K */

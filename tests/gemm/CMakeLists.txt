@@ -1,2 +1,2 @@
-kd_add_suite(gemm suite.c zero_points.c)
+kd_add_suite(gemm suite.c activations.c zero_points.c)
 target_link_libraries(test-gemm PRIVATE kerndial-test-simulator)

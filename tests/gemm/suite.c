@@ -98,6 +98,7 @@ static int find_devices(void) {
 Suite *kd_suite(void) {
     int count = find_devices();
     Suite *suite = suite_create("gemm");
+    suite_add_tcase(suite, activation_tests(count));
     suite_add_tcase(suite, zero_point_tests(count));
     return suite;
 }

@@ -11,6 +11,7 @@ typedef void check_fn(const void *problem, const void *c, const char *kernel);
 void run_every_kernel(int device, kd_gemm_i8_args args, check_fn *check, const void *problem);
 
 /* Their tests loop over the devices. */
+TCase *activation_tests(int devices);
 TCase *zero_point_tests(int devices);
 
 #endif

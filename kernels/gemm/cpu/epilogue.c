@@ -1,5 +1,5 @@
 /* The one epilogue of every CPU GEMM, with the steps of the GPUs' in the same order. */
-#include "gelu/formula.h"
+#include "gemm/activation.h"
 #include "gemm/cpu/weights.h"
 
 typedef float row_floats[KD_GEMM_TASK_COLS];
@@ -73,16 +73,6 @@ static void store_integers(const kd_gemm_task *task, int m, const uint32_t *sums
             to[n * c->col] = sums[n];
 }
 
-KD_INLINE kd_floats activate(int32_t act, kd_floats value) {
-    switch (act) {
-    case KD_ACT_RELU: return kd_at_least(value, 0);
-    case KD_ACT_SILU: return kd_silu(value);
-    case KD_ACT_GELU_ERF: return kd_gelu_erf(value);
-    case KD_ACT_GELU_TANH: return kd_gelu_tanh(value);
-    default: return value;
-    }
-}
-
 static void finish_row(const kd_gemm_task *task, int m, const uint32_t *sums, bool floats,
                        const row_floats b_scale, const row_floats bias) {
     const kd_matrix *c = &task->operand[KD_GEMM_C], *residual = &task->operand[KD_GEMM_RESIDUAL];
@@ -101,7 +91,9 @@ static void finish_row(const kd_gemm_task *task, int m, const uint32_t *sums, bo
         kd_floats value = floats ? kd_load_floats(sums + n) : kd_floats_from_words(kd_load_words(sums + n));
         value = blocked ? value + kd_load_floats(bias + n)
                         : kd_fma(value * a_scale, kd_load_floats(b_scale + n), kd_load_floats(bias + n));
-        value = blend.alpha * activate(act, value);
+        value = kd_act_has_factor(act) ? kd_gemm_activate_times(act, value, task->work->act_factor)
+                                       : kd_gemm_activate(act, value);
+        value *= blend.alpha;
         if (has_residual)
             value += kd_load_floats(added + n);
         if (blend.beta != 0)

@@ -4,18 +4,8 @@
 #ifndef KD_GEMM_GPU_EPILOGUE_H
 #define KD_GEMM_GPU_EPILOGUE_H
 
-#include "gelu/formula.h"
+#include "gemm/activation.h"
 #include "gemm/gpu/operands.h"
-
-KD_INLINE float kd_gemm_activate(int32_t act, float value) {
-    switch (act) {
-    case KD_ACT_RELU: return value < 0 ? 0 : value; /* keeps a NaN */
-    case KD_ACT_SILU: return kd_silu(value);
-    case KD_ACT_GELU_ERF: return kd_gelu_erf(value);
-    case KD_ACT_GELU_TANH: return kd_gelu_tanh(value);
-    default: return value;
-    }
-}
 
 /* Takes an activated value into a floating or i8 c. The offsets are in elements. */
 KD_INLINE void kd_gemm_blend(kd_blend blend, kd_view c, int64_t c_at, kd_view residual, int64_t residual_at,
@@ -38,6 +28,7 @@ typedef struct kd_epilogue {
     kd_blend blend;
     uint32_t m, n;
     int32_t act;
+    float act_factor;
     bool blocked, stores_vec4;
 } kd_epilogue;
 
@@ -55,6 +46,7 @@ KD_INLINE kd_epilogue kd_epilogue_of(const kd_gemm_grid_args *args, bool blocked
                          .m = work->m,
                          .n = work->n,
                          .act = work->act,
+                         .act_factor = work->act_factor,
                          .blocked = blocked,
                          .stores_vec4 = args->stores_vec4};
 }
@@ -103,10 +95,16 @@ KD_INLINE kd_f32x4 kd_correct_vec4(kd_i32x4 acc, int64_t zero, kd_i32x4 b_sums, 
     return (kd_f32x4)kd_correct_vec4_in_64_bits(acc, zero, b_sums, raw);
 }
 
-KD_INLINE kd_f32x4 kd_activate_vec4(int32_t act, kd_f32x4 values) {
+KD_INLINE kd_f32x4 kd_activate_vec4(kd_epilogue out, kd_f32x4 values) {
     KD_ROLLED
     for (int i = 0; i < 4; i++)
-        values = (kd_f32x4){values.y, values.z, values.w, kd_gemm_activate(act, values.x)};
+        values = (kd_f32x4){values.y, values.z, values.w, kd_gemm_activate(out.act, values.x)};
+    if (kd_act_has_factor(out.act)) {
+        KD_ROLLED
+        for (int i = 0; i < 4; i++)
+            values = (kd_f32x4){values.y, values.z, values.w,
+                                kd_gemm_activate_times(out.act, values.x, out.act_factor)};
+    }
     return values;
 }
 
@@ -119,7 +117,7 @@ KD_INLINE void kd_epilogue_vec4(kd_epilogue out, uint32_t m, kd_columns columns,
         values = out.blocked ? values + columns.bias
                              : kd_dequantize_vec4(values, a_scale, columns.b_scale, columns.bias);
     if (out.act != KD_ACT_NONE)
-        values = kd_activate_vec4(out.act, values);
+        values = kd_activate_vec4(out, values);
 
     uint32_t n = columns.n;
     int64_t c_at = m * out.c.row, residual_at = m * out.residual.row;

@@ -10,6 +10,10 @@ enum { KD_REDUCE_THREADS = 256 };
 
 _Static_assert((int)KD_GEMM_BLOCK == KD_MMA_K, "an MMA must span one block");
 
+/* What becomes of the accumulators, for kernels that are compiled for each case: scales by row, those and a
+ * zero point, or scales by block. */
+enum kd_gemm_mode { KD_MODE_row, KD_MODE_zero, KD_MODE_b32, KD_MODE_COUNT };
+
 /* Where split K leaves its accumulators: [batch][split][m][pitch] of int32, or with block scales of fp32.
  * With a zero point, the sums of b's rows follow as [batch][split][pitch]. The pitch is n in whole vec4. */
 typedef struct kd_partials {

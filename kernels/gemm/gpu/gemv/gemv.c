@@ -21,9 +21,8 @@ KD_INLINE sources sources_of(variant v, const kd_gemm_work *work) {
                      .first_n = (kd_group_x() * v.teams + team_of(v)) * ROWS,
                      .last_m = v.m == 1 ? 0 : work->m - 1,
                      .last_n = work->n - 1,
-                     .flip = kd_sign_flip(work),
-                     .has_zero_point = !v.blocked && kd_has_zero_point(work),
-                     .sums_b = !v.blocked && kd_lacks_b_sums(work)};
+                     .flip = v.has_zero_point ? kd_sign_flip(work) : 0,
+                     .sums_b = v.has_zero_point && !work->operand[KD_GEMM_B_SUM].view.data};
 }
 
 /* While the previous kernel ends, the first weights can already travel to the L2. */
@@ -83,13 +82,21 @@ KD_INLINE void load_scalar(kd_scalars scalars, uint32_t row, kd_scalar_bits *bit
     kd_load_scalars(scalars, &at, 1, bits);
 }
 
-KD_INLINE void store(const kd_gemm_work *work, uint32_t m, uint32_t n, bool raw, int32_t sum, float scaled) {
-    kd_matrix c = kd_batch_matrix(work, KD_GEMM_C), residual = kd_batch_matrix(work, KD_GEMM_RESIDUAL);
-    if (raw)
-        ((KD_GLOBAL int32_t *)c.view.data)[m * c.row + n * c.col] = sum;
-    else
-        kd_gemm_blend(work->blend, c.view, m * c.row + n * c.col, residual.view,
-                      m * residual.row + n * residual.col, kd_gemm_activate(work->act, scaled));
+/* If `raw`, the value is the bits of an integer. */
+KD_INLINE void store(const kd_gemm_work *work, uint32_t m, uint32_t n, bool raw, float value) {
+    kd_matrix c = kd_batch_matrix(work, KD_GEMM_C);
+    int64_t at = m * c.row + n * c.col;
+    if (raw) {
+        ((KD_GLOBAL float *)c.view.data)[at] = value;
+        return;
+    }
+    if (work->act != KD_ACT_NONE) {
+        value = kd_gemm_activate(work->act, value);
+        if (kd_act_has_factor(work->act))
+            value = kd_gemm_activate_times(work->act, value, work->act_factor);
+    }
+    kd_matrix residual = kd_batch_matrix(work, KD_GEMM_RESIDUAL);
+    kd_gemm_blend(work->blend, c.view, at, residual.view, m * residual.row + n * residual.col, value);
 }
 
 KD_INLINE void gemv(const kd_gemm_work *work, variant v, KD_LOCAL kd_i32x4 *lds) {
@@ -133,7 +140,7 @@ KD_INLINE void gemv(const kd_gemm_work *work, variant v, KD_LOCAL kd_i32x4 *lds)
     if (!finishes)
         return;
 
-    bool raw = work->operand[KD_GEMM_C].view.dtype == KD_I32;
+    bool raw = !v.blocked && work->operand[KD_GEMM_C].view.dtype == KD_I32;
     int32_t sum = reduce_from_lds(v, v.blocked, partials, count, column / ROWS, m * ROWS + column % ROWS);
     float scaled = kd_float_of(sum) + kd_scalar_float(biases, &bias);
     if (!v.blocked) {
@@ -141,7 +148,7 @@ KD_INLINE void gemv(const kd_gemm_work *work, variant v, KD_LOCAL kd_i32x4 *lds)
             from.sums_b ? reduce_from_lds(v, false, b_partials, ROWS, column / ROWS, column % ROWS) : 0;
         add_residue(&from, m, n, length, work->k, &sum, &b_sum);
         float value = (float)sum;
-        if (__builtin_expect(from.has_zero_point, 0)) {
+        if (v.has_zero_point) {
             int64_t zero = kd_i8_zero_point(work, kd_given_zero_point(work, m, 0));
             sum =
                 (int32_t)kd_correct_in_64_bits(sum, zero, from.sums_b ? b_sum : kd_given_b_sum(work, n), raw);
@@ -150,23 +157,24 @@ KD_INLINE void gemv(const kd_gemm_work *work, variant v, KD_LOCAL kd_i32x4 *lds)
         scaled = kd_dequantize(value, kd_scalar_float(from.a_scales, &a_scale),
                                kd_scalar_float(from.b_scales, &b_scale), kd_scalar_float(biases, &bias));
     }
-    store(work, m, n, raw, sum, scaled);
+    store(work, m, n, raw, raw ? kd_float_of(sum) : scaled);
 }
 
-#define GEMV(m, scales, format, lanes, teams, unroll, groups)                                              \
-    KD_KERNEL(gemm_i8_gemv_##m##_##scales##_##format, (lanes) * (teams), groups, kd_gemm_grid_args) {      \
-        enum {                                                                                             \
-            BLOCKED = KD_GEMV_BLOCKED_##scales,                                                            \
-            PARTS = 8 / KD_WEIGHT_BITS(KD_FORMAT_##format),                                                \
-            A_BYTES = (teams) > 1 ? (unroll) * (m) * (lanes) * (PARTS * KD_CHUNK_BYTES + 4 * BLOCKED) : 0, \
-            ACC_BYTES = (lanes) * (teams) / DPP_ROW * ((m) + 1) * ROWS * 4                                 \
-        };                                                                                                 \
-        _Static_assert((unroll) <= MAX_UNROLL && (m) / (teams) <= MAX_OWN,                                 \
-                       "a thread's arrays must hold its part");                                            \
-        _Static_assert(PARTS <= (BLOCKED ? 2 : 1),                                                         \
-                       "a chunk has one scale at most, and a residue only as i8");                         \
-        KD_SHARED kd_i32x4 lds[(A_BYTES > ACC_BYTES ? A_BYTES : ACC_BYTES) / KD_CHUNK_BYTES];              \
-        gemv(&args->work, (variant){m, lanes, teams, unroll, BLOCKED, KD_FORMAT_##format}, lds);           \
+#define GEMV(m, mode, format, lanes, teams, unroll, groups)                                                  \
+    KD_KERNEL(gemm_i8_gemv_##m##_##mode##_##format, (lanes) * (teams), groups, kd_gemm_grid_args) {          \
+        enum {                                                                                               \
+            BLOCKED = KD_MODE_##mode == KD_MODE_b32,                                                         \
+            ZERO_POINT = KD_MODE_##mode == KD_MODE_zero,                                                     \
+            PARTS = 8 / KD_WEIGHT_BITS(KD_FORMAT_##format),                                                  \
+            A_BYTES = (teams) > 1 ? (unroll) * (m) * (lanes) * (PARTS * KD_CHUNK_BYTES + 4 * BLOCKED) : 0,   \
+            ACC_BYTES = (lanes) * (teams) / DPP_ROW * ((m) + 1) * ROWS * 4                                   \
+        };                                                                                                   \
+        _Static_assert((unroll) <= MAX_UNROLL && (m) / (teams) <= MAX_OWN,                                   \
+                       "a thread's arrays must hold its part");                                              \
+        _Static_assert(PARTS <= (BLOCKED ? 2 : 1),                                                           \
+                       "a chunk has one scale at most, and a residue only as i8");                           \
+        KD_SHARED kd_i32x4 lds[(A_BYTES > ACC_BYTES ? A_BYTES : ACC_BYTES) / KD_CHUNK_BYTES];                \
+        gemv(&args->work, (variant){m, lanes, teams, unroll, BLOCKED, ZERO_POINT, KD_FORMAT_##format}, lds); \
     }
 
 KD_GEMV_VARIANTS(GEMV)

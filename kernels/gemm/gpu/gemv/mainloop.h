@@ -11,7 +11,7 @@ enum { ROWS = KD_GEMV_ROWS, MAX_UNROLL = 8, MAX_OWN = 8, MAX_PARTS = 4, MAX_ACC 
 /* Every field is a constant in each kernel. */
 typedef struct variant {
     int m, lanes, teams, unroll;
-    bool blocked;
+    bool blocked, has_zero_point;
     enum kd_format format;
 } variant;
 
@@ -34,7 +34,7 @@ typedef struct sources {
     uint32_t first_m, first_n;                                    /* of the thread's rows */
     uint32_t last_m, last_n; /* rows past these repeat them; their results are never stored */
     int32_t flip;
-    bool has_zero_point, sums_b;
+    bool sums_b;
 } sources;
 
 KD_INLINE int parts(variant v) {
@@ -201,7 +201,7 @@ KD_INLINE void mainloop_step(variant v, const sources *from, uint32_t first_k, u
         if (k + lane_k(v) < length)
             load_from_global(v, from, k, &in[chunk]);
     }
-    if (from->has_zero_point) {
+    if (v.has_zero_point) {
         KD_EACH (chunk, v.unroll)
             prepare_zero_point(v, from, &in[chunk], b_sums);
     }

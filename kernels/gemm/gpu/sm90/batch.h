@@ -34,15 +34,16 @@ KD_INLINE kd_f32x4 activate_four(int32_t act, kd_f32x4 values) {
 }
 
 /* The choice comes first, so that the four values' instructions interleave. */
-KD_INLINE void activate_batch(int32_t act, kd_f32x4 values[BATCH]) {
+KD_INLINE void activate_batch(kd_epilogue out, kd_f32x4 values[BATCH]) {
     KD_ROLLED
     for (int turn = 0; turn < BATCH; turn++) {
         kd_f32x4 done;
-        switch (act) {
+        switch (out.act) {
         case KD_ACT_RELU: done = activate_four(KD_ACT_RELU, values[0]); break;
         case KD_ACT_SILU: done = activate_four(KD_ACT_SILU, values[0]); break;
         case KD_ACT_GELU_ERF: done = activate_four(KD_ACT_GELU_ERF, values[0]); break;
-        default: done = activate_four(KD_ACT_GELU_TANH, values[0]);
+        case KD_ACT_GELU_TANH: done = activate_four(KD_ACT_GELU_TANH, values[0]); break;
+        default: done = kd_activate_vec4(out, values[0]);
         }
         KD_EACH (i, BATCH - 1)
             values[i] = values[i + 1];

@@ -130,7 +130,7 @@ KD_INLINE int32_t write_batches(variant v, const kd_wgmma_args *args, kd_epilogu
                 kd_dequantize_vec4(kd_to_floats(acc), row.a_scale, own.column.b_scale, own.column.bias);
         }
         if (out.act != KD_ACT_NONE)
-            activate_batch(out.act, values);
+            activate_batch(out, values);
         KD_EACH (i, BATCH)
             values[i] *= out.blend.alpha;
         if (out.residual.view.data)

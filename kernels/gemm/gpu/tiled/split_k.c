@@ -3,7 +3,8 @@
 
 #include "gemm/gpu/epilogue.h"
 
-KD_INLINE void reduce(const kd_gemm_grid_args *args, bool blocked, bool has_zero_point) {
+KD_INLINE void reduce(const kd_gemm_grid_args *args, enum kd_gemm_mode mode) {
+    bool blocked = mode == KD_MODE_b32, has_zero_point = mode == KD_MODE_zero;
     const kd_gemm_work *work = &args->work;
     uint32_t at = 4 * (kd_group_x() * KD_REDUCE_THREADS + kd_thread());
     uint32_t m = at / args->partials.pitch, n = at % args->partials.pitch;
@@ -28,14 +29,10 @@ KD_INLINE void reduce(const kd_gemm_grid_args *args, bool blocked, bool has_zero
                      a_scale);
 }
 
-KD_KERNEL(gemm_i8_reduce_row, KD_REDUCE_THREADS, 1, kd_gemm_grid_args) {
-    reduce(args, false, false);
-}
-
-KD_KERNEL(gemm_i8_reduce_zero_point, KD_REDUCE_THREADS, 1, kd_gemm_grid_args) {
-    reduce(args, false, true);
-}
-
-KD_KERNEL(gemm_i8_reduce_b32, KD_REDUCE_THREADS, 1, kd_gemm_grid_args) {
-    reduce(args, true, false);
-}
+#define REDUCE(mode)                                                            \
+    KD_KERNEL(gemm_i8_reduce_##mode, KD_REDUCE_THREADS, 1, kd_gemm_grid_args) { \
+        reduce(args, KD_MODE_##mode);                                           \
+    }
+REDUCE(row)
+REDUCE(zero)
+REDUCE(b32)

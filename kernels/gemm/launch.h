@@ -1,10 +1,20 @@
-/* Cuts a GEMM along one axis, for launchers. */
-#ifndef KD_GEMM_SLICE_H
-#define KD_GEMM_SLICE_H
+/* What gemm_i8's launchers for all devices share. */
+#ifndef KD_GEMM_LAUNCH_H
+#define KD_GEMM_LAUNCH_H
 
 #include "gemm/args.h"
 
 #include <stdbool.h>
+
+/* An alpha above 1 could bring back a tail that the activation has flushed to 0, so that applies it itself.
+ */
+static inline void kd_fold_alpha_into_act(kd_gemm_work *work) {
+    if (work->act == KD_ACT_NONE || work->act == KD_ACT_RELU || !(__builtin_fabsf(work->blend.alpha) > 1))
+        return;
+    work->act |= KD_ACT_TIMES_FACTOR;
+    work->act_factor = work->blend.alpha;
+    work->blend.alpha = 1;
+}
 
 /* An axis is one of these, or the number of a batch dimension. */
 enum { KD_AXIS_M = -2, KD_AXIS_N = -1 };
