@@ -2,7 +2,8 @@
 #ifndef KD_CONFORMANCE_ERROR_H
 #define KD_CONFORMANCE_ERROR_H
 
-#include <conformance/selftest.h>
+#include <conformance/error.h>
+#include <kerndial/kerndial.h>
 
 #define KD_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 

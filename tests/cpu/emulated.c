@@ -2,6 +2,8 @@
  * code. */
 #include "problems.h"
 
+#include <conformance/selftest.h>
+
 static kd_plugin plugin;
 
 static void print_failure(void *user, const char *replay, const char *report) {

@@ -3,6 +3,7 @@
 #include "case.h"
 #include "support/suite.h"
 
+#include <conformance/selftest.h>
 #include <conformance/workload.h>
 
 typedef enum fault {

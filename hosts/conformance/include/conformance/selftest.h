@@ -3,6 +3,7 @@
 #ifndef KD_CONFORMANCE_SELFTEST_H
 #define KD_CONFORMANCE_SELFTEST_H
 
+#include <conformance/error.h>
 #include <kerndial/kerndial.h>
 #include <stdbool.h>
 
@@ -54,8 +55,5 @@ typedef struct kd_selftest_result {
 /* KD_OK means that the test was carried out; `result` says whether it passed. */
 kd_status kd_selftest(const kd_api *api, kd_context *context, const kd_selftest_options *options,
                       kd_selftest_result *result);
-
-/* Why this thread's latest call into this library failed. */
-const char *kd_conformance_error(void);
 
 #endif

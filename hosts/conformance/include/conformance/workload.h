@@ -3,7 +3,9 @@
 #ifndef KD_CONFORMANCE_WORKLOAD_H
 #define KD_CONFORMANCE_WORKLOAD_H
 
-#include "selftest.h"
+#include <conformance/error.h>
+#include <kerndial/kerndial.h>
+#include <stdbool.h>
 
 typedef struct kd_workload kd_workload;
 
