@@ -14,7 +14,7 @@
 /* A tensor's slot is its place among the fields of the op's description. */
 enum { KD_SLOTS = KD_MOST_TENSORS };
 
-typedef struct kd_case kd_case;
+typedef struct kd_case kd_case; /* NOLINT(bugprone-tagged-union-member-count): the op is the tag */
 
 typedef struct kd_shape {
     int rank;
@@ -93,7 +93,7 @@ typedef struct kd_op_spec {
     const char *const *model_problems; /* optional full sizes, for long runs; ending in NULL */
 } kd_op_spec;
 
-struct kd_case {
+struct kd_case { /* NOLINT(bugprone-tagged-union-member-count) */
     const kd_op *op;
     const kd_op_spec *spec;
     kd_buffer *tensor[KD_SLOTS]; /* NULL if absent; two slots share one buffer when the op runs in place */

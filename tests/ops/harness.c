@@ -139,7 +139,8 @@ static kd_status launch_once(kd_context *context, kd_graph *graph, kd_stream str
 
 /* As one that loses a node from the middle. */
 static kd_status gelu_that_a_graph_loses(kd_context *context, const kd_gelu_args *args, const kd_call *call) {
-    return launches && launches++ == 30 ? KD_OK : kd_test_api()->gelu(context, args, call);
+    launches += launches > 0;
+    return launches == 30 ? KD_OK : kd_test_api()->gelu(context, args, call);
 }
 
 static kd_status noted_capture(kd_context *context, kd_stream stream) {

@@ -17,7 +17,7 @@ static int tensor_count;
 static const struct {
     const char *name;
     int rank;
-    int64_t shape[2];
+    int64_t shape[KD_MAX_RANK];
 } other_shapes[] = {
     {"gemm_i8.a_scale", 2, {ROWS, 1}}, {"gemm_i8.b_scale", 2, {ROWS, 1}},
     {"gemm_i8.a_zero", 2, {ROWS, 1}},  {"gemm_i8.b_sum", 2, {ROWS, 1}},

@@ -26,8 +26,8 @@ static int find_word(const char *key, kd_word value, const char *const *words, i
     if (*index >= 0)
         return 0;
     text valid = {0};
-    for (int i = 0; words[i]; i++)
-        text_join(&valid, ", ", words[i]);
+    for (; *words; words++)
+        text_join(&valid, ", ", *words);
     return refuse_name(key, value, &valid);
 }
 
