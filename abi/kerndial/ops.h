@@ -131,7 +131,7 @@ enum kd_activation {
     KD_ACT_GELU_TANH = 4
 };
 
-/* acc = sum over k of (a[m,k] - a_zero[m]) * b[n,k], exact in int32
+/* acc = sum over k of (a[m,k] - a_zero[m]) * b[n,k], exact
  * c   = alpha * act(acc * a_scale[m] * b_scale[n] + bias[n]) + residual[m,n] + beta * c, in fp32
  *
  * Leading batch dimensions broadcast to c's, and transposes are strides. K is at most 131071, or 65793 with
@@ -148,10 +148,10 @@ typedef struct kd_gemm_i8_args {
     uint64_t size;
     const kd_tensor *a;        /* [..., M, K], i8 or u8 */
     const kd_tensor *b;        /* [..., N, K], i8 or i4 */
-    const kd_tensor *c;        /* [..., M, N], floating or i8; or i32, for acc with no epilogue */
+    const kd_tensor *c;        /* [..., M, N], floating or i8; or i32: acc with no epilogue, saturated */
     const kd_tensor *a_scale;  /* floating */
     const kd_tensor *b_scale;  /* floating */
-    const kd_tensor *a_zero;   /* i32, within the range of a's type */
+    const kd_tensor *a_zero;   /* i32, any value; slower outside the range of a's type */
     const kd_tensor *b_sum;    /* i32 [..., N], the sum of each row of b; spares recomputing it for a_zero */
     const kd_tensor *bias;     /* floating [..., N] or [..., 1, N], or one value */
     const kd_tensor *residual; /* floating; broadcasts to c; may be c */

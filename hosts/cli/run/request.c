@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
 /* Frees `valid`. */
 static int refuse_name(const char *what, kd_word name, text *valid) {
     warn("unknown %s '%.*s'; the choices are %s", what, KD_SHOWN(name), text_of(valid));
@@ -21,17 +23,13 @@ static int refuse_op(const char *name) {
 
 static int find_word(const char *key, kd_word value, const char *const *words, int32_t *index) {
     *index = kd_word_index(value, words);
-    if (*index < 0 && words == kd_flag_words)
-        *index = kd_word_index(value, (const char *const[]){"0", "1", NULL});
     if (*index >= 0)
         return 0;
     text valid = {0};
-    for (; *words; words++)
+    for (; *words; words++) /* NOLINT(clang-analyzer-security.ArrayBound): a list ends in NULL */
         text_join(&valid, ", ", *words);
     return refuse_name(key, value, &valid);
 }
-
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 static int parse_number(const char *key, const char *value, float *number) {
     char *end;
@@ -77,10 +75,13 @@ static int parse_path(const char *key, kd_word value) {
 static int parse_field(request *asked, int index, kd_word value) {
     const kd_field *field = &asked->op->fields[index];
     void *args = &asked->args;
+    bool flag_as_digit = field->words == kd_flag_words && kd_is_digit(*value.at);
     int64_t number;
     asked->values[index] = value.at;
     switch (field->kind) {
-    case KD_FIELD_WORD: return find_word(field->name, value, field->words, &KD_MEMBER(int32_t, args, field));
+    case KD_FIELD_WORD:
+        return find_word(field->name, value, flag_as_digit ? WORDS("0", "1") : field->words,
+                         &KD_MEMBER(int32_t, args, field));
     case KD_FIELD_INTEGER:
         if (kd_word_integer(value, &number) || number != (int32_t)number)
             return fail_unknown("%s takes a whole number, not '%s'", field->name, value.at);

@@ -153,6 +153,19 @@ static void plant_special(kd_case *c) {
     kd_write(c, slot, &elements, kd_below(c, elements.count), &special);
 }
 
+/* Any int32 is a zero point. Kernels take another path for such a row, so rows of both kinds are mixed. */
+static void widen_zero_points(kd_case *c) {
+    kd_lanes elements = kd_lanes_of(c->tensor[A_ZERO]->shape, 0);
+    int odds = (int)KD_PICK(c, 1, 3, 20);
+    for (int64_t i = 0; i < elements.count; i++) {
+        double reach = KD_PICK(c, 300, 20000, 0x1p24, INT32_MAX);
+        double zero = kd_one_in(c, 4) ? KD_PICK(c, INT32_MIN, INT32_MAX, -129, 128, -1, 256)
+                                      : rint(kd_uniform(c, -reach, reach));
+        if (kd_one_in(c, odds))
+            kd_write(c, A_ZERO, &elements, i, &zero);
+    }
+}
+
 static void draw(kd_case *c) {
     int32_t out = (int32_t)KD_PICK(c, KD_F32, KD_F32, KD_F32, KD_F32, KD_F16, KD_BF16, KD_I8, KD_I32);
     bool blocked = out != KD_I32 && kd_one_in(c, 3);
@@ -175,6 +188,8 @@ static void draw(kd_case *c) {
     if (out != KD_I32)
         draw_epilogue(c, blocked);
     fill_to(c, out == KD_I8 ? 80 : KD_PICK(c, 1, 1, 4, 30));
+    if (c->tensor[A_ZERO] && kd_one_in(c, 2))
+        widen_zero_points(c);
     if (kd_one_in(c, 10))
         plant_special(c);
     if (out != KD_I32)

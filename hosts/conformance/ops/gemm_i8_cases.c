@@ -104,6 +104,19 @@ static void longest_sums(kd_case *c, int variant) {
         KD_VALUES(variant ? (cases[variant].a - cases[variant].zero) * -128 * cases[variant].k : 2147467264));
 }
 
+/* The zero point times the sum of b is past int32. */
+static void far_zero_point(kd_case *c, int variant) {
+    bool raw = kd_digit(&variant, 2), summed = kd_digit(&variant, 2);
+    matrices(c, KD_I8, raw ? KD_I32 : KD_F32, variant ? 40 : 1, 3, 1024);
+    kd_set(c, A, KD_VALUES(0));
+    kd_set(c, B, KD_VALUES(127));
+    scalar(c, A_ZERO, KD_I32, 20000);
+    if (summed)
+        kd_input(c, B_SUM, KD_I32, KD_SHAPE(3, 1))->hidden_axes = KD_AXIS(1);
+    kd_gemm_sum_weights(c);
+    kd_pin(c, C, KD_VALUES(raw ? INT32_MIN : -2600960000.0));
+}
+
 static void transpose(kd_buffer *matrix) {
     matrix->stride[0] = 1;
     matrix->stride[1] = matrix->shape.size[0];
@@ -179,6 +192,7 @@ static void rounded_codes(kd_case *c, int variant) {
 const kd_family kd_gemm_families[] = {
     {"decode_depths", 7, decode_depths},
     {"known_sums", 12, known_sums},
+    {"far_zero_point", 8, far_zero_point},
     {"layouts", 8, layouts},
     {"odd_addresses", 7, odd_addresses},
     {"split_sum", 2, split_sum},
