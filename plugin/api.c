@@ -3,6 +3,7 @@
 #include "devices.h"
 #include "float_mode.h"
 #include "ops/call.h"
+#include "ops/planes/formats.h"
 #include "sized.h"
 
 #define REQUIRE(pointer) KD_TRY((pointer) ? KD_OK : kd_fail(KD_INVALID_ARGUMENT, #pointer " is NULL"))
@@ -125,6 +126,12 @@ static kd_status arch_name(int32_t index, const char **name) {
 static kd_status op_info(int32_t index, kd_op_info *info) {
     KD_TRY(check_index(index, KD_OP_COUNT));
     kd_op_info ours = {.name = kd_ops[index]->name, .key_count = kd_ops[index]->key_count};
+    return kd_sized_write(info, &ours, sizeof ours, "info");
+}
+
+static kd_status format_info(int32_t format, kd_format_info *info) {
+    kd_format_info ours = kd_format_info_of(format);
+    KD_TRY(check_index(format, ours.name ? INT32_MAX : 0));
     return kd_sized_write(info, &ours, sizeof ours, "info");
 }
 
@@ -306,6 +313,7 @@ static const kd_api api = {
     .capture_end = capture_end,
     .graph_launch = graph_launch,
     .graph_destroy = graph_destroy,
+    .format_info = format_info,
 #define KD_OP(name) .name = call_##name,
 #include "ops.def"
 #undef KD_OP

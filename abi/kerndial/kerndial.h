@@ -19,6 +19,7 @@
 
 #include "layer_ops.h"
 #include "ops.h"
+#include "quant_ops.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -277,6 +278,12 @@ typedef struct kd_api {
      * of the host's streams are reported on whichever stream asks first. */
     kd_status (*scatter)(kd_context *context, const kd_scatter_args *args, const kd_call *call);
     kd_status (*gemm_float)(kd_context *context, const kd_gemm_float_args *args, const kd_call *call);
+
+    /* Block-quantized weights. format_info lists enum kd_block_format, and gives KD_END after its last. */
+    kd_status (*format_info)(int32_t format, kd_format_info *info);
+    kd_status (*repack)(kd_context *context, const kd_repack_args *args, const kd_call *call);
+    kd_status (*gather_quant)(kd_context *context, const kd_gather_quant_args *args, const kd_call *call);
+    kd_status (*gemm_quant)(kd_context *context, const kd_gemm_quant_args *args, const kd_call *call);
 } kd_api;
 
 /* The one export. Pass KD_ABI_VERSION; gives NULL if the plugin is older than that. */

@@ -83,6 +83,18 @@ KD_INLINE uint32_t kd_permute_bytes(uint32_t low, uint32_t high, uint32_t select
     return __builtin_amdgcn_perm(high, low, bytes);
 }
 
+KD_INLINE uint32_t kd_lookup_low_nibbles(uint32_t nibbles, const uint32_t table[4]) {
+    uint32_t within = nibbles & 0x07070707;
+    return __builtin_amdgcn_perm(__builtin_amdgcn_perm(table[3], table[2], within),
+                                 __builtin_amdgcn_perm(table[1], table[0], within),
+                                 (nibbles >> 1 & 0x04040404) | 0x03020100);
+}
+
+KD_INLINE void kd_lookup_nibbles(uint32_t nibbles, const uint32_t table[4], uint32_t *low, uint32_t *high) {
+    *low = kd_lookup_low_nibbles(nibbles, table);
+    *high = kd_lookup_low_nibbles(nibbles >> 4, table);
+}
+
 KD_INLINE float kd_exp2(float x) {
     return __builtin_amdgcn_exp2f(x);
 }

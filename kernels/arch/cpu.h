@@ -74,6 +74,15 @@ KD_INLINE kd_floats kd_select(kd_ints test, kd_floats yes, kd_floats no) {
     return (kd_floats)((test & (kd_ints)yes) | (~test & (kd_ints)no));
 }
 
+/* As in gpu.h, on one word. */
+KD_INLINE void kd_lookup_nibbles(uint32_t nibbles, const uint32_t table[4], uint32_t *low, uint32_t *high) {
+    *low = *high = 0;
+    KD_EACH (i, 4) {
+        *low |= (uint32_t)((const uint8_t *)table)[nibbles >> 8 * i & 15] << 8 * i;
+        *high |= (uint32_t)((const uint8_t *)table)[nibbles >> (8 * i + 4) & 15] << 8 * i;
+    }
+}
+
 KD_INLINE kd_ints kd_lane_numbers(void) {
     kd_ints lanes;
     KD_UNROLLED_FOR (lane, KD_LANES)

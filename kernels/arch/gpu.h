@@ -13,7 +13,8 @@
  *   kd_readlane(bits, lane)                 the bits of one lane; only where a wave has 64
  *   kd_dot4(a, b, sum)                       of four signed bytes each
  *   kd_permute_bytes(low, high, selector)    result byte i is the source byte that nibble i of selector names
- *   kd_exp2(x), kd_log2(x), kd_rcp(x)        the hardware's approximations, which flush subnormals
+ *   kd_lookup_nibbles(nibbles, table, low, high)   the bytes of a table of 16 for the low and the high
+ * nibbles kd_exp2(x), kd_log2(x), kd_rcp(x)        the hardware's approximations, which flush subnormals
  *   kd_pin_vector(words, count)           has 2 or 4 words in neighbouring registers at this point
  *   kd_pin(value)                         has the value computed by this point
  *   KD_HAS_PDL, kd_pdl_wait()     see kd_grid.pdl

@@ -50,6 +50,16 @@ KD_INLINE uint32_t kd_permute_bytes(uint32_t low, uint32_t high, uint32_t select
     return __nvvm_prmt(low, high, selector);
 }
 
+/* prmt takes four neighbouring nibbles as they are. */
+KD_INLINE void kd_lookup_nibbles(uint32_t nibbles, const uint32_t table[4], uint32_t *low, uint32_t *high) {
+    uint32_t within = nibbles & 0x77777777, which = (nibbles >> 1 & 0x44444444) | 0x32103210, bytes[2];
+    KD_EACH (i, 2)
+        bytes[i] = __nvvm_prmt(__nvvm_prmt(table[0], table[1], within >> 16 * i),
+                               __nvvm_prmt(table[2], table[3], within >> 16 * i), which >> 16 * i);
+    *low = __nvvm_prmt(bytes[0], bytes[1], 0x6420);
+    *high = __nvvm_prmt(bytes[0], bytes[1], 0x7531);
+}
+
 KD_INLINE float kd_exp2(float x) {
     return __nvvm_ex2_approx_ftz_f(x);
 }

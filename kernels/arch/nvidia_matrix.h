@@ -69,6 +69,21 @@ KD_INLINE kd_i32x4 kd_mma_sync(kd_i32x4 rows, kd_i32x2 columns, kd_i32x4 acc) {
     return (kd_i32x4){x, y, z, w};
 }
 
+/* The same over 16 bytes. */
+KD_INLINE kd_i32x4 kd_mma_sync_16(kd_i32x2 rows, int32_t columns, kd_i32x4 acc) {
+    int32_t x, y, z, w;
+    __asm__ volatile(
+        "mma.sync.aligned.m16n8k16.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%7,%8,%9,%10};"
+        : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
+        : "r"(rows.x), "r"(rows.y), "r"(columns), "r"(acc.x), "r"(acc.y), "r"(acc.z), "r"(acc.w));
+    return (kd_i32x4){x, y, z, w};
+}
+
+/* Orders the shared memory of the warp's lanes. */
+KD_INLINE void kd_sync_warp(void) {
+    __nvvm_bar_warp_sync(~0u);
+}
+
 #if __CUDA_ARCH__ >= 900
 
 /* ---- sm_90: clusters and mbarriers ---- */

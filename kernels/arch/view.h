@@ -4,6 +4,7 @@
 
 #include <kerndial/ops.h>
 #include <stdbool.h>
+#include <stddef.h>
 
 /* Without the address space, GPU code would use the slower flat loads and stores. */
 #if defined(__AMDGPU__) || defined(__NVPTX__)

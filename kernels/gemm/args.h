@@ -14,6 +14,8 @@ enum {
 
 enum { KD_KEY_B_TYPE = KD_GEMM_KEYS }; /* of gemm_float */
 
+enum { KD_KEY_FORMAT = KD_GEMM_KEYS, KD_KEY_QUANT_ACT }; /* of gemm_quant */
+
 enum kd_scales { KD_SCALES_ROW, KD_SCALES_32 };
 
 /* "no", "row", "summed" (per row, with b_sum given) and "32". */
@@ -38,7 +40,11 @@ enum kd_gemm_operand {
     KD_GEMM_B_SUM,    /* n; absent without a_zero, and with block scales */
     KD_GEMM_BIAS,     /* n */
     KD_GEMM_RESIDUAL, /* m, n */
-    KD_GEMM_OPERANDS
+    KD_GEMM_OPERANDS,
+    /* In gemm_quant, B and B_SCALE are planes of bytes. Its other two tensors take the places that it does
+       not need. */
+    KD_GEMM_B_EXTRA = KD_GEMM_B_SUM,
+    KD_GEMM_CODEBOOK = KD_GEMM_A_ZERO /* among the call's operands only */
 };
 
 typedef struct kd_matrix {
@@ -64,6 +70,11 @@ typedef struct kd_gemm_work {
     int32_t batch_rank;                      /* 0 when batch is 1 */
     kd_batch_dim batch_dim[KD_MAX_RANK - 2]; /* fastest first */
     float act_factor;
+    /* Of gemm_quant: */
+    int32_t format;
+    KD_GLOBAL const char *codebook;
+    uint32_t row_groups;        /* from one row of weights to the next, in groups of 32 */
+    uint32_t prefetch_bytes[3]; /* of each row of each plane */
 } kd_gemm_work;
 
 #endif

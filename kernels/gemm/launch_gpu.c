@@ -80,6 +80,7 @@ static kd_gemm_tiling tiling_of(const kd_request *request) {
                             tile->threads,
                             .split_k = request->params[0],
                             .entry = KD_MODE_COUNT + format_of(request),
+                            .has_zero_point = KD_KEYS_HAVE_ZERO_POINT(request->problem->key),
                             .in_bands = must_split};
 }
 

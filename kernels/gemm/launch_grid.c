@@ -58,7 +58,7 @@ uint64_t kd_split_k_bytes(const kd_gemm_tiling *tiling, const kd_problem *proble
     const int64_t *key = problem->key;
     uint64_t per_row = partial_bytes_per_row(tiling, key[KD_KEY_BATCH], key[KD_KEY_N], key[KD_KEY_K]);
     uint64_t rows = kd_min(key[KD_KEY_M], band_rows(tiling, per_row));
-    return saturating_product(per_row, rows + KD_KEYS_HAVE_ZERO_POINT(key));
+    return saturating_product(per_row, rows + tiling->has_zero_point);
 }
 
 static bool has_aligned_vec4(const kd_gemm_work *work, enum kd_gemm_operand which) {
@@ -82,6 +82,7 @@ kd_gemm_grid_args kd_gemm_grid_args_of(const kd_job *job, const kd_gemm_tiling *
         .split_length = split_length(tiling, work->k),
         .stores_vec4 = work->blend.beta == 0 && work->operand[KD_GEMM_C].view.dtype != KD_I8 &&
                        has_aligned_vec4(work, KD_GEMM_C) && has_aligned_vec4(work, KD_GEMM_RESIDUAL),
+        .k_waves_log2 = tiling->k_waves_log2,
         .work = *work};
     kd_fold_alpha_into_act(&args.work);
     for (int d = 0; d < GRID_BATCH_DIMS; d++)

@@ -22,6 +22,8 @@ typedef struct kd_gemm_tiling {
     int threads;
     int split_k; /* at least 1; fewer splits are made where K has too few steps */
     int entry;
+    int k_waves_log2;
+    bool has_zero_point;
     bool in_bands;      /* rather than ask for too much workspace, take m in several launches */
     bool one_tile_high; /* the kernel knows no tiles along m */
 } kd_gemm_tiling;

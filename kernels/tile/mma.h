@@ -1,5 +1,5 @@
 /* Matrix multiply-accumulate of int8 from a stage of lds.h. A module picks the instruction by including
- * mma_dot4.h, or mma_matrix.h for MFMA and WMMA. */
+ * mma_dot4.h, mma_matrix.h for MFMA and WMMA, or mma_ldmatrix.h for NVIDIA's tensor cores. */
 #ifndef KD_TILE_MMA_H
 #define KD_TILE_MMA_H
 
@@ -15,7 +15,7 @@ typedef kd_i32x4 kd_accumulator[KD_MAX_ROWS][KD_MAX_VECS];
     KD_EACH (i, (tile).rows)    \
         KD_EACH (j, (tile).vecs)
 
-/* Each instruction's header defines these three, and KD_MMA_UNIT for kd_tile.unit. */
+/* Each instruction's header defines these, and KD_MMA_UNIT for kd_tile.unit. */
 
 /* Where the thread's fragment lies in the tile. */
 KD_INLINE uint32_t kd_acc_row(kd_tile tile, uint32_t row);
@@ -24,6 +24,13 @@ KD_INLINE uint32_t kd_acc_column(kd_tile tile, uint32_t vec);
 /* Accumulates `count` blocks of a stage, from block `first` on. */
 KD_INLINE void kd_mma(kd_tile tile, KD_LOCAL const char *lds, uint32_t stage, int first, int count,
                       kd_accumulator acc);
+
+/* Accumulates the first or the second 16 bytes of one block. */
+KD_INLINE void kd_mma_half(kd_tile tile, KD_LOCAL const char *lds, uint32_t stage, int block, int half,
+                           kd_accumulator acc);
+
+/* Where a loader puts a row of b. It stays within its 16. */
+KD_INLINE uint32_t kd_lds_row_of_b(uint32_t row);
 
 KD_INLINE void kd_clear_accumulator(kd_tile tile, kd_accumulator acc) {
     KD_EACH_ACC (i, j, tile)

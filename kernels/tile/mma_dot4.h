@@ -38,13 +38,13 @@ KD_INLINE kd_i32x4 kd_dot_vec4(kd_tile tile, int32_t a, kd_i32x4 b, kd_i32x4 acc
 
 /* A software pipeline, whose turn takes one fragment of a through all the thread's columns. Reads run 32 dot4
  * ahead, which covers their latency; left alone, the scheduler reads further ahead and spills. */
-KD_INLINE void kd_mma(kd_tile tile, KD_LOCAL const char *lds, uint32_t stage, int first, int count,
-                      kd_accumulator acc) {
+KD_INLINE void kd_mma_bytes(kd_tile tile, KD_LOCAL const char *lds, uint32_t stage, int first, int bytes,
+                            kd_accumulator acc) {
     enum { SLOTS = 4 };
-    int per_word = tile.rows / 4, turns = count * KD_MMA_K / 4 * per_word, ahead = tile.vecs == 1 ? 2 : 1;
+    int per_word = tile.rows / 4, turns = bytes / 4 * per_word, ahead = tile.vecs == 1 ? 2 : 1;
     kd_i32x4 a[SLOTS], b[SLOTS][KD_MAX_VECS];
     KD_EACH (read, turns + ahead) {
-        int turn = read - ahead, k = first * KD_MMA_K + read / per_word * 4;
+        int turn = read - ahead, k = first + read / per_word * 4;
         if (read < turns) {
             a[read % SLOTS] = kd_a_fragment(tile, lds, stage, read % per_word, k);
             KD_EACH (j, tile.vecs)
@@ -62,6 +62,20 @@ KD_INLINE void kd_mma(kd_tile tile, KD_LOCAL const char *lds, uint32_t stage, in
         }
         kd_sched_barrier();
     }
+}
+
+KD_INLINE void kd_mma(kd_tile tile, KD_LOCAL const char *lds, uint32_t stage, int first, int count,
+                      kd_accumulator acc) {
+    kd_mma_bytes(tile, lds, stage, first * KD_MMA_K, count * KD_MMA_K, acc);
+}
+
+KD_INLINE void kd_mma_half(kd_tile tile, KD_LOCAL const char *lds, uint32_t stage, int block, int half,
+                           kd_accumulator acc) {
+    kd_mma_bytes(tile, lds, stage, block * KD_MMA_K + half * KD_CHUNK_BYTES, KD_CHUNK_BYTES, acc);
+}
+
+KD_INLINE uint32_t kd_lds_row_of_b(uint32_t row) {
+    return row;
 }
 
 #endif

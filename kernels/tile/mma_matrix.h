@@ -85,4 +85,22 @@ KD_INLINE void kd_mma(kd_tile tile, KD_LOCAL const char *lds, uint32_t stage, in
     }
 }
 
+/* The instructions' lanes hold the halves apart, so this is a whole MMA with the other half of b cleared. */
+KD_INLINE void kd_mma_half(kd_tile tile, KD_LOCAL const char *lds, uint32_t stage, int block, int half,
+                           kd_accumulator acc) {
+    kd_fragments fragments;
+    kd_read_block(tile, lds, stage, block, &fragments);
+    KD_EACH (j, tile.vecs / KD_MATRIX_VECS) {
+        KD_EACH (word, KD_FRAGMENT_BYTES / 4)
+            if ((kd_fragment_start() + 4 * word) / KD_CHUNK_BYTES != (uint32_t)half)
+                fragments.b[j][word] = 0;
+        KD_EACH (i, tile.rows)
+            kd_mma_fragments(fragments.a[i], fragments.b[j], &acc[i][j * KD_MATRIX_VECS]);
+    }
+}
+
+KD_INLINE uint32_t kd_lds_row_of_b(uint32_t row) {
+    return row;
+}
+
 #endif

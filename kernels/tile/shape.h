@@ -20,4 +20,11 @@ typedef struct kd_tile {
 
 #define KD_TILE_THREADS(m, n, rows, columns) ((m) * (n) / ((rows) * (columns)))
 
+/* The variants' occupancies suit AMD's register files. On NVIDIA they would make ptxas spill. */
+#ifdef __NVPTX__
+#define KD_TILED_GROUPS(groups) (((groups) + 1) / 2)
+#else
+#define KD_TILED_GROUPS(groups) (groups)
+#endif
+
 #endif

@@ -25,6 +25,10 @@ KD_INLINE kd_f32x4 kd_to_floats(kd_i32x4 acc) {
     return __builtin_convertvector(acc, kd_f32x4);
 }
 
+KD_INLINE kd_f32x4 kd_fma_vec4(kd_f32x4 a, kd_f32x4 b, kd_f32x4 c) {
+    return __builtin_elementwise_fma(a, b, c);
+}
+
 /* Every kernel scales in these two steps, so that all give the same bits. */
 KD_INLINE float kd_dequantize(float acc, float a_scale, float b_scale, float addend) {
     return __builtin_fmaf(acc * a_scale, b_scale, addend);

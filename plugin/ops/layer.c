@@ -9,7 +9,7 @@ kd_status kd_check_vector(const kd_operand *operand, int64_t length) {
     return kd_fail_shape(operand, "it must be [%" PRId64 "]", length);
 }
 
-static kd_status check_without_gaps(const kd_operand *operand) {
+kd_status kd_check_without_gaps(const kd_operand *operand) {
     const kd_tensor *tensor = operand->tensor;
     int64_t stride = 1;
     for (int axis = tensor->rank - 1; operand->count && axis >= 0; stride *= tensor->shape[axis--])
@@ -31,8 +31,8 @@ kd_status kd_check_codes(const kd_operand *q) {
     kd_tensor blocks = *q->tensor;
     blocks.shape[blocks.rank - 1] /= KD_CODE_BLOCK;
     KD_TRY(kd_check_same_shape(scale, &blocks, "q in whole blocks of 32"));
-    KD_TRY(check_without_gaps(q));
-    return check_without_gaps(scale);
+    KD_TRY(kd_check_without_gaps(q));
+    return kd_check_without_gaps(scale);
 }
 
 kd_status kd_check_per_row(const kd_operand *operand, const kd_tensor *model) {

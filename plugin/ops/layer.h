@@ -13,6 +13,7 @@ static inline kd_status kd_check_least_rank(const kd_operand *operand, int rank)
 
 /* These pass for absent operands. `q` is followed by q_scale. */
 kd_status kd_check_vector(const kd_operand *operand, int64_t length);
+kd_status kd_check_without_gaps(const kd_operand *operand);
 kd_status kd_check_codes(const kd_operand *q);
 
 /* Refuses an operand that does not broadcast to one value for each row of `model`. */

@@ -22,6 +22,19 @@ KD_INLINE void kd_gemm_blend(kd_blend blend, kd_view c, int64_t c_at, kd_view re
         kd_store(c, c_at, value);
 }
 
+/* Takes a scaled sum that has its bias into c. */
+KD_INLINE void kd_epilogue_element(const kd_gemm_work *work, uint32_t m, uint32_t n, float value) {
+    kd_matrix c = kd_batch_matrix(work, KD_GEMM_C);
+    int64_t at = m * c.row + n * c.col;
+    if (work->act != KD_ACT_NONE) {
+        value = kd_gemm_activate(work->act, value);
+        if (kd_act_has_factor(work->act))
+            value = kd_gemm_activate_times(work->act, value, work->act_factor);
+    }
+    kd_matrix residual = kd_batch_matrix(work, KD_GEMM_RESIDUAL);
+    kd_gemm_blend(work->blend, c.view, at, residual.view, m * residual.row + n * residual.col, value);
+}
+
 /* What all vec4 share. It is gathered once, or each turn of a rolled loop would wait for the arguments. */
 typedef struct kd_epilogue {
     kd_matrix c, residual;

@@ -25,8 +25,9 @@ typedef struct kd_partials {
 typedef struct kd_gemm_grid_args {
     kd_partials partials;
     uint32_t tiles_m, tiles_n;
-    int32_t split_length; /* the part of K that each split takes, in whole steps of the mainloop */
-    int32_t stores_vec4;  /* a vec4 of c or of the residual is one aligned access, and beta is 0 */
+    int32_t split_length;  /* the part of K that each split takes, in whole steps of the mainloop */
+    int32_t stores_vec4;   /* a vec4 of c or of the residual is one aligned access, and beta is 0 */
+    uint32_t k_waves_log2; /* the waves of a workgroup that share their K, in gemm_quant's GEMVs */
     kd_gemm_work work;
 } kd_gemm_grid_args;
 

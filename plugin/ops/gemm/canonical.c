@@ -1,5 +1,7 @@
 #include "ops/gemm/canonical.h"
 
+#include "ops/planes/checks.h"
+
 #include <inttypes.h>
 
 typedef struct binding {
@@ -90,7 +92,7 @@ static kd_status read_sizes(binding *binder) {
     work->m = a->shape[a->rank - 2];
     work->n = b->shape[b->rank - 2];
     binder->k = a->shape[a->rank - 1];
-    if (b->shape[b->rank - 1] != binder->k)
+    if (b->dtype != KD_U8 && b->shape[b->rank - 1] != binder->k) /* planes have a check of their own */
         return kd_fail_shape(&operands[KD_GEMM_B], "it must be [N, K], and a has K = %" PRId64, binder->k);
     if (c->shape[c->rank - 2] != work->m || c->shape[c->rank - 1] != work->n)
         return kd_fail_shape(&operands[KD_GEMM_C], "a and b give [M, N] = [%" PRId64 ", %" PRId64 "]",
@@ -151,6 +153,11 @@ static enum kd_layout layout_of(kd_gemm_work *work, int which, int64_t k) {
     return (uintptr_t)matrix->view.data % 16 || step_bits % 128 ? KD_LAYOUT_DENSE : KD_LAYOUT_ALIGNED;
 }
 
+static enum kd_layout layout_of_scales(const kd_gemm_work *work) {
+    return work->operand[KD_GEMM_A_SCALE].col == 1 || work->k <= KD_GEMM_BLOCK ? KD_LAYOUT_ALIGNED
+                                                                               : KD_LAYOUT_STRIDED;
+}
+
 static enum kd_zero_kind zero_point_of(const binding *binder) {
     if (!binder->operands[KD_GEMM_A_ZERO].tensor)
         return KD_ZERO_NONE;
@@ -159,19 +166,24 @@ static enum kd_zero_kind zero_point_of(const binding *binder) {
     return binder->operands[KD_GEMM_B_SUM].tensor && !binder->per_block ? KD_ZERO_SUMMED : KD_ZERO_ROW;
 }
 
-/* gemm_i8's optional tensors, and the keys that they decide. */
-static kd_status bind_epilogue(binding *binder, int64_t *key) {
+static kd_status bind_bias_and_residual(binding *binder) {
     const kd_operand *residual = &binder->operands[KD_GEMM_RESIDUAL];
-    kd_gemm_work *work = binder->work;
-    KD_TRY(bind_per_row(binder, KD_GEMM_A_SCALE, KD_GEMM_A, true));
-    KD_TRY(bind_per_row(binder, KD_GEMM_B_SCALE, KD_GEMM_B, true));
-    KD_TRY(bind_per_row(binder, KD_GEMM_A_ZERO, KD_GEMM_A, true));
-    KD_TRY(bind_per_row(binder, KD_GEMM_B_SUM, KD_GEMM_B, false));
     KD_TRY(bind_bias(binder));
     if (residual->tensor) {
         KD_TRY(kd_check_broadcasts(residual, binder->operands[KD_GEMM_C].tensor, "c"));
         KD_TRY(bind_matrix(binder, KD_GEMM_RESIDUAL));
     }
+    return KD_OK;
+}
+
+/* gemm_i8's optional tensors, and the keys that they decide. */
+static kd_status bind_epilogue(binding *binder, int64_t *key) {
+    kd_gemm_work *work = binder->work;
+    KD_TRY(bind_per_row(binder, KD_GEMM_A_SCALE, KD_GEMM_A, true));
+    KD_TRY(bind_per_row(binder, KD_GEMM_B_SCALE, KD_GEMM_B, true));
+    KD_TRY(bind_per_row(binder, KD_GEMM_A_ZERO, KD_GEMM_A, true));
+    KD_TRY(bind_per_row(binder, KD_GEMM_B_SUM, KD_GEMM_B, false));
+    KD_TRY(bind_bias_and_residual(binder));
     work->blocked = binder->per_block != 0;
     key[KD_KEY_SCALES] = work->blocked ? KD_SCALES_32 : KD_SCALES_ROW;
     key[KD_KEY_A_ZERO] = zero_point_of(binder);
@@ -180,20 +192,49 @@ static kd_status bind_epilogue(binding *binder, int64_t *key) {
     return KD_OK;
 }
 
+/* gemm_quant's other tensors. */
+static kd_status bind_planes(binding *binder, int32_t format) {
+    const kd_operand *operands = binder->operands, *a_scale = &operands[KD_GEMM_A_SCALE];
+    const kd_operand *const planes[] = {&operands[KD_GEMM_B], &operands[KD_GEMM_B_EXTRA],
+                                        &operands[KD_GEMM_B_SCALE]};
+    kd_gemm_work *work = binder->work;
+    KD_TRY(kd_check_weight_row(format, "a's K", binder->k));
+    KD_TRY(kd_check_planes(format, planes, binder->k, 1));
+    KD_TRY(kd_check_codebook(format, &operands[KD_GEMM_CODEBOOK]));
+    kd_tensor blocks = *operands[KD_GEMM_A].tensor;
+    blocks.shape[blocks.rank - 1] /= KD_GEMM_BLOCK;
+    KD_TRY(kd_check_same_shape(a_scale, &blocks, "a in blocks of 32"));
+
+    KD_TRY(bind_matrix(binder, KD_GEMM_A_SCALE));
+    KD_TRY(bind_matrix(binder, KD_GEMM_B_SCALE));
+    if (planes[KD_PLANE_EXTRA]->tensor)
+        KD_TRY(bind_matrix(binder, KD_GEMM_B_EXTRA));
+    const kd_block_layout layout = kd_layout_of(format);
+    work->blocked = true;
+    work->codebook = operands[KD_GEMM_CODEBOOK].view.data;
+    work->row_groups = kd_div(work->operand[KD_GEMM_B].row, layout.plane[KD_PLANE_CODES].bytes) *
+                       (layout.length / KD_GROUP_WEIGHTS);
+    return bind_bias_and_residual(binder);
+}
+
 kd_status kd_canonical_gemm(kd_op_call *call, kd_gemm_work *work) {
     binding binder = {call->operand, work};
     int64_t *key = call->problem.key;
     KD_TRY(read_sizes(&binder));
     for (int which = KD_GEMM_A; which <= KD_GEMM_C; which++)
         KD_TRY(bind_matrix(&binder, which));
-    if (call->operand_count == KD_GEMM_OPERANDS)
+    const bool has_planes = call->problem.op == &kd_op_gemm_quant;
+    if (has_planes)
+        KD_TRY(bind_planes(&binder, (int32_t)key[KD_KEY_FORMAT]));
+    else if (call->operand_count == KD_GEMM_OPERANDS)
         KD_TRY(bind_epilogue(&binder, key));
     merge_batches(work);
     work->k = (int32_t)binder.k; /* the op's check refuses any K that this would cut */
 
     key[KD_KEY_DTYPE] = work->operand[KD_GEMM_A].view.dtype;
     key[KD_KEY_OUT] = work->operand[KD_GEMM_C].view.dtype;
-    key[KD_KEY_LAYOUT] = kd_max(layout_of(work, KD_GEMM_A, binder.k), layout_of(work, KD_GEMM_B, binder.k));
+    key[KD_KEY_LAYOUT] = kd_max(layout_of(work, KD_GEMM_A, binder.k),
+                                has_planes ? layout_of_scales(work) : layout_of(work, KD_GEMM_B, binder.k));
     key[KD_KEY_M] = work->m;
     key[KD_KEY_N] = work->n;
     key[KD_KEY_K] = binder.k;

@@ -1,5 +1,5 @@
 #include "gemm/args.h"
-#include "ops/describe.h"
+#include "ops/planes/describe.h"
 
 #define A_TYPES (KD_TYPE(KD_I8) | KD_TYPE(KD_U8))
 #define B_TYPES (KD_TYPE(KD_I8) | KD_TYPE(KD_I4))
@@ -78,3 +78,34 @@ static const kd_key float_keys[] = {
 };
 
 KD_DESCRIBE_OP(gemm_float, float_fields, float_keys);
+#undef ARGS
+
+#define ARGS kd_gemm_quant_args
+
+static void quant_product(const void *args, kd_tensor *c) {
+    product(((const ARGS *)args)->a, ((const ARGS *)args)->codes, c);
+}
+
+static const kd_field quant_fields[] = {
+    [KD_GEMM_A] = KD_TENSOR(a, KD_TYPE(KD_I8), KD_INPUT),
+    [KD_GEMM_B] = KD_BYTES(codes, KD_INPUT),
+    [KD_GEMM_C] = KD_TENSOR(c, KD_FLOAT_TYPES, KD_OUTPUT, .shape = quant_product),
+    [KD_GEMM_A_SCALE] = KD_TENSOR(a_scale, KD_TYPE(KD_F32), KD_INPUT),
+    [KD_GEMM_B_SCALE] = KD_BYTES(scales, KD_INPUT),
+    [KD_GEMM_CODEBOOK] = KD_BYTES(codebook, KD_OPTIONAL),
+    [KD_GEMM_B_EXTRA] = KD_BYTES(extra, KD_OPTIONAL),
+    [KD_GEMM_BIAS] = KD_TENSOR(bias, KD_FLOAT_TYPES, KD_OPTIONAL),
+    [KD_GEMM_RESIDUAL] = KD_TENSOR(residual, KD_FLOAT_TYPES, KD_OPTIONAL | KD_IN_PLACE),
+    KD_FORMAT(.key = KD_KEY_FORMAT, KD_TO(format)),
+    KD_WORD(act, activations, .key = KD_KEY_QUANT_ACT, KD_TO(act)),
+    KD_ALPHA_AND_BETA,
+    KD_RESERVED,
+};
+
+static const kd_key quant_keys[] = {
+    GEMM_KEYS(KD_TYPE(KD_I8), KD_I8, KD_FLOAT_TYPES),
+    [KD_KEY_FORMAT] = KD_DESCRIBE_FORMAT_KEY,
+    [KD_KEY_QUANT_ACT] = {"act", activations},
+};
+
+KD_DESCRIBE_OP(gemm_quant, quant_fields, quant_keys);

@@ -1,4 +1,5 @@
 #include "ops/gemm/canonical.h"
+#include "ops/planes/checks.h"
 
 #include <inttypes.h>
 
@@ -37,6 +38,13 @@ static kd_status check_float(const kd_problem *problem) {
     return kd_check_product("batch * m * n", key[KD_KEY_BATCH], key[KD_KEY_M], key[KD_KEY_N]);
 }
 
+static kd_status check_quant(const kd_problem *problem) {
+    const int64_t *key = problem->key;
+    KD_TRY(kd_check_weight_row((int32_t)key[KD_KEY_FORMAT], "k", key[KD_KEY_K]));
+    return kd_check_product("batch * m * n", key[KD_KEY_BATCH], key[KD_KEY_M], key[KD_KEY_N]);
+}
+
+KD_IMPLEMENT_OP(gemm_quant, kd_gemm_quant_kernels, check_quant);
 KD_IMPLEMENT_OP(gemm_i8, kd_gemm_i8_kernels, check_i8);
 KD_IMPLEMENT_OP(gemm_float, kd_gemm_float_kernels, check_float);
 
@@ -63,6 +71,11 @@ kd_status kd_run_gemm_i8(kd_op_call *call, const kd_gemm_i8_args *args) {
 }
 
 kd_status kd_run_gemm_float(kd_op_call *call, const kd_gemm_float_args *args) {
+    (void)args;
+    return run(call);
+}
+
+kd_status kd_run_gemm_quant(kd_op_call *call, const kd_gemm_quant_args *args) {
     (void)args;
     return run(call);
 }

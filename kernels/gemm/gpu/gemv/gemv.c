@@ -82,23 +82,6 @@ KD_INLINE void load_scalar(kd_scalars scalars, uint32_t row, kd_scalar_bits *bit
     kd_load_scalars(scalars, &at, 1, bits);
 }
 
-/* If `raw`, the value is the bits of an integer. */
-KD_INLINE void store(const kd_gemm_work *work, uint32_t m, uint32_t n, bool raw, float value) {
-    kd_matrix c = kd_batch_matrix(work, KD_GEMM_C);
-    int64_t at = m * c.row + n * c.col;
-    if (raw) {
-        ((KD_GLOBAL float *)c.view.data)[at] = value;
-        return;
-    }
-    if (work->act != KD_ACT_NONE) {
-        value = kd_gemm_activate(work->act, value);
-        if (kd_act_has_factor(work->act))
-            value = kd_gemm_activate_times(work->act, value, work->act_factor);
-    }
-    kd_matrix residual = kd_batch_matrix(work, KD_GEMM_RESIDUAL);
-    kd_gemm_blend(work->blend, c.view, at, residual.view, m * residual.row + n * residual.col, value);
-}
-
 KD_INLINE void gemv(const kd_gemm_work *work, variant v, KD_LOCAL kd_i32x4 *lds) {
     sources from = sources_of(v, work);
     uint32_t length = work->k / KD_CHUNK_BYTES * KD_CHUNK_BYTES, step = tile_k(v);
@@ -157,7 +140,11 @@ KD_INLINE void gemv(const kd_gemm_work *work, variant v, KD_LOCAL kd_i32x4 *lds)
         scaled = kd_dequantize(value, kd_scalar_float(from.a_scales, &a_scale),
                                kd_scalar_float(from.b_scales, &b_scale), kd_scalar_float(biases, &bias));
     }
-    store(work, m, n, raw, raw ? kd_float_of(sum) : scaled);
+    const kd_matrix c = kd_batch_matrix(work, KD_GEMM_C);
+    if (raw)
+        ((KD_GLOBAL int32_t *)c.view.data)[m * c.row + n * c.col] = sum;
+    else
+        kd_epilogue_element(work, m, n, scaled);
 }
 
 #define GEMV(m, mode, format, lanes, teams, unroll, groups)                                                  \

@@ -109,13 +109,6 @@ KD_INLINE void kd_tiled_gemm(const kd_gemm_grid_args *args, kd_tile tile, enum k
     kd_store_tile(args, tile, origin, acc);
 }
 
-/* The variants' occupancies suit AMD's register files. On NVIDIA they would make ptxas spill. */
-#ifdef __NVPTX__
-#define KD_TILED_GROUPS(groups) (((groups) + 1) / 2)
-#else
-#define KD_TILED_GROUPS(groups) (groups)
-#endif
-
 #define KD_TILED_KERNEL(format, dtype, bits, shift, name, m, n, k, rows, columns, stages, groups, blocked)   \
     KD_KERNEL(gemm_i8_##name##_##format, KD_TILE_THREADS(m, n, rows, columns), KD_TILED_GROUPS(groups),      \
               kd_gemm_grid_args) {                                                                           \

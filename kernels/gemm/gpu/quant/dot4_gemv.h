@@ -1,0 +1,116 @@
+/* gemm_quant's GEMV on the dot4 instruction. A lane takes one group of a few rows in each step. Nothing is
+ * unrolled: it hides latency by its many waves. */
+#ifndef KD_GEMM_GPU_QUANT_DOT4_GEMV_H
+#define KD_GEMM_GPU_QUANT_DOT4_GEMV_H
+
+#include "gemm/gpu/quant/gemv.h"
+
+enum { MOST_M = 8, MOST_ROWS = 4 };
+
+/* A group of one row of a. */
+typedef struct activations {
+    uint32_t codes[KD_GROUP_WORDS];
+    float scale;
+} activations;
+
+KD_INLINE activations load_activations(const kd_gemm_work *work, bool strided, uint32_t m, uint32_t group) {
+    const kd_matrix a = kd_batch_matrix(work, KD_GEMM_A), scales = kd_batch_matrix(work, KD_GEMM_A_SCALE);
+    KD_GLOBAL const char *row = a.view.data + m * a.row, *row_scales = scales.view.data + m * scales.row * 4;
+    activations loaded = {0};
+    if (strided) {
+        KD_EACH (i, KD_GROUP_WEIGHTS)
+            loaded.codes[i / 4] |= (uint32_t)(uint8_t)row[(group * KD_GROUP_WEIGHTS + i) * a.col]
+                                   << i % 4 * 8;
+    } else {
+        kd_read_bytes(row + group * (uint32_t)KD_GROUP_WEIGHTS, KD_GROUP_WEIGHTS, loaded.codes);
+    }
+    loaded.scale =
+        *(KD_GLOBAL const float *)(strided ? row_scales + group * scales.col * 4 : row_scales + group * 4U);
+    return loaded;
+}
+
+/* Of the codes of one part: the whole group, or a half. */
+KD_INLINE float dot_part(int parts, int part, const uint32_t *a, const uint32_t *b) {
+    int32_t sum = 0;
+    KD_EACH (i, KD_GROUP_WORDS / parts) {
+        const int word = part * KD_GROUP_WORDS / parts + i;
+        sum = kd_dot4((int32_t)a[word], b ? (int32_t)b[word] : KD_BYTE_ONES, sum);
+    }
+    return (float)sum;
+}
+
+KD_INLINE float dot_group(int traits, const activations *a, const kd_group *weights) {
+    float sum = -0.0f;
+    KD_EACH (part, KD_QUANT_PARTS(traits)) {
+        sum = __builtin_fmaf(dot_part(KD_QUANT_PARTS(traits), part, a->codes, weights->codes),
+                             weights->scale[part], sum);
+        if (traits & KD_MINIMUM)
+            sum = __builtin_fmaf(dot_part(KD_QUANT_PARTS(traits), part, a->codes, NULL),
+                                 weights->minimum[part], sum);
+    }
+    return sum;
+}
+
+KD_INLINE void dot4_gemv(const kd_gemm_grid_args *args, gemv_variant v, bool strided,
+                         KD_LOCAL float *partials) {
+    const kd_gemm_work *work = &args->work;
+    const gemv_share share = share_of(v, args);
+    const kd_planes planes = kd_planes_of(work);
+    const int traits = kd_traits_of(v.decoder);
+    uint32_t first[MOST_ROWS];
+    KD_EACH (i, v.rows)
+        first[i] = kd_first_group(work, share.wave_n + row_in_wave(v, i));
+    prefetch_weights(v, args, share);
+    kd_pdl_sync();
+
+    float acc[MOST_M][MOST_ROWS] = {0};
+    KD_ROLLED
+    for (uint32_t group = share.first_group + kd_lane() % v.lanes;
+         group < (uint32_t)work->k / KD_GROUP_WEIGHTS; group += share.step) {
+        kd_packed_group packed[MOST_ROWS];
+        kd_group weights[MOST_ROWS];
+        KD_EACH (i, v.rows)
+            packed[i] = kd_load_group_of(v.decoder, work->format, &planes, kd_group_in_row(first[i], group));
+        activations next = load_activations(work, strided, share.m, group);
+        KD_EACH (m, v.m) {
+            const activations a = next;
+            if (m + 1 < v.m)
+                next = load_activations(work, strided, kd_min_u32(share.m + m + 1, work->m - 1), group);
+            KD_EACH (i, v.rows) {
+                kd_sched_barrier(); /* else all loads and unpacking come first, which takes too many registers
+                                     */
+                if (m == 0)
+                    weights[i] = kd_unpack_group(v.decoder, packed[i], kd_group_in_row(first[i], group));
+                acc[m][i] = __builtin_fmaf(dot_group(traits, &a, &weights[i]), a.scale, acc[m][i]);
+            }
+        }
+    }
+
+    KD_EACH (m, v.m) {
+        KD_EACH (i, v.rows) {
+            KD_EACH (bit, __builtin_ctz(v.lanes))
+                acc[m][i] += kd_float_of(kd_lane_xor(kd_bits_of(acc[m][i]), 1 << bit));
+            if (kd_lane() % v.lanes == 0)
+                *partial_at(v, partials, kd_wave(), m, row_in_wave(v, i)) = acc[m][i];
+        }
+    }
+    finish(v, args, share, partials);
+}
+
+/* A decoder that is not tuned holds its groups unpacked, and so cannot keep to the fewest registers. NVIDIA's
+ * compute units have half the registers of AMD's. */
+#ifdef __NVPTX__
+#define KD_GEMV_GROUPS(decoder, groups) ((groups) / 4 + 2)
+#else
+#define KD_GEMV_GROUPS(decoder, groups) (KD_IS_TUNED_##decoder ? (groups) : ((groups) + 1) / 2)
+#endif
+
+#define KD_DOT4_GEMV(decoder, m, rows, groups, strided)                                                      \
+    KD_KERNEL(gemm_quant_dl_gemv_##m##_##decoder, KD_GEMV_THREADS, KD_GEMV_GROUPS(decoder, groups),          \
+              kd_gemm_grid_args) {                                                                           \
+        _Static_assert((m) <= MOST_M && (rows) <= MOST_ROWS, "a thread's arrays must hold its part");        \
+        KD_SHARED float partials[(m) * (rows) * KD_GEMV_THREADS / KD_DL_GEMV_LANES];                         \
+        dot4_gemv(args, (gemv_variant){KD_DECODER_##decoder, m, KD_DL_GEMV_LANES, rows}, strided, partials); \
+    }
+
+#endif

@@ -1,0 +1,94 @@
+/* The frame of gemm_quant's GEMVs: which rows and steps a wave takes, and how its sums reach c. Each weight
+ * is read once for all the rows of a that a workgroup takes. */
+#ifndef KD_GEMM_GPU_QUANT_GEMV_H
+#define KD_GEMM_GPU_QUANT_GEMV_H
+
+#include "gemm/gpu/epilogue.h"
+#include "gemm/gpu/quant/weights.h"
+
+enum { GEMV_WAVES = KD_GEMV_THREADS / KD_WAVE };
+
+/* Constant in each kernel. */
+typedef struct gemv_variant {
+    int decoder, m;
+    int lanes, rows; /* along K, and of weights to a lane */
+} gemv_variant;
+
+/* The workgroup's corner of c, and the wave's part in it. */
+typedef struct gemv_share {
+    uint32_t m, n;
+    uint32_t wave_n; /* its first row of weights */
+    uint32_t first_group, step;
+} gemv_share;
+
+KD_INLINE uint32_t wave_rows(gemv_variant v) {
+    return KD_WAVE / v.lanes * v.rows;
+}
+
+KD_INLINE uint32_t workgroup_rows(gemv_variant v, const kd_gemm_grid_args *args) {
+    return wave_rows(v) * GEMV_WAVES >> args->k_waves_log2;
+}
+
+/* Neighbouring workgroups take the same weights, if there are several rows of tiles. */
+KD_INLINE gemv_share share_of(gemv_variant v, const kd_gemm_grid_args *args) {
+    const uint32_t wave = kd_readfirstlane(kd_wave()), k_waves = 1 << args->k_waves_log2;
+    const uint32_t across = args->tiles_m == 1 ? kd_group_x() : kd_group_x() / args->tiles_m;
+    const uint32_t n = across * workgroup_rows(v, args);
+    return (gemv_share){(kd_group_x() - across * args->tiles_m) * v.m, n,
+                        n + (wave >> args->k_waves_log2) * wave_rows(v), (wave & (k_waves - 1)) * v.lanes,
+                        k_waves * v.lanes};
+}
+
+/* The lane's row `i` among those of its wave. */
+KD_INLINE uint32_t row_in_wave(gemv_variant v, int i) {
+    return kd_lane() / v.lanes + i * (KD_WAVE / v.lanes);
+}
+
+/* While the previous kernel ends, the workgroup's weights can already travel to the L2. A thread asks for one
+ * row of one plane. */
+KD_INLINE void prefetch_weights(gemv_variant v, const kd_gemm_grid_args *args, gemv_share share) {
+    const kd_gemm_work *work = &args->work;
+    const uint32_t row = kd_thread() / 4, which = kd_thread() % 4;
+    if (!KD_HAS_PDL || row >= workgroup_rows(v, args) || share.n + row >= work->n || which >= KD_PLANES)
+        return;
+    const kd_matrix plane = which == KD_PLANE_CODES   ? kd_batch_matrix(work, KD_GEMM_B)
+                            : which == KD_PLANE_EXTRA ? kd_batch_matrix(work, KD_GEMM_B_EXTRA)
+                                                      : kd_batch_matrix(work, KD_GEMM_B_SCALE);
+    const uint32_t bytes = which == KD_PLANE_CODES   ? work->prefetch_bytes[0]
+                           : which == KD_PLANE_EXTRA ? work->prefetch_bytes[1]
+                                                     : work->prefetch_bytes[2];
+    KD_GLOBAL const char *from = plane.view.data + (share.n + row) * plane.row;
+    const uint32_t skipped = -(uintptr_t)from % KD_CHUNK_BYTES;
+    if (bytes >= skipped + KD_CHUNK_BYTES)
+        kd_prefetch(from + skipped, (bytes - skipped) / KD_CHUNK_BYTES * KD_CHUNK_BYTES);
+}
+
+/* Where a wave leaves its sum for a row of a and one of its rows of weights. */
+KD_INLINE KD_LOCAL float *partial_at(gemv_variant v, KD_LOCAL float *partials, uint32_t wave, uint32_t m,
+                                     uint32_t row) {
+    return &partials[(m * GEMV_WAVES + wave) * wave_rows(v) + row];
+}
+
+/* Adds the waves' sums in their order, and applies the epilogue. */
+KD_INLINE void finish(gemv_variant v, const kd_gemm_grid_args *args, gemv_share share,
+                      KD_LOCAL float *partials) {
+    const kd_gemm_work *work = &args->work;
+    const uint32_t rows_log2 = __builtin_ctz(wave_rows(v) * GEMV_WAVES) - args->k_waves_log2;
+    kd_barrier();
+    KD_ROLLED
+    for (uint32_t at = kd_thread(); at < (uint32_t)v.m << rows_log2; at += KD_GEMV_THREADS) {
+        const uint32_t m = at >> rows_log2, row = at - (m << rows_log2), n = share.n + row;
+        if (share.m + m >= work->m || n >= work->n)
+            continue;
+        const kd_matrix bias = kd_batch_matrix(work, KD_GEMM_BIAS);
+        float sum = 0;
+        KD_ROLLED
+        for (uint32_t i = 0; i < 1u << args->k_waves_log2; i++)
+            sum += *partial_at(v, partials, (row / wave_rows(v) << args->k_waves_log2) + i, m,
+                               row % wave_rows(v));
+        kd_epilogue_element(work, share.m + m, n,
+                            bias.view.data ? sum + kd_load(bias.view, n * bias.row) : sum);
+    }
+}
+
+#endif

@@ -1,0 +1,7 @@
+/* gemm_quant's dl_gemv, and its generic kernel, which is the same with any strides and one row of weights to
+ * a lane. */
+#include "gemm/gpu/quant/dot4_gemv.h"
+
+#define DEFINE(m, decoders, rows, groups) decoders(KD_DOT4_GEMV, m, rows, groups, false)
+KD_QUANT_DL_GEMV_VARIANTS(DEFINE)
+KD_DOT4_GEMV(any, 1, 1, 1, true)

@@ -1,0 +1,53 @@
+/* The variants of gemm_quant on GPUs. */
+#ifndef KD_GEMM_GPU_QUANT_VARIANTS_H
+#define KD_GEMM_GPU_QUANT_VARIANTS_H
+
+#include "formats/decoders.h"
+#include "tile/shape.h"
+
+/* A GEMV's wave takes some rows of weights, with `lanes` lanes along K on each. The waves of a workgroup take
+ * other rows, or other steps along K of the same. */
+enum { KD_GEMV_THREADS = 256, KD_DL_GEMV_LANES = 16, KD_MMA_GEMV_LANES = 4, KD_MMA_GEMV_ROWS = 2 };
+
+/* X(m, decoders, rows of weights to a lane, groups), rising in m. `groups` workgroups must fit an AMD compute
+ * unit. */
+/* clang-format off */
+#define KD_QUANT_DL_GEMV_VARIANTS(X) \
+    X(1, KD_OWN_DECODERS, 2, 4)      \
+    X(2, KD_FEW_DECODERS, 2, 4)      \
+    X(4, KD_FEW_DECODERS, 2, 2)      \
+    X(8, KD_FEW_DECODERS, 2, 2)
+
+#define KD_QUANT_MMA_GEMV_VARIANTS(X)               \
+    X( 8, KD_FEW_DECODERS, KD_MMA_GEMV_ROWS, 3)     \
+    X(16, KD_FEW_DECODERS, KD_MMA_GEMV_ROWS, 2)
+
+/* X(name, m, n, k, rows, columns, groups), as for gemm_i8's tiles. */
+#define KD_QUANT_DL_VARIANTS(X)                 \
+    X(dl_32x64,      32,  64,  64, 4,  4, 4)    \
+    X(dl_128x64,    128,  64,  64, 8,  4, 2)
+
+#define KD_QUANT_MFMA_VARIANTS(X)               \
+    X(mfma_32x64,    32,  64, 128, 2,  4, 2)    \
+    X(mfma_128x64,  128,  64,  64, 4,  8, 2)
+
+#define KD_QUANT_WMMA_VARIANTS(X)               \
+    X(wmma_32x64,    32,  64, 128, 2,  8, 2)    \
+    X(wmma_128x64,  128,  64,  64, 2, 16, 2)
+
+#define KD_QUANT_MMA_VARIANTS(X)                \
+    X(mma_32x64,     32,  64, 128, 4,  4, 4)    \
+    X(mma_64x64,     64,  64, 128, 4,  8, 3)    \
+    X(mma_128x128,  128, 128, 128, 4, 16, 1)
+/* clang-format on */
+
+/* A stage of a tile has the codes of tile/lds.h, and then planes of floats, each [block][row]. The rows of a
+ * have a scale, and with minimums their scaled sums. Those of the weights have their scales and minimums. */
+#define KD_QUANT_PARTS(traits) ((traits) & KD_HALVES ? 2 : 1)
+#define KD_QUANT_A_PLANES(traits) (1 + ((traits) & KD_MINIMUM ? KD_QUANT_PARTS(traits) : 0))
+#define KD_QUANT_B_PLANES(traits) (KD_QUANT_PARTS(traits) * ((traits) & KD_MINIMUM ? 2 : 1))
+#define KD_QUANT_STAGE_BYTES(m, n, k, traits) \
+    (((m) + (n)) * (k) +                      \
+     ((m) * KD_QUANT_A_PLANES(traits) + (n) * KD_QUANT_B_PLANES(traits)) * ((k) / KD_MMA_K) * 4)
+
+#endif

@@ -1,0 +1,29 @@
+/* How gemm_quant's GPU kernels find their weights. */
+#ifndef KD_GEMM_GPU_QUANT_WEIGHTS_H
+#define KD_GEMM_GPU_QUANT_WEIGHTS_H
+
+#include "formats/blocks.h"
+#include "gemm/gpu/operands.h"
+#include "gemm/gpu/quant/variants.h"
+
+/* An integer sum that starts from these bits is this float plus the sum, while that stays below 2^22. So it
+ * needs no conversion. */
+#define KD_MAGIC 0x1.8p23f
+
+KD_INLINE kd_planes kd_planes_of(const kd_gemm_work *work) {
+    return (kd_planes){{kd_batch_matrix(work, KD_GEMM_B).view.data,
+                        kd_batch_matrix(work, KD_GEMM_B_EXTRA).view.data,
+                        kd_batch_matrix(work, KD_GEMM_B_SCALE).view.data},
+                       work->codebook};
+}
+
+/* The number of a row's first group. Rows past the end repeat the last. */
+KD_INLINE uint32_t kd_first_group(const kd_gemm_work *work, uint32_t row) {
+    return kd_min_u32(row, work->n - 1) * work->row_groups;
+}
+
+KD_INLINE kd_group_index kd_group_in_row(uint32_t first, uint32_t group) {
+    return (kd_group_index){first + group, group % 8};
+}
+
+#endif

@@ -1,0 +1,160 @@
+/* Launches gemm_quant's GPU kernels. */
+#include "gemm/gpu/quant/variants.h"
+#include "gemm/launch_grid.h"
+
+enum {
+    BUSY_THREADS = 1024,      /* of a compute unit, with which a GEMV keeps memory busy */
+    PREFETCH_BYTES = 32 << 10 /* of a workgroup; much more starts to be evicted unread */
+};
+
+/* What one entry of a kernel was compiled for. */
+typedef struct entry {
+    int decoder;
+    int m, n, k, threads; /* a GEMV's n and k are those of one wave of 32 lanes, in one step */
+} entry;
+
+/* The first that takes the format and holds m, or else the last that takes the format. */
+static int find_entry(const kd_request *request, int first) {
+    const entry *entries = request->kernel->variant;
+    const int32_t format = (int32_t)request->problem->key[KD_KEY_FORMAT];
+    const int shared = kd_shared_decoder(format);
+    int found = -1;
+    for (int i = 0; i < request->kernel->entry_count - first; i++) {
+        const int decoder = entries[i].decoder;
+        if ((decoder == format || decoder == shared || decoder == KD_DECODER_any) &&
+            (found < 0 || entries[i].m > entries[found].m)) {
+            found = i;
+            if (entries[i].m >= request->problem->key[KD_KEY_M])
+                break;
+        }
+    }
+    return found;
+}
+
+static const char *decline_operands(const kd_request *request, uint64_t *workspace_bytes) {
+    (void)workspace_bytes;
+    if (request->problem->key[KD_KEY_LAYOUT] != KD_LAYOUT_ALIGNED)
+        return "needs layout=aligned";
+    return request->problem->key[KD_KEY_K] ? NULL : "needs k > 0";
+}
+
+static const int32_t k_waves_candidates[] = {0, 1, 2, 4, 8};
+
+static const kd_param_info k_waves_param = {.name = "k_waves",
+                                            .summary =
+                                                "waves of a workgroup that share their rows' K, rounded down "
+                                                "to a power of two; 0 takes what fills the device",
+                                            .max = 8,
+                                            .candidate_count = KD_COUNT(k_waves_candidates),
+                                            .candidates = k_waves_candidates};
+
+static int k_waves_log2(const kd_request *request, const entry *of, int wave_rows) {
+    const int64_t *key = request->problem->key;
+    const int wave = request->target->wave, asked = request->kernel->param_count ? request->params[0] : 0;
+    const int64_t threads = kd_ceil_div(key[KD_KEY_N], wave_rows) * wave *
+                            kd_min(key[KD_KEY_BATCH] * kd_ceil_div(key[KD_KEY_M], of->m), 64);
+    int log2 = 0;
+    while (wave << (log2 + 1) <= KD_GEMV_THREADS &&
+           (asked ? 2 << log2 <= asked
+                  : threads << log2 < key[KD_KEY_COMPUTE_UNITS] * BUSY_THREADS * 3 / 4 &&
+                        of->k << log2 < key[KD_KEY_K]))
+        log2++;
+    return log2;
+}
+
+static kd_status run_gemv(const kd_job *job, const void *untyped) {
+    kd_gemm_work work = *(const kd_gemm_work *)untyped;
+    const int index = find_entry(&job->request, 0), wave = job->request.target->wave;
+    const entry *of = (const entry *)job->request.kernel->variant + index;
+    const int wave_rows = of->n * wave / 32, log2 = k_waves_log2(&job->request, of, wave_rows);
+    const int rows = wave_rows * (KD_GEMV_THREADS / wave) >> log2;
+
+    const kd_block_layout layout = kd_layout_of(work.format);
+    const int64_t blocks =
+        kd_min(kd_div(work.k, layout.length), PREFETCH_BYTES / (rows * kd_block_bytes(&layout)));
+    for (int which = 0; which < KD_PLANES; which++)
+        work.prefetch_bytes[which] = blocks * layout.plane[which].bytes;
+    const kd_gemm_tiling tiling = {
+        of->m, rows, of->k, KD_GEMV_THREADS, .split_k = 1, .entry = index, .k_waves_log2 = log2};
+    return kd_launch_tiles(job, &tiling, &work);
+}
+
+static kd_gemm_tiling tiling_of(const kd_request *request) {
+    const entry *of = request->kernel->variant;
+    return (kd_gemm_tiling){of->m, of->n, of->k, of->threads, .split_k = request->params[0]};
+}
+
+static const char *decline_tiled(const kd_request *request, uint64_t *workspace_bytes) {
+    const kd_gemm_tiling tiling = tiling_of(request);
+    *workspace_bytes = kd_split_k_bytes(&tiling, request->problem);
+    return decline_operands(request, workspace_bytes);
+}
+
+static kd_status run_tiled(const kd_job *job, const void *work) {
+    kd_gemm_tiling tiling = tiling_of(&job->request);
+    tiling.entry = KD_MODE_COUNT + find_entry(&job->request, KD_MODE_COUNT);
+    return kd_launch_tiles(job, &tiling, work);
+}
+
+#define ALIGNED "layout=aligned, k > 0"
+
+#define GEMV_ENTRY(decoder, m, rows, lanes) \
+    {KD_DECODER_##decoder, m, (rows) * 32 / (lanes), (lanes) * KD_GROUP_WEIGHTS},
+#define GEMV_SYMBOL(decoder, m, module, name) {module, "gemm_quant_" name "_" #m "_" #decoder},
+#define DL_GEMV_ENTRIES(m, decoders, rows, groups) decoders(GEMV_ENTRY, m, rows, KD_DL_GEMV_LANES)
+#define DL_GEMV_SYMBOLS(m, decoders, ...) decoders(GEMV_SYMBOL, m, "gemm_quant_gemv", "dl_gemv")
+#define MMA_GEMV_ENTRIES(m, decoders, rows, groups) decoders(GEMV_ENTRY, m, rows, KD_MMA_GEMV_LANES)
+#define MMA_GEMV_SYMBOLS(m, decoders, ...) decoders(GEMV_SYMBOL, m, "gemm_quant_mma_gemv", "mma_gemv")
+
+#define GEMV(id, feature, text, variants, entries, symbols) \
+    {.name = (id),                                          \
+     .summary = (text),                                     \
+     .constraints = ALIGNED,                                \
+     .needs = (feature),                                    \
+     .params = &k_waves_param,                              \
+     .param_count = 1,                                      \
+     KD_ENTRIES(variants(symbols)),                         \
+     .variant = (const entry[]){variants(entries)},         \
+     .decline = decline_operands,                           \
+     .run = run_gemv}
+
+#define TILED_ENTRY(decoder, m, n, k, threads) {KD_DECODER_##decoder, m, n, k, threads},
+#define TILED_SYMBOL(decoder, module, id, m, n, k, dynamic_stages) \
+    {module, "gemm_quant_" #id "_" #decoder,                       \
+     (dynamic_stages) * KD_QUANT_STAGE_BYTES(m, n, k, KD_TRAITS_##decoder)},
+
+#define TILED(feature, module, unit, dynamic_stages, id, m, n, k, rows, columns, groups)               \
+    {.name = #id,                                                                                      \
+     .summary = #m " x " #n " tiles on " unit,                                                         \
+     .constraints = ALIGNED,                                                                           \
+     .needs = (feature),                                                                               \
+     .params = &kd_split_k_param,                                                                      \
+     .param_count = 1,                                                                                 \
+     KD_ENTRIES(KD_REDUCE_ENTRIES,                                                                     \
+                KD_FEW_DECODERS(TILED_SYMBOL, "gemm_quant_" module, id, m, n, k, dynamic_stages)),     \
+     .variant =                                                                                        \
+         (const entry[]){KD_FEW_DECODERS(TILED_ENTRY, m, n, k, KD_TILE_THREADS(m, n, rows, columns))}, \
+     .decline = decline_tiled,                                                                         \
+     .run = run_tiled},
+#define DL(...) TILED(KD_ON_GPU, "dl", "the dot4 instruction", 0, __VA_ARGS__)
+#define MFMA(...) TILED(KD_ON_MFMA, "mfma", "the matrix cores", 0, __VA_ARGS__)
+#define WMMA(...) TILED(KD_ON_WMMA, "wmma", "the matrix cores", 0, __VA_ARGS__)
+#define MMA(...) TILED(KD_ON_SM80, "mma", "the tensor cores", 2, __VA_ARGS__)
+
+static const kd_kernel kernels[] = {
+    {.name = "generic",
+     .summary = "a row of a at a time, on the dot4 instruction",
+     .constraints = "none",
+     .needs = KD_ON_GPU,
+     KD_ENTRIES(DL_GEMV_SYMBOLS(1, KD_ONE_DECODER)),
+     .variant = (const entry[]){DL_GEMV_ENTRIES(1, KD_ONE_DECODER, 1, 1)},
+     .run = run_gemv},
+    GEMV("dl_gemv", KD_ON_GPU, "decode on the dot4 instruction; reads each weight once for up to 8 rows of a",
+         KD_QUANT_DL_GEMV_VARIANTS, DL_GEMV_ENTRIES, DL_GEMV_SYMBOLS),
+    GEMV("mma_gemv", KD_ON_SM80, "decode on the tensor cores; reads each weight once for up to 16 rows of a",
+         KD_QUANT_MMA_GEMV_VARIANTS, MMA_GEMV_ENTRIES, MMA_GEMV_SYMBOLS),
+    KD_QUANT_DL_VARIANTS(DL) KD_QUANT_MFMA_VARIANTS(MFMA) KD_QUANT_WMMA_VARIANTS(WMMA)
+        KD_QUANT_MMA_VARIANTS(MMA)};
+
+extern const kd_kernel_list kd_gemm_quant_cpu_kernels;
+KD_KERNEL_LIST(kd_gemm_quant_kernels, kernels, &kd_gemm_quant_cpu_kernels);
