@@ -113,10 +113,11 @@ int64_t kd_span_bytes(const kd_buffer *buffer) {
 }
 
 static void make_image(kd_case *c, kd_buffer *buffer) {
-    int64_t span = kd_span_bytes(buffer), period_bytes = kd_bytes(buffer->dtype, PERIOD);
+    int64_t period = buffer->unit ? buffer->unit * KD_PERIOD_UNITS : PERIOD;
+    int64_t span = kd_span_bytes(buffer), period_bytes = kd_bytes(buffer->dtype, period);
     if (c->tiled) {
         /* i32 inputs are sums and indices, whose every value matters. */
-        buffer->period = span > period_bytes && buffer->dtype != KD_I32 ? PERIOD : 0;
+        buffer->period = span > period_bytes && buffer->dtype != KD_I32 ? period : 0;
         buffer->image_bytes = buffer->period ? period_bytes : span;
     } else {
         buffer->lead_bytes = buffer->shift + (buffer->edge == KD_STARTS_MEMORY ? 0 : GUARD_BYTES);

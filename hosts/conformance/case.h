@@ -35,6 +35,8 @@ typedef enum kd_arrangement {
 /* What lies next to a tensor: guard bytes, or on one side memory that does not exist. */
 typedef enum kd_edge { KD_FENCED, KD_ENDS_MEMORY, KD_STARTS_MEMORY } kd_edge;
 
+enum { KD_PERIOD_UNITS = 2039 }; /* a prime, so that neighbouring rows differ */
+
 /* A tensor of a case. */
 typedef struct kd_buffer {
     int32_t dtype;
@@ -46,6 +48,7 @@ typedef struct kd_buffer {
     /* If far_stride is set, the device has that stride on far_axis, which is outermost in the image. */
     int far_axis;
     int64_t far_stride;
+    int64_t unit; /* if not 0, the elements of one block, of which a period has KD_PERIOD_UNITS */
     bool output, has_values;
     bool repeats; /* some elements share their memory */
 

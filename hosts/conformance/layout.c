@@ -89,6 +89,10 @@ static void maybe_reach_far(kd_case *c, kd_buffer *buffer) {
     c->may_reach_far = false;
 }
 
+static kd_edge draw_edge(kd_case *c) {
+    return (kd_edge)KD_PICK(c, KD_FENCED, KD_ENDS_MEMORY, KD_ENDS_MEMORY, KD_STARTS_MEMORY);
+}
+
 static void arrange(kd_case *c, kd_buffer *buffer) {
     kd_arrangement arrangement = c->arrangement;
     if (c->adventurous && kd_one_in(c, 16))
@@ -110,7 +114,7 @@ static void arrange(kd_case *c, kd_buffer *buffer) {
     set_strides(c, buffer, &plan);
 
     if (c->adventurous) {
-        buffer->edge = (kd_edge)KD_PICK(c, KD_FENCED, KD_ENDS_MEMORY, KD_ENDS_MEMORY, KD_STARTS_MEMORY);
+        buffer->edge = draw_edge(c);
         bend_strides(c, buffer, arrangement == KD_SCATTERED);
     }
     if (c->may_reach_far)
@@ -130,4 +134,16 @@ kd_buffer *kd_input(kd_case *c, int slot, int32_t dtype, kd_shape shape) {
 
 kd_buffer *kd_output(kd_case *c, int slot, int32_t dtype, kd_shape shape) {
     return declare(c, slot, (kd_buffer){.dtype = dtype, .shape = shape, .output = true});
+}
+
+kd_buffer *kd_packed(kd_case *c, int slot, int32_t dtype, kd_shape shape, bool output) {
+    kd_buffer *buffer = c->tensor[slot] = &c->storage[slot];
+    *buffer = (kd_buffer){.dtype = dtype, .shape = shape, .output = output};
+    for (int64_t axis = shape.rank - 1, stride = 1; axis >= 0; axis--) {
+        buffer->stride[axis] = stride;
+        stride *= kd_max(shape.size[axis], 1);
+    }
+    if (c->adventurous)
+        buffer->edge = draw_edge(c);
+    return buffer;
 }

@@ -69,8 +69,7 @@ static void declare(kd_case *c, const char *problem) {
     }
 }
 
-/* The shape of c, with batch dimensions in front; `*k` is a multiple of `step`. */
-static kd_shape draw_sizes(kd_case *c, int64_t step, int64_t *k) {
+kd_shape kd_gemm_draw_sizes(kd_case *c, int64_t step, int64_t *k) {
     kd_shape shape = {.rank = (int)KD_PICK(c, 2, 2, 2, 2, 2, 2, 2, 2, 3, 3, 4, 8)};
     int64_t batch = 1;
     for (int axis = 0; axis < shape.rank - 2; axis++)
@@ -88,10 +87,13 @@ static kd_shape draw_sizes(kd_case *c, int64_t step, int64_t *k) {
     return shape;
 }
 
-static void draw_matrix(kd_case *c, int slot, int32_t dtype, kd_shape shape) {
-    uint32_t batch_axes = KD_AXIS(shape.rank - 2) - 1;
-    uint32_t shared =
-        kd_one_in(c, 2) ? 0 : batch_axes & (kd_one_in(c, 2) ? UINT32_MAX : (uint32_t)kd_below(c, 64));
+uint32_t kd_gemm_draw_shared(kd_case *c, int rank) {
+    uint32_t batch_axes = KD_AXIS(rank - 2) - 1;
+    return kd_one_in(c, 2) ? 0 : batch_axes & (kd_one_in(c, 2) ? UINT32_MAX : (uint32_t)kd_below(c, 64));
+}
+
+void kd_gemm_draw_matrix(kd_case *c, int slot, int32_t dtype, kd_shape shape) {
+    uint32_t shared = kd_gemm_draw_shared(c, shape.rank);
     kd_buffer *matrix = kd_input(c, slot, dtype, kd_collapsed(shape, shared));
     if (kd_one_in(c, 2))
         matrix->hidden_axes = shared & ~(shared + 1);
@@ -121,7 +123,7 @@ static void draw_factor(kd_case *c, int slot, int32_t dtype, int matrix, bool pe
     }
 }
 
-static void draw_epilogue(kd_case *c, bool blocked) {
+static void draw_scales(kd_case *c, bool blocked) {
     /* Models have both scales per block, which is what fast kernels take. */
     int per_row = blocked && kd_one_in(c, 4) ? (int)KD_PICK(c, A_SCALE, B_SCALE) : -1;
     for (int slot = A_SCALE; slot <= B_SCALE; slot++) {
@@ -131,6 +133,9 @@ static void draw_epilogue(kd_case *c, bool blocked) {
         if ((blocked && slot != per_row) || !kd_one_in(c, 8))
             draw_factor(c, slot, dtype, slot == A_SCALE ? A : B, blocked && slot != per_row);
     }
+}
+
+int32_t kd_gemm_draw_epilogue(kd_case *c) {
     if (!kd_one_in(c, 3)) {
         uint32_t shared = (uint32_t)KD_PICK(c, ~last_axis(c), ~last_axis(c), ~last_axis(c), 0, UINT32_MAX);
         declare_bias(c, kd_draw_float_type(c), shared);
@@ -139,12 +144,10 @@ static void draw_epilogue(kd_case *c, bool blocked) {
         kd_draw_input_for(c, RESIDUAL, kd_is_floating(c->tensor[C]->dtype) ? c->tensor[C]->dtype : KD_F32, C);
     else if (kd_one_in(c, 6))
         kd_draw_broadcast(c, RESIDUAL, kd_draw_float_type(c), c->tensor[C]->shape);
-    c->args.gemm_i8.act = kd_one_in(c, 2) ? KD_ACT_NONE : (int32_t)kd_below(c, KD_ACT_GELU_TANH + 1);
+    return kd_one_in(c, 2) ? KD_ACT_NONE : (int32_t)kd_below(c, KD_ACT_GELU_TANH + 1);
 }
 
-/* A NaN that quantize left in a scale must show in the result. */
-static void plant_special(kd_case *c) {
-    int slot = (int)KD_PICK(c, A_SCALE, B_SCALE, BIAS, RESIDUAL);
+void kd_gemm_plant_special(kd_case *c, int slot) {
     kd_buffer *buffer = c->tensor[slot];
     if (!buffer || kd_element_count(buffer->shape) == 0)
         return;
@@ -170,13 +173,13 @@ static void draw(kd_case *c) {
     int32_t out = (int32_t)KD_PICK(c, KD_F32, KD_F32, KD_F32, KD_F32, KD_F16, KD_BF16, KD_I8, KD_I32);
     bool blocked = out != KD_I32 && kd_one_in(c, 3);
     int64_t k, step = (int64_t)KD_PICK(c, 1, 1, 1, 16, 16, 32, 64, 128);
-    kd_shape shape = draw_sizes(c, blocked ? kd_max(step, BLOCK) : step, &k);
+    kd_shape shape = kd_gemm_draw_sizes(c, blocked ? kd_max(step, BLOCK) : step, &k);
     if (!blocked && kd_one_in(c, 60))
         k = 0;
     kd_output(c, C, out, shape);
-    draw_matrix(c, A, kd_one_in(c, blocked ? 8 : 4) ? KD_U8 : KD_I8, kd_with_columns(shape, k));
+    kd_gemm_draw_matrix(c, A, kd_one_in(c, blocked ? 8 : 4) ? KD_U8 : KD_I8, kd_with_columns(shape, k));
     shape.size[shape.rank - 2] = kd_columns(shape);
-    draw_matrix(c, B, kd_one_in(c, blocked ? 2 : 8) ? KD_I4 : KD_I8, kd_with_columns(shape, k));
+    kd_gemm_draw_matrix(c, B, kd_one_in(c, blocked ? 2 : 8) ? KD_I4 : KD_I8, kd_with_columns(shape, k));
     if (c->arrangement == KD_PADDED && !kd_one_in(c, 3))
         c->arrangement = KD_PACKED;
     if (kd_one_in(c, blocked ? 8 : 4))
@@ -185,13 +188,15 @@ static void draw(kd_case *c) {
         declare_sums(c);
         c->tensor[B_SUM]->hidden_axes |= c->tensor[B]->hidden_axes;
     }
-    if (out != KD_I32)
-        draw_epilogue(c, blocked);
+    if (out != KD_I32) {
+        draw_scales(c, blocked);
+        c->args.gemm_i8.act = kd_gemm_draw_epilogue(c);
+    }
     fill_to(c, out == KD_I8 ? 80 : KD_PICK(c, 1, 1, 4, 30));
     if (c->tensor[A_ZERO] && kd_one_in(c, 2))
         widen_zero_points(c);
     if (kd_one_in(c, 10))
-        plant_special(c);
+        kd_gemm_plant_special(c, (int)KD_PICK(c, A_SCALE, B_SCALE, BIAS, RESIDUAL));
     if (out != KD_I32)
         kd_draw_blend(c, C);
 }

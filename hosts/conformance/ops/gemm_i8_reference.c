@@ -13,9 +13,11 @@ typedef struct side {
     double *row;
 } side;
 
-typedef struct product {
-    double value, magnitude;
-} product;
+typedef struct reference {
+    kd_gemm_reference gemm;
+    side a, b;
+    bool blocked;
+} reference;
 
 static side side_of(kd_case *c, int integers, int scales, int zeros) {
     kd_shape frame = c->tensor[C]->shape, own = c->tensor[integers]->shape;
@@ -58,20 +60,27 @@ static int32_t block_dot(const int16_t *a, const int16_t *b) {
     return sum;
 }
 
-static product multiply(const side *a, int64_t m, const side *b, int64_t n, bool blocked) {
+static void load(kd_case *c, const kd_gemm_reference *gemm, int64_t batch) {
+    load_batch(c, &((const reference *)gemm)->a, batch);
+    load_batch(c, &((const reference *)gemm)->b, batch);
+}
+
+static kd_product multiply(const kd_gemm_reference *gemm, int64_t m, int64_t n) {
+    const side *a = &((const reference *)gemm)->a, *b = &((const reference *)gemm)->b;
+    const bool blocked = ((const reference *)gemm)->blocked;
     int64_t blocks = a->blocks.length, exact = 0;
-    product sum = {0, 0};
+    kd_product sum = {0};
     for (int64_t i = m * blocks, j = n * blocks; i < (m + 1) * blocks; i++, j++) {
         int64_t dot =
             block_dot(a->values + i * BLOCK, b->values + j * BLOCK) - (int64_t)(a->zero[i] * b->sum[j]);
         exact += dot;
         if (blocked) {
             double term = (double)dot * a->scale[i] * b->scale[j];
-            sum = (product){sum.value + term, sum.magnitude + fabs(term)};
+            sum = (kd_product){sum.value + term, sum.magnitude + fabs(term)};
         }
     }
     double scaled = (double)exact * a->scale[m * blocks] * b->scale[n * blocks];
-    return blocked ? sum : (product){scaled, fabs(scaled)};
+    return blocked ? sum : (kd_product){scaled, fabs(scaled)};
 }
 
 static double activate(int32_t act, double x) {
@@ -84,8 +93,10 @@ static double activate(int32_t act, double x) {
     }
 }
 
-static kd_truth epilogue(const kd_case *c, product p, double bias, double residual, double old) {
-    int32_t act = c->args.gemm_i8.act;
+static kd_truth epilogue(const kd_case *c, int32_t act, kd_product p, double bias, double residual,
+                         double old) {
+    if (p.has_bad_scale) /* an activation may turn -inf into 0 */
+        return (kd_truth){.rule = act == KD_ACT_NONE ? KD_NOT_FINITE : KD_UNPROMISED};
     double x = p.value + bias, error = isinf(x) ? 0 : KD_TERM_ERROR * (p.magnitude + fabs(bias));
     double active = activate(act, x), kept = c->beta == 0 ? 0 : c->beta * old;
     /* The tail falls steadily, so its largest error comes from the upper end of x's own. */
@@ -103,36 +114,40 @@ static bool is_blocked(const kd_case *c) {
     return false;
 }
 
-void kd_gemm_expect(kd_case *c) {
+void kd_gemm_expect_products(kd_case *c, const kd_gemm_reference *gemm) {
     if (kd_element_count(c->tensor[C]->shape) == 0)
         return;
     kd_lanes rows = kd_rows_of(c->tensor[C]->shape);
-    side a = side_of(c, A, A_SCALE, A_ZERO), b = side_of(c, B, B_SCALE, -1);
     double *bias = KD_SCRATCH(c, double, 3 * rows.length), *residual = bias + rows.length,
            *old = residual + rows.length;
     kd_truth *truths = KD_SCRATCH(c, kd_truth, rows.length);
-    bool blocked = is_blocked(c), raw = c->tensor[C]->dtype == KD_I32;
-    c->same_bits = !blocked;
-    kd_sample batches = kd_sample_of(c, rows.count / a.sample.total, 3);
+    bool raw = c->tensor[C]->dtype == KD_I32;
+    kd_sample batches = kd_sample_of(c, rows.count / gemm->m.total, 3);
     for (int64_t turn = 0; turn < batches.count; turn++) {
         int64_t batch = kd_sample_at(batches, turn);
-        load_batch(c, &a, batch);
-        load_batch(c, &b, batch);
-        for (int64_t m = 0; m < a.sample.count; m++) {
-            int64_t row = batch * a.sample.total + kd_sample_at(a.sample, m);
+        gemm->load(c, gemm, batch);
+        for (int64_t m = 0; m < gemm->m.count; m++) {
+            int64_t row = batch * gemm->m.total + kd_sample_at(gemm->m, m);
             kd_read_or(c, BIAS, &rows, row, bias, 0);
             kd_read_or(c, RESIDUAL, &rows, row, residual, 0);
             if (c->beta != 0)
                 kd_read(c, C, &rows, row, old);
-            for (int64_t n = 0; n < b.sample.count; n++) {
-                int64_t at = kd_sample_at(b.sample, n);
-                product p = multiply(&a, m, &b, n, blocked);
+            for (int64_t n = 0; n < gemm->n.count; n++) {
+                int64_t at = kd_sample_at(gemm->n, n);
+                kd_product p = gemm->multiply(gemm, m, n);
                 truths[at] = raw ? kd_exactly(fmin(fmax(p.value, INT32_MIN), INT32_MAX))
-                                 : epilogue(c, p, bias[at], residual[at], old[at]);
+                                 : epilogue(c, gemm->act, p, bias[at], residual[at], old[at]);
             }
             kd_expect(c, C, &rows, row, truths);
         }
     }
+}
+
+void kd_gemm_expect(kd_case *c) {
+    side a = side_of(c, A, A_SCALE, A_ZERO), b = side_of(c, B, B_SCALE, -1);
+    reference r = {{a.sample, b.sample, c->args.gemm_i8.act, load, multiply}, a, b, is_blocked(c)};
+    c->same_bits = !r.blocked;
+    kd_gemm_expect_products(c, &r.gemm);
 }
 
 void kd_gemm_sum_weights(kd_case *c) {

@@ -1,10 +1,11 @@
-/* gather and scatter. One of x and y is the table, and the other has a row for each index. */
+/* gather, gather_quant and scatter. One of x and y is the table, and the other has a row for each index. */
+#include "ops/planes.h"
 #include "ops/rows.h"
 
-enum { X, Y, INDICES };
+enum { X, Y, INDICES, EXTRA, SCALES, CODEBOOK };
 
 static bool gathers(const kd_case *c) {
-    return c->op == &kd_op_gather;
+    return c->op != &kd_op_scatter;
 }
 
 static int64_t rows_of(kd_shape shape) {
@@ -31,6 +32,21 @@ static int64_t *sources_of(kd_case *c, int64_t y_rows) {
     return source;
 }
 
+static kd_weights weights_of(const kd_case *c) {
+    return (kd_weights){c->args.gather_quant.format, {X, EXTRA, SCALES}, CODEBOOK};
+}
+
+static void decode_row(kd_case *c, int64_t row, kd_weight *weights, kd_truth *truths) {
+    const int64_t length = kd_columns(c->tensor[Y]->shape);
+    kd_read_weights(c, weights_of(c), kd_with_columns(c->tensor[X]->shape, length), row, weights);
+    for (int64_t i = 0; i < length; i++) {
+        const kd_weight w = weights[i];
+        truths[i] = isfinite(w.scale + w.minimum)
+                        ? kd_exactly(fmaf((float)w.code, (float)w.scale, (float)w.minimum))
+                        : (kd_truth){.rule = KD_NOT_FINITE};
+    }
+}
+
 static void expect(kd_case *c) {
     kd_lanes from = kd_rows_of(c->tensor[X]->shape), to = kd_rows_of(c->tensor[Y]->shape);
     if (!to.length)
@@ -38,15 +54,20 @@ static void expect(kd_case *c) {
     const int64_t *source = sources_of(c, to.count);
     double *values = KD_SCRATCH(c, double, to.length);
     kd_truth *truths = KD_SCRATCH(c, kd_truth, to.length);
+    kd_weight *weights = c->op == &kd_op_gather_quant ? KD_SCRATCH(c, kd_weight, to.length) : NULL;
     kd_sample sample = kd_sample_lanes(c, &to);
     for (int64_t n = 0; n < sample.count; n++) {
         int64_t row = kd_sample_at(sample, n);
-        if (source[row] >= 0)
-            kd_read(c, X, &from, source[row], values);
-        else
-            kd_read(c, Y, &to, row, values);
-        for (int64_t i = 0; i < to.length; i++)
-            truths[i] = (kd_truth){source[row] < 0 && gathers(c) ? NAN : values[i], 0, KD_SIGNED};
+        if (source[row] >= 0 && weights) {
+            decode_row(c, source[row], weights, truths);
+        } else {
+            if (source[row] >= 0)
+                kd_read(c, X, &from, source[row], values);
+            else
+                kd_read(c, Y, &to, row, values);
+            for (int64_t i = 0; i < to.length; i++)
+                truths[i] = (kd_truth){source[row] < 0 && gathers(c) ? NAN : values[i], 0, KD_SIGNED};
+        }
         kd_expect(c, Y, &to, row, truths);
     }
 }
@@ -54,7 +75,10 @@ static void expect(kd_case *c) {
 static void declare_tensors(kd_case *c, kd_shape listed, int64_t table_rows, int32_t dtype, int32_t out) {
     kd_shape table = listed;
     table.size[table.rank - 2] = table_rows;
-    kd_input(c, X, dtype, gathers(c) ? table : listed);
+    if (c->op == &kd_op_gather_quant)
+        kd_declare_weights(c, weights_of(c), table, true);
+    else
+        kd_input(c, X, dtype, gathers(c) ? table : listed);
     kd_output(c, Y, out, gathers(c) ? listed : table);
 }
 
@@ -63,6 +87,11 @@ static void declare_indices(kd_case *c, int32_t dtype, kd_shape listed, uint32_t
     uint32_t last = KD_AXIS(listed.rank - 1);
     c->adventurous = false;
     kd_input(c, INDICES, dtype, kd_collapsed(listed, shared | last))->hidden_axes = last;
+}
+
+static void draw_indices(kd_case *c, kd_shape listed) {
+    uint32_t shared = kd_one_in(c, 2) ? 0 : (uint32_t)kd_below(c, KD_AXIS(listed.rank - 2));
+    declare_indices(c, kd_one_in(c, 2) ? KD_I32 : KD_I64, listed, shared);
 }
 
 /* Each list is a shuffle of the table's rows and of as many beyond them as it takes, with some that are
@@ -94,8 +123,7 @@ static void draw(kd_case *c) {
     int32_t dtype = kd_draw_float_type(c);
     int64_t table_rows = kd_below(c, 2 * rows_of(listed) + 3);
     declare_tensors(c, listed, table_rows, dtype, kd_draw_type_like(c, dtype));
-    uint32_t shared = kd_one_in(c, 2) ? 0 : (uint32_t)kd_below(c, KD_AXIS(listed.rank - 2));
-    declare_indices(c, kd_one_in(c, 2) ? KD_I32 : KD_I64, listed, shared);
+    draw_indices(c, listed);
     kd_draw_tensor(c, X, KD_AXIS(listed.rank - 1), (kd_taste){1e30, kd_one_in(c, 4)});
     fill_indices(c, kd_one_in(c, 2));
     if (!gathers(c))
@@ -138,3 +166,38 @@ static void known_results(kd_case *c, int variant) {
 
 SPEC(gather, "gather rows=512 cols=4096");
 SPEC(scatter, "scatter rows=512 cols=1024 out=f16", "scatter rows=524288 cols=1 out=f16");
+
+static void draw_quant(kd_case *c) {
+    c->args.gather_quant.format = kd_draw_format(c);
+    kd_shape listed = kd_draw_rows(c, kd_formats[c->args.gather_quant.format].length);
+    if (listed.rank == 1)
+        listed = KD_SHAPE(1, kd_columns(listed));
+    int64_t table_rows = kd_below(c, 2 * rows_of(listed) + 3);
+    declare_tensors(c, listed, table_rows, KD_U8, kd_draw_float_type(c));
+    kd_fill_weights(c, weights_of(c), kd_one_in(c, 2) ? KD_ANY_SCALES : KD_USUAL_SCALES);
+    draw_indices(c, listed);
+    fill_indices(c, kd_one_in(c, 2));
+}
+
+static void fill_quant(kd_case *c) {
+    kd_fill_weights(c, weights_of(c), KD_USUAL_SCALES);
+    fill_indices(c, false);
+}
+
+static void formats(kd_case *c, int format) {
+    const kd_shape listed = KD_SHAPE(3, 512);
+    c->args.gather_quant.format = format;
+    declare_tensors(c, listed, 3, KD_U8, KD_F32);
+    declare_indices(c, KD_I32, listed, 0);
+    kd_fill_weights(c, weights_of(c), KD_ANY_SCALES);
+    fill_indices(c, false);
+}
+
+const kd_op_spec kd_spec_gather_quant = {
+    .draw = draw_quant,
+    .declare = declare,
+    .fill = fill_quant,
+    .expect = expect,
+    .families = (const kd_family[]){{"formats", KD_FORMATS, formats}, {0}},
+    .model_problems = (const char *const[]){"gather_quant rows=512 cols=4096 format=q4_k", NULL},
+};
