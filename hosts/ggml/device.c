@@ -1,5 +1,7 @@
 #include "device.h"
 
+#include "formats.h"
+
 #include <ggml-impl.h>
 
 const kd_api *kd;
@@ -54,21 +56,35 @@ void device_announce(gg_device *device) {
 }
 
 static void destroy_context(gg_device *device) {
+    for (int type = 0; type < GGML_TYPE_COUNT; type++)
+        kd->release(device->context, device->codebooks[type]);
     kd->release(device->context, device->one);
     kd->release(device->context, device->staging);
     kd->stream_destroy(device->context, device->transfers);
+    kd->stream_destroy(device->context, device->second_transfers);
     kd->context_destroy(device->context);
     device->context = NULL;
+}
+
+static bool upload_constant(gg_device *device, void **memory, const void *constant, size_t bytes) {
+    return device_ok(device, kd->allocate(device->context, bytes, memory)) &&
+           device_ok(device, kd->copy(device->context, *memory, constant, bytes, device->transfers));
 }
 
 static bool equip(gg_device *device) {
     static const float one = 1;
     kd_context *context = device->context;
-    return device_ok(device, kd->stream_create(context, &device->transfers)) &&
-           device_ok(device, kd->allocate(context, STAGING_BYTES, &device->staging)) &&
-           device_ok(device, kd->allocate(context, sizeof one, &device->one)) &&
-           device_ok(device, kd->copy(context, device->one, &one, sizeof one, device->transfers)) &&
-           device_ok(device, kd->stream_synchronize(context, device->transfers));
+    bool equipped = device_ok(device, kd->stream_create(context, &device->transfers)) &&
+                    device_ok(device, kd->stream_create(context, &device->second_transfers)) &&
+                    device_ok(device, kd->allocate(context, STAGING_BYTES, &device->staging)) &&
+                    upload_constant(device, &device->one, &one, sizeof one);
+    for (enum ggml_type type = 0; equipped && type < GGML_TYPE_COUNT; type++) {
+        const gg_format *format = format_of(type);
+        if (format && format->codebook)
+            equipped = upload_constant(device, &device->codebooks[type], format->codebook,
+                                       format->info.codebook_bytes);
+    }
+    return equipped && device_ok(device, kd->stream_synchronize(context, device->transfers));
 }
 
 static void create_context(gg_device *device) {

@@ -7,7 +7,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
-enum { STAGING_BYTES = 4 << 20 };
+enum { STAGING_BYTES = 8 << 20 };
 
 /* The plugin's table, set before any device exists. */
 extern const kd_api *kd;
@@ -20,10 +20,12 @@ typedef struct gg_device {
     char description[sizeof(kd_device_info){0}.id + sizeof(kd_device_info){0}.name + sizeof " ()"];
     bool is_last_resort; /* the CPU, which nobody asked for */
 
-    kd_context *context; /* NULL until device_open succeeds */
-    kd_stream transfers; /* for the copies that ggml waits for */
-    void *one;           /* 1.0f in device memory */
-    void *staging;       /* STAGING_BYTES of device memory, for whoever holds staging_lock */
+    kd_context *context;              /* NULL until device_open succeeds */
+    kd_stream transfers;              /* for the copies that ggml waits for */
+    kd_stream second_transfers;       /* which take turns with those while weights load */
+    void *one;                        /* 1.0f in device memory */
+    void *codebooks[GGML_TYPE_COUNT]; /* likewise, for the types that have one */
+    void *staging;                    /* STAGING_BYTES of device memory, for whoever holds staging_lock */
     pthread_mutex_t staging_lock;
     bool tried;
     _Atomic int users; /* buffers and backends */

@@ -1,6 +1,6 @@
-/* Quantized weights on the device. ggml interleaves each block's f16 scale with its 32 codes, and gemm_i8
- * wants them apart. So the bytes that ggml reserves for a tensor hold all its codes and then all its scales,
- * both in the order of the blocks; a view finds its own through the tensor that it views.
+/* Quantized weights on the device. ggml interleaves each block's codes with its scales, and kernels want them
+ * apart. So the bytes that ggml reserves for a tensor hold its planes, one after the other and each in the
+ * order of the blocks; a view finds its own part of each through the tensor that it views.
  *
  * A buffer that is cleared before it gets any planes holds a KV cache, and keeps ggml's blocks: hosts save
  * and restore a cache through views, which arrive over RPC without the tensor that they view. */
@@ -8,30 +8,26 @@
 #define KD_GGML_FORMATS_H
 
 #include <ggml.h>
+#include <kerndial/quant_ops.h>
 
-enum { BLOCK_CODES = 32, SCALE_BYTES = 2 };
+enum { CODES_PER_SCALE = 32 }; /* of quantized activations */
 
 typedef struct gg_format {
-    int32_t code_dtype;
-    size_t code_bytes; /* of one block */
-    /* Between one block's codes in ggml's order and in the plane's. One undoes the other, bit for bit. */
-    void (*to_plane)(uint8_t *restrict plane, const uint8_t *restrict block);
-    void (*to_block)(uint8_t *restrict block, const uint8_t *restrict plane);
+    int32_t number; /* enum kd_block_format */
+    kd_format_info info;
+    const void *codebook; /* in host memory */
 } gg_format;
 
-typedef struct gg_planes {
-    const gg_format *format;
-    char *codes, *scales;
-} gg_planes;
+/* Matches the plugin's formats with ggml's types. Once, before any other function here. */
+void formats_find(void);
+
+/* NULL unless the plugin has one for the type. */
+const gg_format *format_of(enum ggml_type type);
 
 /* Also true of a tensor that would have planes once it came to a device. */
 bool has_planes(const struct ggml_tensor *tensor);
 
-/* From the tensor's block number `block` on. */
-gg_planes planes_of(const struct ggml_tensor *tensor, size_t block);
-
-/* Between ggml's blocks and planes, in host memory. */
-void planes_split(gg_planes planes, const uint8_t *blocks, size_t count);
-void planes_join(gg_planes planes, uint8_t *blocks, size_t count);
+/* Where the tensor's block number `block` has its part of a plane. NULL until the tensor has memory. */
+char *plane_at(const struct ggml_tensor *tensor, enum kd_plane plane, size_t block);
 
 #endif

@@ -1,5 +1,6 @@
 /* The one export: opens the plugin and lists its devices. */
 #include "device_slots.h"
+#include "formats.h"
 #include "guard.h"
 
 #include <ggml-impl.h>
@@ -92,6 +93,8 @@ static void close_devices(void) {
 
 static void start(void) {
     kd = ggml_is_ours() ? open_plugin() : NULL;
+    if (kd)
+        formats_find();
     if (kd && !list_devices())
         kd = NULL;
     if (kd) /* after the vendor runtimes have registered their handlers, so as to run before them */

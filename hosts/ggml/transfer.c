@@ -5,8 +5,6 @@
 
 #include <ggml-impl.h>
 
-enum { STAGED_BLOCKS = 1 << 16 };
-
 static void *allocate_on_host(size_t bytes) {
     void *memory = calloc(1, bytes);
     GGML_ASSERT(memory && "out of host memory");
@@ -28,31 +26,69 @@ static void move(gg_device *device, void *on_device, void *on_host, size_t bytes
 
 /* ---- Planes ---- */
 
-static void move_blocks(gg_device *device, gg_planes planes, uint8_t *blocks, size_t count,
-                        enum gg_direction direction) {
-    size_t code_bytes = count * planes.format->code_bytes, scale_bytes = count * SCALE_BYTES;
-    char *memory = allocate_on_host(code_bytes + scale_bytes);
-    gg_planes staged = {planes.format, memory, memory + code_bytes};
-    if (direction == TO_DEVICE)
-        planes_split(staged, blocks, count);
-    move(device, planes.codes, staged.codes, code_bytes, direction);
-    move(device, planes.scales, staged.scales, scale_bytes, direction);
-    if (direction == TO_HOST)
-        planes_join(staged, blocks, count);
-    free(memory);
+static kd_tensor bytes_at(void *data, size_t count) {
+    return kd_dense(data, KD_U8, 1, &(int64_t){(int64_t)count});
 }
 
-static void move_part_of_block(gg_device *device, gg_planes planes, char *host, size_t skipped, size_t bytes,
-                               enum gg_direction direction) {
-    uint8_t *block = allocate_on_host(planes.format->code_bytes + SCALE_BYTES);
-    move_blocks(device, planes, block, 1, TO_HOST);
-    if (direction == TO_DEVICE) {
-        memcpy(block + skipped, host, bytes);
-        move_blocks(device, planes, block, 1, TO_DEVICE);
-    } else {
-        memcpy(host, block + skipped, bytes);
+/* Whole blocks of a tensor, and their place on the host. */
+typedef struct block_range {
+    const struct ggml_tensor *tensor;
+    size_t first, count;
+    char *host;
+} block_range;
+
+static void enqueue_blocks(gg_device *device, block_range range, char *staging, kd_stream stream,
+                           enum gg_direction direction) {
+    const gg_format *format = format_of(range.tensor->type);
+    size_t bytes = range.count * format->info.block_bytes;
+    kd_tensor blocks = bytes_at(staging, bytes), planes[KD_PLANES];
+    for (enum kd_plane plane = 0; plane < KD_PLANES; plane++)
+        planes[plane] = bytes_at(plane_at(range.tensor, plane, range.first),
+                                 range.count * format->info.plane_bytes[plane]);
+    kd_repack_args args = {.size = sizeof args,
+                           .blocks = &blocks,
+                           .codes = &planes[KD_PLANE_CODES],
+                           .extra = format->info.plane_bytes[KD_PLANE_EXTRA] ? &planes[KD_PLANE_EXTRA] : NULL,
+                           .scales = &planes[KD_PLANE_SCALES],
+                           .format = format->number,
+                           .to = direction == TO_DEVICE ? KD_TO_PLANES : KD_TO_BLOCKS};
+    kd_call call = {.size = sizeof call, .stream = stream};
+    if (direction == TO_DEVICE)
+        device_require(device, kd->copy(device->context, staging, range.host, bytes, stream));
+    device_require(device, kd->repack(device->context, &args, &call));
+    if (direction == TO_HOST)
+        device_require(device, kd->copy(device->context, range.host, staging, bytes, stream));
+}
+
+/* Two streams take turns, each with half of the staging memory, so that one copies while the other repacks.
+ */
+static void move_blocks(gg_device *device, block_range range, enum gg_direction direction) {
+    const kd_stream streams[] = {device->transfers, device->second_transfers};
+    const size_t half = STAGING_BYTES / 2, block_bytes = ggml_type_size(range.tensor->type);
+    pthread_mutex_lock(&device->staging_lock);
+    for (size_t done = 0, turn = 0; done < range.count; turn ^= 1) {
+        block_range part = {range.tensor, range.first + done, MIN(range.count - done, half / block_bytes),
+                            range.host + done * block_bytes};
+        enqueue_blocks(device, part, (char *)device->staging + turn * half, streams[turn], direction);
+        done += part.count;
     }
-    free(block);
+    for (int turn = 0; turn < 2; turn++)
+        device_require(device, kd->stream_synchronize(device->context, streams[turn]));
+    pthread_mutex_unlock(&device->staging_lock);
+}
+
+static void move_part_of_block(gg_device *device, const struct ggml_tensor *tensor, char *host, size_t offset,
+                               size_t bytes, enum gg_direction direction) {
+    size_t block_bytes = ggml_type_size(tensor->type);
+    block_range block = {tensor, offset / block_bytes, 1, allocate_on_host(block_bytes)};
+    move_blocks(device, block, TO_HOST);
+    if (direction == TO_DEVICE) {
+        memcpy(block.host + offset % block_bytes, host, bytes);
+        move_blocks(device, block, TO_DEVICE);
+    } else {
+        memcpy(host, block.host + offset % block_bytes, bytes);
+    }
+    free(block.host);
 }
 
 static void move_planes(gg_device *device, const struct ggml_tensor *tensor, char *host, size_t offset,
@@ -61,13 +97,12 @@ static void move_planes(gg_device *device, const struct ggml_tensor *tensor, cha
     if (direction == TO_DEVICE)
         memory_of(tensor)->layout = LAYOUT_PLANES;
     for (size_t moved; bytes; host += moved, offset += moved, bytes -= moved) {
-        gg_planes planes = planes_of(tensor, offset / block_bytes);
-        size_t skipped = offset % block_bytes, whole = skipped ? 0 : MIN(bytes / block_bytes, STAGED_BLOCKS);
+        size_t skipped = offset % block_bytes, whole = skipped ? 0 : bytes / block_bytes;
         moved = whole ? whole * block_bytes : MIN(bytes, block_bytes - skipped);
         if (whole)
-            move_blocks(device, planes, (uint8_t *)host, whole, direction);
+            move_blocks(device, (block_range){tensor, offset / block_bytes, whole, host}, direction);
         else
-            move_part_of_block(device, planes, host, skipped, moved, direction);
+            move_part_of_block(device, tensor, host, offset, moved, direction);
     }
 }
 

@@ -34,17 +34,17 @@ kd_tensor view_of(const struct ggml_tensor *tensor) {
     return tensor ? view_as(tensor, tensor->data, dtype_of(tensor->type)) : (kd_tensor){0};
 }
 
-kd_tensor view_of_codes(const struct ggml_tensor *tensor) {
-    gg_planes planes = planes_of(tensor, 0);
-    kd_tensor view = view_as(tensor, planes.codes, planes.format->code_dtype);
+kd_tensor view_of_plane(const struct ggml_tensor *tensor, enum kd_plane plane) {
+    const kd_format_info *info = &format_of(tensor->type)->info;
+    if (!info->plane_bytes[plane])
+        return (kd_tensor){0};
+    kd_tensor view = view_as(tensor, plane_at(tensor, plane, 0), KD_U8);
+    view.shape[LAST_AXIS] = tensor->ne[0] / info->block_length * info->plane_bytes[plane];
     for (int axis = 0; axis < LAST_AXIS; axis++)
-        view.strides[axis] *= BLOCK_CODES;
-    return view;
-}
-
-kd_tensor view_of_scales(const struct ggml_tensor *tensor) {
-    kd_tensor view = view_as(tensor, planes_of(tensor, 0).scales, KD_F16);
-    view.shape[LAST_AXIS] /= BLOCK_CODES;
+        view.strides[axis] *= info->plane_bytes[plane];
+    if (view.strides[LAST_AXIS] != 1 || (tensor->view_src && tensor->view_src->type != tensor->type) ||
+        tensor->view_offs % info->block_bytes)
+        view.dtype = NO_DTYPE;
     return view;
 }
 

@@ -3,7 +3,7 @@
 #define KD_GGML_VIEWS_H
 
 #include <ggml.h>
-#include <kerndial/tensor.h>
+#include <kerndial/quant_ops.h>
 
 enum { LAST_AXIS = GGML_MAX_DIMS - 1 };
 
@@ -11,9 +11,8 @@ enum { LAST_AXIS = GGML_MAX_DIMS - 1 };
  * gets a dtype that the plugin refuses. */
 kd_tensor view_of(const struct ggml_tensor *tensor);
 
-/* The two planes of a tensor that has them. */
-kd_tensor view_of_codes(const struct ggml_tensor *tensor);
-kd_tensor view_of_scales(const struct ggml_tensor *tensor);
+/* Of a tensor that has planes; absent if its format lacks this one. */
+kd_tensor view_of_plane(const struct ggml_tensor *tensor, enum kd_plane plane);
 
 /* The last `rank` axes; the others must have length 1. */
 kd_tensor view_trailing(kd_tensor view, int rank);

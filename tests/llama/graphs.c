@@ -29,28 +29,28 @@ static const graph_case cases[] = {
     {"xrv*v+", "norm+weight+bias", "RMS norm, weight, bias"},
     {"xrv*", "norm+weight", "RMS norm, weight"},
     {"xrv+", "norm+bias", "RMS norm, bias"},
-    {"xpv+sx+", "quantize gemm_i8+bias+act+residual", "product, bias, activation, residual"},
-    {"xpv+s", "quantize gemm_i8+bias+act", "product, bias, activation"},
-    {"xpv+x+", "quantize gemm_i8+bias+residual", "product, bias, residual"},
-    {"xpv+", "quantize gemm_i8+bias", "product, bias or residual"},
-    {"xxp+", "quantize gemm_i8+residual", "product, bias or residual"},
-    {"xpsx+", "quantize gemm_i8+act+residual", "product, activation, residual"},
-    {"xps", "quantize gemm_i8+act", "product, activation"},
+    {"xpv+sx+", "quantize gemm_quant+bias+act+residual", "product, bias, activation, residual"},
+    {"xpv+s", "quantize gemm_quant+bias+act", "product, bias, activation"},
+    {"xpv+x+", "quantize gemm_quant+bias+residual", "product, bias, residual"},
+    {"xpv+", "quantize gemm_quant+bias", "product, bias or residual"},
+    {"xxp+", "quantize gemm_quant+residual", "product, bias or residual"},
+    {"xpsx+", "quantize gemm_quant+act+residual", "product, activation, residual"},
+    {"xps", "quantize gemm_quant+act", "product, activation"},
 
     /* What must stay apart. */
     {"xrx*", "norm elementwise"},
     {"xr!v*", "norm elementwise"},
     {"xrd*", "norm elementwise"},
     {"xrdv*+", "norm elementwise elementwise"},
-    {"xpt", "quantize gemm_i8 gelu"},
-    {"xpx+s", "quantize gemm_i8+residual elementwise"},
+    {"xpt", "quantize gemm_quant gelu"},
+    {"xpx+s", "quantize gemm_quant+residual elementwise"},
     {"xfv+", "gemm_float elementwise"},
 
     /* Shared activations, and pairs. */
-    {"xdp~pg", "quantize gemm_i8 gemm_i8 elementwise"},
-    {"xpxpg", "quantize gemm_i8 quantize gemm_i8 elementwise"},
-    {"xdrv*dp~pgp+", "norm+weight+codes gemm_i8 gemm_i8 elementwise+codes gemm_i8+residual"},
-    {"xdp~pg", "quantize gemm_i8+pair elementwise", .rows = 4},
+    {"xdp~pg", "quantize gemm_quant gemm_quant elementwise"},
+    {"xpxpg", "quantize gemm_quant quantize gemm_quant elementwise"},
+    {"xdrv*dp~pgp+", "norm+weight+codes gemm_quant gemm_quant elementwise+codes gemm_quant+residual"},
+    {"xdp~pg", "quantize gemm_quant+pair elementwise", .rows = 4},
 };
 
 static struct ggml_tensor *input(enum ggml_type type, int rows) {
@@ -107,9 +107,10 @@ static void print_step(FILE *text, const gg_step *step) {
         fprintf(text, " norm%s%s%s", IF(step->norm.weight.rank, "weight"), IF(step->norm.bias.rank, "bias"),
                 IF(step->norm.q.rank, "codes"));
         break;
-    case STEP_GEMM_I8:
-        fprintf(text, " gemm_i8%s%s%s%s", IF(step->gemm_i8.bias.rank, "bias"), IF(step->gemm_i8.act, "act"),
-                IF(step->gemm_i8.residual.rank, "residual"), IF(step->output.shape[0] == 2, "pair"));
+    case STEP_GEMM_QUANT:
+        fprintf(text, " gemm_quant%s%s%s%s", IF(step->gemm_quant.bias.rank, "bias"),
+                IF(step->gemm_quant.act, "act"), IF(step->gemm_quant.residual.rank, "residual"),
+                IF(step->output.shape[0] == 2, "pair"));
         break;
     case STEP_ELEMENTWISE: fprintf(text, " elementwise%s", IF(step->elementwise.q.rank, "codes")); break;
     case STEP_QUANTIZE: fputs(" quantize", text); break;
@@ -178,7 +179,7 @@ START_TEST(quantizes_again_what_was_overwritten) {
     const graph_case test = {"xdp~sp*"};
     struct ggml_cgraph *graph = prepare(&test, fixture.backend);
     graph->nodes[1]->data = graph->nodes[1]->src[0]->data;
-    expect_steps(graph, "quantize gemm_i8 elementwise+codes gemm_i8 elementwise");
+    expect_steps(graph, "quantize gemm_quant elementwise+codes gemm_quant elementwise");
     expect_result_of_cpu(&test, graph);
 }
 END_TEST

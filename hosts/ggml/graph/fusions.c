@@ -54,18 +54,18 @@ static int32_t epilogue_activation(const struct ggml_tensor *node) {
 /* The epilogue's order is bias, activation, residual. A single row may be either addend, but only a residual
  * may lie on the output. */
 static bool absorb_into_epilogue(gg_step *step, const struct ggml_tensor *node, const kd_tensor *operand) {
-    if (step->op != STEP_GEMM_I8 || step->gemm_i8.residual.rank)
+    if (step->op != STEP_GEMM_QUANT || step->gemm_quant.residual.rank)
         return false;
     if (node->op == GGML_OP_UNARY) {
-        step->gemm_i8.act = epilogue_activation(node);
-        return step->gemm_i8.act != KD_ACT_NONE;
+        step->gemm_quant.act = epilogue_activation(node);
+        return step->gemm_quant.act != KD_ACT_NONE;
     }
-    if (is_vector(operand, step) && !step->gemm_i8.bias.rank && step->gemm_i8.act == KD_ACT_NONE &&
+    if (is_vector(operand, step) && !step->gemm_quant.bias.rank && step->gemm_quant.act == KD_ACT_NONE &&
         !views_overlap(operand, &step->output)) {
-        step->gemm_i8.bias = view_trailing(*operand, 1);
+        step->gemm_quant.bias = view_trailing(*operand, 1);
         return true;
     }
-    step->gemm_i8.residual = *operand;
+    step->gemm_quant.residual = *operand;
     return view_elements(operand) == view_elements(&step->output);
 }
 

@@ -15,7 +15,7 @@ static bool also_quantize(const gg_program *program, gg_step *producer, const gg
     gg_step amended = *producer;
     kd_tensor *q = is_norm ? &amended.norm.q : &amended.elementwise.q, blocks = *y;
     kd_tensor *q_scale = is_norm ? &amended.norm.q_scale : &amended.elementwise.q_scale;
-    blocks.shape[blocks.rank - 1] /= BLOCK_CODES;
+    blocks.shape[blocks.rank - 1] /= CODES_PER_SCALE;
     *q = kd_dense(quantize->quantize.q.data, KD_I8, y->rank, y->shape);
     *q_scale = kd_dense(quantize->quantize.scale.data, KD_F32, blocks.rank, blocks.shape);
     if (!program_may_run(program, &amended))
@@ -38,9 +38,9 @@ void share_activations(gg_program *program) {
             if (kept && also_quantize(program, &program->steps[kept - 1], step))
                 continue;
         }
-        if (step->op == STEP_GEMM_I8) {
-            step->gemm_i8.a = latest.quantize.q;
-            step->gemm_i8.a_scale = latest.quantize.scale;
+        if (step->op == STEP_GEMM_QUANT) {
+            step->gemm_quant.a = latest.quantize.q;
+            step->gemm_quant.a_scale = latest.quantize.scale;
         }
         if (step->op == STEP_FALLBACK || views_overlap(&step->output, &latest.quantize.x))
             latest.quantize.x = (kd_tensor){0};
@@ -50,8 +50,8 @@ void share_activations(gg_program *program) {
 }
 
 static bool is_plain_product(const gg_step *step) {
-    return step->op == STEP_GEMM_I8 && step->output.shape[0] == 1 && !step->gemm_i8.bias.rank &&
-           !step->gemm_i8.residual.rank && step->gemm_i8.act == KD_ACT_NONE;
+    return step->op == STEP_GEMM_QUANT && step->output.shape[0] == 1 && !step->gemm_quant.bias.rank &&
+           !step->gemm_quant.residual.rank && step->gemm_quant.act == KD_ACT_NONE;
 }
 
 /* Strides cannot be negative, so `second` must lie later in memory. */
@@ -67,15 +67,21 @@ static bool stack(kd_tensor *first, kd_tensor second) {
 }
 
 static bool pair(const gg_program *program, gg_step *earlier, const gg_step *later) {
-    const kd_tensor *codes = &later->gemm_i8.a;
-    if (!is_plain_product(earlier) || !is_plain_product(later) || !views_equal(&earlier->gemm_i8.a, codes) ||
+    const kd_tensor *codes = &later->gemm_quant.a;
+    if (!is_plain_product(earlier) || !is_plain_product(later) ||
+        !views_equal(&earlier->gemm_quant.a, codes) ||
+        earlier->gemm_quant.format != later->gemm_quant.format ||
         codes->shape[codes->rank - 2] > MOST_PAIRED_ROWS)
         return false;
     bool in_order = (uintptr_t)earlier->output.data < (uintptr_t)later->output.data;
     gg_step both = in_order ? *earlier : *later;
     const gg_step *second = in_order ? later : earlier;
-    if (!stack(&both.gemm_i8.c, second->gemm_i8.c) || !stack(&both.gemm_i8.b, second->gemm_i8.b) ||
-        !stack(&both.gemm_i8.b_scale, second->gemm_i8.b_scale) || !program_may_run(program, &both))
+    for (enum kd_plane plane = 0; plane < KD_PLANES; plane++) {
+        kd_tensor *stacked = &both.gemm_quant.weights.planes[plane];
+        if (stacked->rank && !stack(stacked, second->gemm_quant.weights.planes[plane]))
+            return false;
+    }
+    if (!stack(&both.output, second->output) || !program_may_run(program, &both))
         return false;
     *earlier = both;
     return true;

@@ -13,7 +13,8 @@ int step_tensor_count(const gg_step *step) {
     case STEP_GATHER:
     case STEP_SCATTER: return UP_TO(indexed.indices);
     case STEP_QUANTIZE: return UP_TO(quantize.scale);
-    case STEP_GEMM_I8: return UP_TO(gemm_i8.residual);
+    case STEP_GATHER_QUANT: return UP_TO(gather_quant.weights.codebook);
+    case STEP_GEMM_QUANT: return UP_TO(gemm_quant.weights.codebook);
     case STEP_GEMM_FLOAT: return UP_TO(gemm_float.b);
     case STEP_FALLBACK: break;
     }
@@ -29,6 +30,11 @@ static const kd_tensor *optional(const kd_tensor *tensor) {
 #define TENSOR(op, field) .field = optional(&step->op.field)
 #define POINTER(op, field) .field = (&step->op.field)
 #define VALUE(op, field) .field = step->op.field
+#define PLANE(op, plane) optional(&step->op.weights.planes[plane])
+#define WEIGHTS(op)                                                                         \
+    .codes = PLANE(op, KD_PLANE_CODES), .extra = PLANE(op, KD_PLANE_EXTRA),                 \
+    .scales = PLANE(op, KD_PLANE_SCALES), .codebook = optional(&step->op.weights.codebook), \
+    VALUE(op, format)
 
 kd_status step_run(const gg_step *step, kd_context *context, const kd_call *call) {
     switch ((enum gg_op)step->op) {
@@ -53,10 +59,13 @@ kd_status step_run(const gg_step *step, kd_context *context, const kd_call *call
     case STEP_QUANTIZE:
         return CALL(quantize, TENSOR(quantize, q), TENSOR(quantize, x), TENSOR(quantize, scale),
                     .per = KD_PER_32);
-    case STEP_GEMM_I8:
-        return CALL(gemm_i8, TENSOR(gemm_i8, c), TENSOR(gemm_i8, a), TENSOR(gemm_i8, a_scale),
-                    TENSOR(gemm_i8, b), TENSOR(gemm_i8, b_scale), TENSOR(gemm_i8, bias),
-                    TENSOR(gemm_i8, residual), VALUE(gemm_i8, act));
+    case STEP_GATHER_QUANT:
+        return CALL(gather_quant, TENSOR(gather_quant, y), TENSOR(gather_quant, indices),
+                    WEIGHTS(gather_quant));
+    case STEP_GEMM_QUANT:
+        return CALL(gemm_quant, TENSOR(gemm_quant, c), TENSOR(gemm_quant, a), TENSOR(gemm_quant, a_scale),
+                    TENSOR(gemm_quant, bias), TENSOR(gemm_quant, residual), WEIGHTS(gemm_quant),
+                    VALUE(gemm_quant, act));
     case STEP_GEMM_FLOAT:
         return CALL(gemm_float, TENSOR(gemm_float, c), TENSOR(gemm_float, a), TENSOR(gemm_float, b));
     case STEP_FALLBACK: break;

@@ -13,19 +13,24 @@ enum gg_op {
     STEP_SOFTMAX,
     STEP_ROPE,
     STEP_GATHER,
+    STEP_GATHER_QUANT,
     STEP_SCATTER,
     STEP_QUANTIZE,
-    STEP_GEMM_I8,
+    STEP_GEMM_QUANT,
     STEP_GEMM_FLOAT,
     STEP_FALLBACK /* no call: ggml's CPU code computes a node */
 };
+
+typedef struct gg_weights {
+    kd_tensor planes[KD_PLANES], codebook;
+} gg_weights;
 
 /* The fields are those of the ABI's structs. Each op has its output first, then its other tensors, and then
  * its numbers. A tensor of rank 0 is absent. */
 typedef struct gg_step {
     int64_t op; /* enum gg_op, as wide as it takes to leave no padding */
     union {
-        kd_tensor tensors[8]; /* the first step_tensor_count of them */
+        kd_tensor tensors[10]; /* the first step_tensor_count of them */
         kd_tensor output;
         struct {
             kd_tensor y, x, weight, bias, q, q_scale;
@@ -57,9 +62,15 @@ typedef struct gg_step {
             kd_tensor q, x, scale;
         } quantize;
         struct {
-            kd_tensor c, a, a_scale, b, b_scale, bias, residual;
-            int32_t act;
-        } gemm_i8;
+            kd_tensor y, indices;
+            gg_weights weights;
+            int32_t format;
+        } gather_quant;
+        struct {
+            kd_tensor c, a, a_scale, bias, residual;
+            gg_weights weights;
+            int32_t format, act;
+        } gemm_quant;
         struct {
             kd_tensor c, a, b;
         } gemm_float;

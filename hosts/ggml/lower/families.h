@@ -15,4 +15,7 @@ gg_lowering lower_norm, lower_softmax, lower_rope, lower_indexed;
 /* products.c */
 gg_lowering lower_product;
 
+/* The operands of a tensor that has planes. */
+gg_weights weights_of(const gg_device *device, const struct ggml_tensor *tensor);
+
 #endif
