@@ -32,12 +32,11 @@ static void expect_bytes(const struct ggml_tensor *tensor, size_t offset, const 
 }
 
 START_TEST(quantized_tensors_take_any_range_of_bytes) {
-    bool is_cache = _i / 2;
-    enum ggml_type type = _i % 2 ? GGML_TYPE_Q4_0 : GGML_TYPE_Q8_0;
-    /* More blocks than one transfer stages. */
-    struct ggml_tensor *tensor = ggml_new_tensor_2d(fixture.context, type, 3200, 700);
+    static const enum ggml_type types[] = {GGML_TYPE_Q8_0, GGML_TYPE_Q6_K, GGML_TYPE_MXFP4};
+    bool is_cache = _i / COUNT(types);
+    struct ggml_tensor *tensor = ggml_new_tensor_2d(fixture.context, types[_i % COUNT(types)], 768, 11);
     size_t size = ggml_nbytes(tensor), row = tensor->nb[1], block = tensor->nb[0];
-    struct ggml_tensor *view = ggml_view_2d(fixture.context, tensor, 3200, 5, row, 3 * row);
+    struct ggml_tensor *view = ggml_view_2d(fixture.context, tensor, 768, 5, row, 3 * row);
     ggml_backend_buffer_t buffer = ggml_backend_alloc_ctx_tensors(fixture.context, fixture.backend);
     ck_assert_uint_lt(ggml_backend_buffer_get_size(buffer), size + 256);
     if (is_cache)
@@ -61,6 +60,19 @@ START_TEST(quantized_tensors_take_any_range_of_bytes) {
     expect_bytes(view, 0, expected + 3 * row, 5 * row);
     expect_bytes(tensor, 0, expected, size);
     free(expected);
+}
+END_TEST
+
+START_TEST(weights_may_exceed_the_staging_memory) {
+    struct ggml_tensor *tensor = ggml_new_tensor_2d(fixture.context, GGML_TYPE_Q8_0, 4096, STAGING_BYTES / 4096);
+    ck_assert(ggml_backend_alloc_ctx_tensors(fixture.context, fixture.backend));
+    size_t size = ggml_nbytes(tensor), row = tensor->nb[1];
+    uint8_t *data = random_bytes(size, 0xff);
+    fixture.api.copy = count_copy;
+    ggml_backend_tensor_set(tensor, data, 0, size);
+    ck_assert_int_eq(copies, 3);
+    expect_bytes(tensor, row, data + row, size - row);
+    free(data);
 }
 END_TEST
 
@@ -120,6 +132,7 @@ END_TEST
 TCase *memory_tests(void) {
     TCase *tests = fixture_case("memory");
     tcase_add_loop_test(tests, quantized_tensors_take_any_range_of_bytes, 0, 4);
+    tcase_add_test(tests, weights_may_exceed_the_staging_memory);
     tcase_add_loop_test(tests, a_sequence_moves_in_a_few_copies, 0, 6);
     tcase_add_test(tests, a_2d_copy_may_exceed_the_staging_memory);
     return tests;

@@ -134,10 +134,10 @@ START_TEST(the_plugin_decides_what_is_supported) {
     ck_assert(ggml_backend_supports_op(fixture.backend, norm));
     fixture.api.norm = refuse_norm;
     ck_assert(!ggml_backend_supports_op(fixture.backend, norm));
-    for (int k = 131072 - 32; k <= 131072; k += 32) {
+    for (int k = 1 << 23; k <= (1 << 23) + 32; k += 32) {
         struct ggml_tensor *product =
             ggml_mul_mat(fixture.context, matrix(GGML_TYPE_Q8_0, k, 4), matrix(GGML_TYPE_F32, k, 1));
-        ck_assert_int_eq(ggml_backend_supports_op(fixture.backend, product), k < 131072);
+        ck_assert_int_eq(ggml_backend_supports_op(fixture.backend, product), k == 1 << 23);
     }
 }
 END_TEST
