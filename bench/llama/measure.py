@@ -116,7 +116,12 @@ def main() -> None:
             peer = bench(command, options.peer, options.peer_device if options.peer else "none", "on")
         print_table(model, ours, peer)
         results.append(
-            {"model": model.name, "file_mib": model.stat().st_size / MIB, "ours": asdict(ours), "peer": peer and asdict(peer)}
+            {
+                "model": model.name,
+                "file_mib": model.stat().st_size / MIB,
+                "ours": asdict(ours),
+                "peer": peer and asdict(peer),
+            }
         )
         if options.json:  # after each model, so that a later failure loses nothing
             options.json.write_text(json.dumps(results, indent=1) + "\n")

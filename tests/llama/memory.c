@@ -64,7 +64,8 @@ START_TEST(quantized_tensors_take_any_range_of_bytes) {
 END_TEST
 
 START_TEST(weights_may_exceed_the_staging_memory) {
-    struct ggml_tensor *tensor = ggml_new_tensor_2d(fixture.context, GGML_TYPE_Q8_0, 4096, STAGING_BYTES / 4096);
+    struct ggml_tensor *tensor =
+        ggml_new_tensor_2d(fixture.context, GGML_TYPE_Q8_0, 4096, STAGING_BYTES / 4096);
     ck_assert(ggml_backend_alloc_ctx_tensors(fixture.context, fixture.backend));
     size_t size = ggml_nbytes(tensor), row = tensor->nb[1];
     uint8_t *data = random_bytes(size, 0xff);

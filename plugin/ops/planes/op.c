@@ -30,7 +30,8 @@ kd_status kd_run_repack(kd_op_call *call, const kd_repack_args *args) {
     rows.shape[rows.rank - 1] = kd_last_length(args->codes);
     KD_TRY(kd_check_same_shape(planes[KD_PLANE_CODES], &rows, "the codes of blocks"));
     for (int i = 0; i < call->operand_count; i++)
-        KD_TRY(kd_check_without_gaps(&call->operand[i]));
+        if (call->operand[i].tensor)
+            KD_TRY(kd_check_without_gaps(&call->operand[i]));
 
     for (int which = 0; which < KD_PLANES; which++)
         work.plane[which] = (uint8_t *)planes[which]->view.data;
