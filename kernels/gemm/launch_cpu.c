@@ -1,7 +1,6 @@
 /* Launches gemm_i8's kernels of cpu/. No accumulator is shared between threads, so results do not depend on
  * their number. */
-#include "arch/cpu_isa.h"
-#include "gemm/cpu/task.h"
+#include "gemm/launch_cpu.h"
 #include "gemm/launch.h"
 
 #include <string.h>
@@ -41,9 +40,8 @@ static int64_t part_size(int64_t length, int64_t parts, int64_t step) {
     return kd_ceil_div(kd_ceil_div(length, parts), step) * step;
 }
 
-/* A task has at most `most_rows`, and whole steps of rows and columns. */
-static kd_status run_tasks(const kd_job *job, const kd_gemm_work *work, int64_t most_rows, int64_t row_step,
-                           int64_t col_step) {
+kd_status kd_run_gemm_tasks(const kd_job *job, const kd_gemm_work *work, int64_t most_rows, int64_t row_step,
+                            int64_t col_step) {
     plan p = {job->request.kernel->variant, .work = *work};
     kd_fold_alpha_into_act(&p.work);
     p.rows = part_size(work->m, kd_ceil_div(work->m, most_rows), row_step);
@@ -59,17 +57,17 @@ static kd_status run_tasks(const kd_job *job, const kd_gemm_work *work, int64_t 
 }
 
 static kd_status run_tiled(const kd_job *job, const void *work) {
-    return run_tasks(job, work, KD_TILED_ROWS, KD_TILED_ROW_STEP, KD_TILED_COL_STEP);
+    return kd_run_gemm_tasks(job, work, KD_TILED_ROWS, KD_TILED_ROW_STEP, KD_TILED_COL_STEP);
 }
 
 static kd_status run_broadcast(const kd_job *job, const void *work) {
-    return run_tasks(job, work, KD_BROADCAST_ROWS, KD_BROADCAST_STEP, KD_BROADCAST_STEP);
+    return kd_run_gemm_tasks(job, work, KD_BROADCAST_ROWS, KD_BROADCAST_STEP, KD_BROADCAST_STEP);
 }
 
 static kd_status run_gemv(const kd_job *job, const void *any_work) {
     const kd_gemm_work *work = any_work;
     int64_t fitting = KD_GEMV_PIECES / kd_ceil_div(work->k, KD_PIECE) - 1;
-    return run_tasks(job, work, kd_min(fitting, KD_GEMV_TASK_ROWS), 1, KD_GEMV_COL_STEP);
+    return kd_run_gemm_tasks(job, work, kd_min(fitting, KD_GEMV_TASK_ROWS), 1, KD_GEMV_COL_STEP);
 }
 
 static const char *decline_folded(const kd_request *request, uint64_t *workspace_bytes) {

@@ -1,12 +1,9 @@
-/* Launches gemm_quant's CPU kernels. */
-#include "gemm/args.h"
-#include "kernel.h"
+/* Launches gemm_quant's kernels of cpu/. */
+#include "gemm/launch_cpu.h"
 
-static kd_status run(const kd_job *job, const void *work) {
-    (void)job, (void)work;
-    return kd_fail(KD_UNSUPPORTED, "no CPU kernel yet");
+static kd_status run_tiled(const kd_job *job, const void *work) {
+    return kd_run_gemm_tasks(job, work, KD_TILED_ROWS, 1, KD_GEMV_COL_STEP);
 }
 
-static const kd_kernel kernels[] = {
-    {.name = "generic", .summary = "", .constraints = "none", .needs = KD_ON_CPU, .run = run}};
+static const kd_kernel kernels[] = {KD_CPU_KERNEL(generic, kd_gemm_quant, run_tiled)};
 KD_KERNEL_LIST(kd_gemm_quant_cpu_kernels, kernels);

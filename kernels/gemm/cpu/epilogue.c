@@ -110,7 +110,7 @@ void kd_gemm_epilogue(const kd_gemm_task *task, kd_sums_row *sums) {
     const kd_matrix *given = &task->operand[KD_GEMM_B_SUM];
     const bool blocked = task->work->blocked, raw = task->operand[KD_GEMM_C].view.dtype == KD_I32;
     uint32_t *b_sums = sums[task->rows]; /* see kd_packed_rows */
-    for (int n = 0; given->view.data && n < task->cols; n++)
+    for (int n = 0; !blocked && given->view.data && n < task->cols; n++)
         b_sums[n] = ((const uint32_t *)given->view.data)[n * given->row];
     row_floats b_scale, bias;
     if (!raw && !blocked)

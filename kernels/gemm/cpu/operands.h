@@ -4,6 +4,7 @@
 
 #include "arch/cpu/vectors.h"
 #include "formats/formats.h"
+#include "formats/layout.h"
 #include "gemm/cpu/task.h"
 #include "gemm/zero_point.h"
 
@@ -56,6 +57,17 @@ KD_INLINE int kd_piece_blocks(const kd_gemm_task *task, int k) {
 
 KD_INLINE enum kd_format kd_task_format(const kd_gemm_task *task) {
     return kd_format_of(task->operand[KD_GEMM_B].view.dtype);
+}
+
+/* Row `n` of gemm_quant's weights. */
+KD_INLINE kd_planes kd_planes_of_row(const kd_gemm_task *task, int n) {
+    const enum kd_gemm_operand operands[KD_PLANES] = {KD_GEMM_B, KD_GEMM_B_EXTRA, KD_GEMM_B_SCALE};
+    kd_planes planes = {.codebook = task->work->codebook};
+    KD_UNROLLED_FOR (which, KD_PLANES) {
+        const kd_matrix *plane = &task->operand[operands[which]];
+        planes.plane[which] = plane->view.data ? plane->view.data + n * plane->row : NULL;
+    }
+    return planes;
 }
 
 /* As kd_i8_zero_point. */

@@ -34,5 +34,6 @@ extern const kd_gemm_kernel kd_gemm_tiled_avx2, kd_gemm_gemv_avx2, kd_gemm_folde
 extern const kd_gemm_kernel kd_gemm_tiled_avx512, kd_gemm_gemv_avx512, kd_gemm_folded_avx512;
 extern const kd_gemm_kernel kd_gemm_tiled_avx512_vnni, kd_gemm_gemv_avx512_vnni,
     kd_gemm_broadcast_avx512_vnni;
+extern const kd_gemm_kernel kd_gemm_quant_generic;
 
 #endif
