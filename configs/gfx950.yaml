@@ -135,3 +135,13 @@ ops:
     - when: {m: {max: 16}}
       use: dot_256
     - use: tiled_64x128
+
+  gemm_quant:
+    - when: {m: {max: 8}}
+      use: dl_gemv
+    - when: {m: {max: 64}, n: {max: 8192}, k: {min: 2048}}
+      use: mfma_32x64
+      params: {split_k: 4}
+    - when: {m: {max: 96}}
+      use: mfma_32x64
+    - use: mfma_128x64

@@ -92,3 +92,14 @@ ops:
     - when: {m: {max: 16}}
       use: dot_256
     - use: tiled_64x128
+
+  gemm_quant:
+    - when: {m: {max: 2}}
+      use: dl_gemv
+    - when: {m: {max: 32}}
+      use: mma_gemv
+    - when: {m: {max: 128}}
+      use: mma_64x64
+    - when: {n: {max: 2048}, m: {max: 1024}}
+      use: mma_64x64
+    - use: mma_128x128

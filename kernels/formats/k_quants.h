@@ -46,9 +46,11 @@ KD_INLINE kd_packed_group kd_load_with_header(const kd_planes *from, kd_group_in
 KD_INLINE kd_group kd_unpack_sub_blocks(kd_packed_group packed, kd_group_index at, int high_bits) {
     const uint32_t byte = at.within % 4 * 8, *header = packed.scales;
     const bool late = at.within >= 4;
-    uint32_t scale = header[1] >> byte, minimum = header[2] >> byte, nibbles = header[3] >> byte;
-    scale = late ? (nibbles & 15) | (scale >> 2 & 0x30) : scale & 63;
-    minimum = late ? (nibbles >> 4 & 15) | (minimum >> 2 & 0x30) : minimum & 63;
+    const uint32_t low = late ? 15 : 63, high = 63 - low, sub_scales = header[1] >> byte,
+                   sub_minimums = header[2] >> byte;
+    const uint32_t nibbles = header[3] >> byte, high_nibble = nibbles >> 4;
+    const uint32_t scale = ((late ? nibbles : sub_scales) & low) | (sub_scales >> 2 & high);
+    const uint32_t minimum = ((late ? high_nibble : sub_minimums) & low) | (sub_minimums >> 2 & high);
     kd_group group;
     kd_unsigned_codes(packed, 4, high_bits, group.codes);
     return kd_with_scale(group, kd_from_f16(header[0]) * (float)scale,

@@ -13,8 +13,8 @@ typedef struct activations {
     float scale;
 } activations;
 
-KD_INLINE activations load_activations(const kd_gemm_work *work, bool strided, uint32_t m, uint32_t group) {
-    const kd_matrix a = kd_batch_matrix(work, KD_GEMM_A), scales = kd_batch_matrix(work, KD_GEMM_A_SCALE);
+KD_INLINE activations load_activations(const kd_quant_inputs *in, bool strided, uint32_t m, uint32_t group) {
+    const kd_matrix a = in->a, scales = in->a_scales;
     KD_GLOBAL const char *row = a.view.data + m * a.row, *row_scales = scales.view.data + m * scales.row * 4;
     activations loaded = {0};
     if (strided) {
@@ -55,7 +55,7 @@ KD_INLINE void dot4_gemv(const kd_gemm_grid_args *args, gemv_variant v, bool str
                          KD_LOCAL float *partials) {
     const kd_gemm_work *work = &args->work;
     const gemv_share share = share_of(v, args);
-    const kd_planes planes = kd_planes_of(work);
+    const kd_quant_inputs in = kd_quant_inputs_of(work);
     const int traits = kd_traits_of(v.decoder);
     uint32_t first[MOST_ROWS];
     KD_EACH (i, v.rows)
@@ -65,23 +65,23 @@ KD_INLINE void dot4_gemv(const kd_gemm_grid_args *args, gemv_variant v, bool str
 
     float acc[MOST_M][MOST_ROWS] = {0};
     KD_ROLLED
-    for (uint32_t group = share.first_group + kd_lane() % v.lanes;
-         group < (uint32_t)work->k / KD_GROUP_WEIGHTS; group += share.step) {
+    for (uint32_t group = share.first_group + kd_lane() % v.lanes; group < in.groups; group += share.step) {
         kd_packed_group packed[MOST_ROWS];
         kd_group weights[MOST_ROWS];
         KD_EACH (i, v.rows)
-            packed[i] = kd_load_group_of(v.decoder, work->format, &planes, kd_group_in_row(first[i], group));
-        activations next = load_activations(work, strided, share.m, group);
+            packed[i] = kd_load_weights(v.decoder, &in, first[i], group);
+        activations next = load_activations(&in, strided, share.m, group);
         KD_EACH (m, v.m) {
             const activations a = next;
             if (m + 1 < v.m)
-                next = load_activations(work, strided, kd_min_u32(share.m + m + 1, work->m - 1), group);
+                next = load_activations(&in, strided, kd_min_u32(share.m + m + 1, in.last_m), group);
             KD_EACH (i, v.rows) {
                 kd_sched_barrier(); /* else all loads and unpacking come first, which takes too many registers
                                      */
                 if (m == 0)
                     weights[i] = kd_unpack_group(v.decoder, packed[i], kd_group_in_row(first[i], group));
                 acc[m][i] = __builtin_fmaf(dot_group(traits, &a, &weights[i]), a.scale, acc[m][i]);
+                kd_pin(acc[m][i]);
             }
         }
     }
@@ -97,13 +97,8 @@ KD_INLINE void dot4_gemv(const kd_gemm_grid_args *args, gemv_variant v, bool str
     finish(v, args, share, partials);
 }
 
-/* A decoder that is not tuned holds its groups unpacked, and so cannot keep to the fewest registers. NVIDIA's
- * compute units have half the registers of AMD's. */
-#ifdef __NVPTX__
-#define KD_GEMV_GROUPS(decoder, groups) ((groups) / 4 + 2)
-#else
+/* A decoder that is not tuned holds its groups unpacked, and so cannot keep to the fewest registers. */
 #define KD_GEMV_GROUPS(decoder, groups) (KD_IS_TUNED_##decoder ? (groups) : ((groups) + 1) / 2)
-#endif
 
 #define KD_DOT4_GEMV(decoder, m, rows, groups, strided)                                                      \
     KD_KERNEL(gemm_quant_dl_gemv_##m##_##decoder, KD_GEMV_THREADS, KD_GEMV_GROUPS(decoder, groups),          \

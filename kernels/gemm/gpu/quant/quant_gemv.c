@@ -2,6 +2,10 @@
  * a lane. */
 #include "gemm/gpu/quant/dot4_gemv.h"
 
-#define DEFINE(m, decoders, rows, groups) decoders(KD_DOT4_GEMV, m, rows, groups, false)
+#ifdef __NVPTX__
+#define DEFINE(m, decoders, amd_rows, amd_groups, rows, groups) decoders(KD_DOT4_GEMV, m, rows, groups, false)
+#else
+#define DEFINE(m, decoders, rows, groups, ...) decoders(KD_DOT4_GEMV, m, rows, groups, false)
+#endif
 KD_QUANT_DL_GEMV_VARIANTS(DEFINE)
 KD_DOT4_GEMV(any, 1, 1, 1, true)

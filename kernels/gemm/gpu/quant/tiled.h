@@ -74,18 +74,15 @@ KD_INLINE void open_loader(kd_tile tile, const kd_gemm_work *work, kd_tile_coord
             kd_first_group(work, origin.n + loader_row(tile) + pass * rows_per_pass(tile));
 }
 
-KD_INLINE void load_groups(quant_tile q, const kd_gemm_work *work, uint32_t group, staged_groups *staged) {
-    const kd_planes planes = kd_planes_of(work);
+KD_INLINE void load_groups(quant_tile q, const kd_quant_inputs *in, uint32_t group, staged_groups *staged) {
     if (loads_from(q.tile, q.tile.n)) {
         KD_EACH (pass, passes_over(q.tile, q.tile.n))
-            staged->b[pass] = kd_load_group_of(q.decoder, work->format, &planes,
-                                               kd_group_in_row(staged->first_group[pass], group));
+            staged->b[pass] = kd_load_weights(q.decoder, in, staged->first_group[pass], group);
     }
     if (loads_from(q.tile, q.tile.m)) {
         KD_EACH (pass, passes_over(q.tile, q.tile.m)) {
             const uint32_t offset = staged->a_offset[pass] + group * KD_GROUP_WEIGHTS;
-            kd_read_bytes(kd_batch_matrix(work, KD_GEMM_A).view.data + offset, KD_GROUP_WEIGHTS,
-                          staged->a[pass]);
+            kd_read_bytes(in->a.view.data + offset, KD_GROUP_WEIGHTS, staged->a[pass]);
             staged->a_scale[pass] = staged->a_scales[pass][group];
         }
     }
@@ -173,13 +170,14 @@ KD_INLINE void multiply_part(quant_tile q, KD_LOCAL char *lds, uint32_t stage, i
 KD_INLINE void mainloop(quant_tile q, const kd_gemm_work *work, kd_k_iterator iterator, staged_groups *staged,
                         KD_LOCAL char *lds, kd_accumulator acc) {
     const kd_tile tile = q.tile;
-    const uint32_t groups = work->k / KD_GROUP_WEIGHTS;
+    const kd_quant_inputs in = kd_quant_inputs_of(work);
+    const uint32_t groups = in.groups;
     uint32_t steps_left = (iterator.end - iterator.begin) / tile.k + (iterator.residue != 0), stage = 0;
     uint32_t group =
         (iterator.residue ? iterator.end : iterator.next) / KD_GROUP_WEIGHTS + loader_block(tile);
     if (!iterator.residue)
         kd_k_advance(tile, &iterator);
-    load_groups(q, work, kd_min_u32(group, groups - 1), staged);
+    load_groups(q, &in, kd_min_u32(group, groups - 1), staged);
     if (group >= groups) {
         group = groups - 1;
         KD_EACH (pass, passes_over(tile, tile.m))
@@ -196,7 +194,7 @@ KD_INLINE void mainloop(quant_tile q, const kd_gemm_work *work, kd_k_iterator it
         kd_barrier();
         if (--steps_left) {
             group = iterator.next / KD_GROUP_WEIGHTS + loader_block(tile);
-            load_groups(q, work, group, staged);
+            load_groups(q, &in, group, staged);
             kd_k_advance(tile, &iterator);
         }
         KD_EACH (block, blocks_of(tile)) {
@@ -225,8 +223,8 @@ KD_INLINE void tiled_gemm(const kd_gemm_grid_args *args, quant_tile q, KD_LOCAL 
 
 /* `lds` declares that array, of STAGES * STAGE_BYTES. */
 #define KD_QUANT_TILED_KERNEL(decoder, name, m, n, k, rows, columns, groups, stages, lds_declaration) \
-    KD_KERNEL(gemm_quant_##name##_##decoder, KD_TILE_THREADS(m, n, rows, columns), KD_TRAITS_##decoder == KD_BOTH ? ((groups) + 1) / 2 : (groups),            \
-              kd_gemm_grid_args) {                                                                    \
+    KD_KERNEL(gemm_quant_##name##_##decoder, KD_TILE_THREADS(m, n, rows, columns),                    \
+              KD_TRAITS_##decoder == KD_BOTH ? ((groups) + 1) / 2 : (groups), kd_gemm_grid_args) {    \
         enum { STAGE_BYTES = KD_QUANT_STAGE_BYTES(m, n, k, KD_TRAITS_##decoder), STAGES = (stages) }; \
         _Static_assert(STAGE_BYTES % KD_BANK_BYTES == 0, "a stage is whole lines of the swizzle");    \
         _Static_assert(((m) > (n) ? (m) : (n)) * (k) / KD_MMA_K <=                                    \

@@ -10,11 +10,24 @@
  * needs no conversion. */
 #define KD_MAGIC 0x1.8p23f
 
-KD_INLINE kd_planes kd_planes_of(const kd_gemm_work *work) {
-    return (kd_planes){{kd_batch_matrix(work, KD_GEMM_B).view.data,
-                        kd_batch_matrix(work, KD_GEMM_B_EXTRA).view.data,
-                        kd_batch_matrix(work, KD_GEMM_B_SCALE).view.data},
-                       work->codebook};
+/* What a mainloop reads, in this workgroup's batch. */
+typedef struct kd_quant_inputs {
+    kd_matrix a, a_scales;
+    kd_planes planes;
+    int32_t format;
+    uint32_t last_m, groups; /* the latter of a row */
+} kd_quant_inputs;
+
+KD_INLINE kd_quant_inputs kd_quant_inputs_of(const kd_gemm_work *work) {
+    return (kd_quant_inputs){
+        kd_batch_matrix(work, KD_GEMM_A),
+        kd_batch_matrix(work, KD_GEMM_A_SCALE),
+        {{kd_batch_matrix(work, KD_GEMM_B).view.data, kd_batch_matrix(work, KD_GEMM_B_EXTRA).view.data,
+          kd_batch_matrix(work, KD_GEMM_B_SCALE).view.data},
+         work->codebook},
+        work->format,
+        work->m - 1,
+        (uint32_t)work->k / KD_GROUP_WEIGHTS};
 }
 
 /* The number of a row's first group. Rows past the end repeat the last. */
@@ -24,6 +37,11 @@ KD_INLINE uint32_t kd_first_group(const kd_gemm_work *work, uint32_t row) {
 
 KD_INLINE kd_group_index kd_group_in_row(uint32_t first, uint32_t group) {
     return (kd_group_index){first + group, group % 8};
+}
+
+KD_INLINE kd_packed_group kd_load_weights(int decoder, const kd_quant_inputs *in, uint32_t first,
+                                          uint32_t group) {
+    return kd_load_group_of(decoder, in->format, &in->planes, kd_group_in_row(first, group));
 }
 
 #endif

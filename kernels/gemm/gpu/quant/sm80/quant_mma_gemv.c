@@ -40,12 +40,12 @@ KD_INLINE void share_group(int traits, KD_LOCAL exchange *own, uint32_t row, kd_
 }
 
 /* Groups past the end repeat the last, with a scale of 0. */
-KD_INLINE fragments load_fragments(int traits, const kd_gemm_work *work, uint32_t m, uint32_t first,
+KD_INLINE fragments load_fragments(int traits, const kd_quant_inputs *in, uint32_t m, uint32_t first,
                                    bool whole) {
-    const kd_matrix a = kd_batch_matrix(work, KD_GEMM_A), scales = kd_batch_matrix(work, KD_GEMM_A_SCALE);
-    const uint32_t last = work->k / KD_GROUP_WEIGHTS - 1, quarter = kd_lane() % 4;
+    const kd_matrix a = in->a, scales = in->a_scales;
+    const uint32_t last = in->groups - 1, quarter = kd_lane() % 4;
     KD_GLOBAL const char *row =
-        a.view.data + kd_min_u32(m + kd_lane() / 4, work->m - 1) * a.row + first * KD_GROUP_WEIGHTS;
+        a.view.data + kd_min_u32(m + kd_lane() / 4, in->last_m) * a.row + first * KD_GROUP_WEIGHTS;
     fragments loaded;
     KD_EACH (i, GROUPS) {
         const uint32_t group = whole ? i : kd_min_u32(first + i, last) - first;
@@ -55,7 +55,7 @@ KD_INLINE fragments load_fragments(int traits, const kd_gemm_work *work, uint32_
     }
     KD_EACH (j, 2) {
         KD_GLOBAL const float *from = (KD_GLOBAL const float *)scales.view.data +
-                                      kd_min_u32(m + 2 * quarter + j, work->m - 1) * scales.row + first;
+                                      kd_min_u32(m + 2 * quarter + j, in->last_m) * scales.row + first;
         const kd_f32x4 vector = whole ? *(KD_GLOBAL const kd_f32x4 *)from : 0;
         KD_EACH (i, GROUPS)
             loaded.scales[j][i] = whole ? vector[i] : first + i <= last ? from[i] : 0;
@@ -98,9 +98,9 @@ KD_INLINE void multiply(gemv_variant v, KD_LOCAL exchange *own, const fragments 
 KD_INLINE void mma_gemv(const kd_gemm_grid_args *args, gemv_variant v, KD_LOCAL exchange *exchanges) {
     const kd_gemm_work *work = &args->work;
     const gemv_share share = share_of(v, args);
-    const kd_planes planes = kd_planes_of(work);
-    const kd_matrix a_scales = kd_batch_matrix(work, KD_GEMM_A_SCALE);
-    const uint32_t groups = work->k / KD_GROUP_WEIGHTS;
+    const kd_quant_inputs in = kd_quant_inputs_of(work);
+    const kd_matrix a_scales = in.a_scales;
+    const uint32_t groups = in.groups;
     const bool whole =
         (groups | (uint32_t)a_scales.row | (uint32_t)(uintptr_t)a_scales.view.data / 4) % GROUPS == 0;
     const int traits = kd_traits_of(v.decoder);
@@ -115,16 +115,16 @@ KD_INLINE void mma_gemv(const kd_gemm_grid_args *args, gemv_variant v, KD_LOCAL 
     kd_f32x4 acc[MOST_TILES] = {0};
     uint32_t group = kd_min_u32(share.first_group + kd_lane() % GROUPS, groups - 1);
     KD_EACH (i, v.rows)
-        packed[i] = kd_load_group_of(v.decoder, work->format, &planes, kd_group_in_row(first[i], group));
+        packed[i] = kd_load_weights(v.decoder, &in, first[i], group);
     KD_ROLLED
     for (uint32_t at = share.first_group; at < groups; at += share.step) {
         fragments a[MOST_TILES];
         if (whole) {
             KD_EACH (tile, v.m / COLUMNS)
-                a[tile] = load_fragments(traits, work, share.m + tile * COLUMNS, at, true);
+                a[tile] = load_fragments(traits, &in, share.m + tile * COLUMNS, at, true);
         } else {
             KD_EACH (tile, v.m / COLUMNS)
-                a[tile] = load_fragments(traits, work, share.m + tile * COLUMNS, at, false);
+                a[tile] = load_fragments(traits, &in, share.m + tile * COLUMNS, at, false);
         }
         kd_sync_warp();
         KD_EACH (i, v.rows)
@@ -134,8 +134,7 @@ KD_INLINE void mma_gemv(const kd_gemm_grid_args *args, gemv_variant v, KD_LOCAL 
         group = kd_min_u32(group + share.step, groups - 1);
         if (at + share.step < groups) {
             KD_EACH (i, v.rows)
-                packed[i] =
-                    kd_load_group_of(v.decoder, work->format, &planes, kd_group_in_row(first[i], group));
+                packed[i] = kd_load_weights(v.decoder, &in, first[i], group);
         }
         multiply(v, own, a, acc);
     }
