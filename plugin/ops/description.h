@@ -38,7 +38,9 @@ enum kd_role {
     /* Of numbers: */
     KD_FINITE = 1 << 7,
     KD_NOT_NEGATIVE = 1 << 8,
-    KD_BLEND = 1 << 9 /* alpha or beta */
+    KD_BLEND = 1 << 9, /* alpha or beta */
+    /* Of words: */
+    KD_NO_DEFAULT = 1 << 10 /* `kerndial run` and Python insist on it */
 };
 
 typedef struct kd_field {

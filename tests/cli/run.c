@@ -167,6 +167,40 @@ START_TEST(norm_and_elementwise_also_write_codes) {
     EXPECT_F32("s", "(1, 1)", 8.0f / 127);
 }
 
+/* Q5_0: a scale, the fifth bit of each weight, and nibbles that hold weights i and i + 16, all plus 16. */
+#define Q5_0_ROWS 0x00, 0x38, 0x01, [6] = 0x23, [22] = 0x00, 0x40, 0xff, 0xff, 0xff, 0xff, 0, 0x07, [43] = 0
+
+START_TEST(block_formats_come_as_blocks_or_planes) {
+    SAVE("w", "|u1", "(2, 22)", uint8_t, Q5_0_ROWS);
+    SAVE("i", "<i8", "(1,)", int64_t, 1);
+    SAVE("q", "|i1", "(1, 32)", int8_t, 2, 1, [16] = 1, [31] = 0);
+    SAVE_F32("s", "(1, 1)", 0.5f);
+    succeed("kerndial run repack blocks=w format=Q5_0 codes=codes extra=extra scales=scales");
+    EXPECT("scales", "|u1", "(2, 2)", uint8_t, 0x00, 0x38, 0x00, 0x40);
+    succeed("kerndial run repack to=blocks blocks=again format=q5_0 codes=codes extra=extra scales=scales");
+    EXPECT("again", "|u1", "(2, 22)", uint8_t, Q5_0_ROWS);
+
+    succeed("kerndial run gather_quant blocks=w format=q5_0 indices=i y=y");
+    EXPECT_F32("y", "(1, 32)", 0, 14, [31] = 0);
+    succeed("kerndial run gemm_quant a=q a_scale=s blocks=w format=q5_0 c=c");
+    EXPECT_F32("c", "(1, 2)", -6, 7);
+    succeed("kerndial run gemm_quant a=q a_scale=s codes=codes extra=extra scales=scales format=q5_0 c=c "
+            "act=relu");
+    EXPECT_F32("c", "(1, 2)", 0, 7);
+
+    static const refusal bad[] = {
+        {1, "kerndial run gather_quant blocks=w indices=i y=y", "needs format=NAME"},
+        {2, "kerndial run gather_quant blocks=w format=q4_k_m indices=i y=y", "unknown format 'q4_k_m'"},
+        {1, "kerndial run gather_quant blocks=w format=q4_0 indices=i y=y", "whole blocks of 18 bytes"},
+        {1, "kerndial run gather_quant blocks=x format=q5_0 indices=i y=y", "blocks has dtype f32"},
+        {1, "kerndial run gather_quant blocks=w codes=codes format=q5_0 indices=i y=y", "both given"},
+        {1, "kerndial run gather_quant format=q5_0 indices=i y=y", "or blocks=FILE"},
+        {1, "kerndial run repack blocks=w format=q5_0 codes=codes scales=scales", "q5_0 needs it"},
+    };
+    for (int i = 0; i < COUNT(bad); i++)
+        expect_refusal(&bad[i]);
+}
+
 START_TEST(the_other_layer_ops) {
     SAVE("i", "<i4", "(2,)", int32_t, 1, 0);
     succeed("kerndial run rope x=x y=y positions=i dims=2");
@@ -340,6 +374,7 @@ Suite *kd_suite(void) {
     tcase_add_test(tests, gemm_broadcasts_batches_and_unpacks_weights);
     tcase_add_test(tests, norm_and_elementwise_also_write_codes);
     tcase_add_test(tests, the_other_layer_ops);
+    tcase_add_test(tests, block_formats_come_as_blocks_or_planes);
     tcase_add_test(tests, every_form_of_npy_gives_the_same);
     tcase_add_test(tests, uint16_is_bf16_only_if_said);
     tcase_add_test(tests, masks_and_positions_have_their_usual_types);

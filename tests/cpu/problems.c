@@ -27,6 +27,10 @@ const char *const kd_cpu_problems[] = {
     "gemm_i8 m=23 n=530 k=1056 scales=32",
     "gemm_i8 m=9 n=300 k=1568 scales=32 weights=i4 out=f16",
     "gemm_i8 m=7 n=130 k=608 batch=3 scales=32 a_zero=32",
+    "gemm_quant m=1 n=1100 k=512 format=q4_k",
+    "gemm_quant m=21 n=270 k=1056 format=q4_0 act=silu",
+    "gather_quant rows=70 cols=1024 format=q6_k",
+    "repack blocks=5000 format=q5_k",
 };
 
 const int kd_cpu_problem_count = sizeof kd_cpu_problems / sizeof *kd_cpu_problems;

@@ -8,6 +8,7 @@ abi = runpy.run_path(str(Path(__file__).parents[2] / "hosts/python/kerndial/_abi
 structs = {f"kd_{op}_args": struct for op, struct in abi["ARGS"].items()}
 for name in ("tensor", "device_info", "context_options", "choice", "call", "key_info", "explain_args", "api"):
     structs[f"kd_{name}"] = abi[name.title().replace("_", "")]
+structs["kd_format_info"] = abi["FormatInfo"]
 
 print("#include <kerndial/kerndial.h>\n#include <stddef.h>")
 for name, struct in structs.items():

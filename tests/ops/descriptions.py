@@ -44,10 +44,10 @@ class Agreement(unittest.TestCase):
             required = function.__code__.co_argcount - len(function.__defaults__ or ())
             with mock.patch.object(_ops, "Call") as call, mock.patch.object(_ops, "_views"):
                 call.return_value.first.shape = call.return_value.view.return_value.shape = (1, 1)
-                function(*[mock.MagicMock()] * required)
+                function(*[mock.MagicMock()] * required, **{"format": "q8_0"} if "format" in fields else {})
             passed = call.return_value.run.call_args.kwargs
             for name, (kind, _, default) in fields.items():
-                if kind not in ("input", "output"):
+                if kind not in ("input", "output") and name != "format":  # which has no default
                     self.assertEqual(passed.get(name) or 0, default, f"{op} {name}")
 
     def test_the_docs_have_every_key_and_value(self) -> None:

@@ -207,6 +207,10 @@ static const char *const problems[] = {
     "elementwise rows=9 cols=70 op=mul b=f16 layout=dense",
     "rope rows=9 cols=64 pairs=halves",
     "gemm_float m=3 n=20 k=64 batch=2 b=bf16",
+    "gemm_quant m=3 n=700 k=1024 batch=2 format=q6_k act=silu out=f16",
+    "gemm_quant m=2 n=9 k=512 format=iq2_s layout=strided",
+    "gather_quant rows=1100 cols=96 format=q5_1",
+    "repack blocks=3000 format=q3_k to=blocks",
     "gemm_i8 m=5 n=7 k=64 out=i32 a_zero=row layout=strided",
 };
 

@@ -1,9 +1,10 @@
-/* A bad call of a layer op is refused with a message that names the cause, and writes nothing. */
+/* A bad call of a layer op, or of one on block formats, is refused with a message that names the cause, and
+ * writes nothing. */
 #include "support/suite.h"
 
 #include <math.h>
 
-enum { PLACES = 5, PLACE_BYTES = 2048 };
+enum { PLACES = 7, PLACE_BYTES = 2048 };
 
 static kd_context *context;
 static _Alignas(16) uint8_t memory[PLACES][PLACE_BYTES];
@@ -119,6 +120,101 @@ START_TEST(gemm_float) {
 }
 END_TEST
 
+static kd_tensor *changed(kd_tensor *tensor, int shift, int axis, int64_t stride) {
+    tensor->data = (char *)tensor->data + shift;
+    tensor->strides[axis] = stride;
+    return tensor;
+}
+
+/* Four rows of two blocks. */
+#define BYTES(place, ...) TENSOR(place, KD_U8, __VA_ARGS__)
+#define NIBBLES BYTES(4, 4, 32)
+#define FIFTH_BITS BYTES(5, 4, 8)
+#define F16_SCALES BYTES(6, 4, 4)
+
+/* Each op must refuse these planes of [4, 64] weights. */
+static void refuse_planes(int32_t format, const kd_tensor *codes, const kd_tensor *extra,
+                          const kd_tensor *scales, const char *words) {
+    kd_format_info info = {sizeof info, .block_bytes = 1};
+    kd_test_api()->format_info(format, &info);
+    assert_refused(CALL(repack, BYTES(0, 4, 2 * (int64_t)info.block_bytes), codes, extra, scales, format),
+                   words);
+    assert_refused(
+        CALL(gather_quant, codes, extra, scales, .indices = TENSOR(0, KD_I32, 4), .y = Y, .format = format),
+        words);
+    assert_refused(
+        CALL(gemm_quant, CODES, SCALES, codes, extra, scales, .c = TENSOR(1, KD_F32, 4, 4), .format = format),
+        words);
+}
+
+START_TEST(planes) {
+    refuse_planes(25, NIBBLES, NULL, F16_SCALES, "format has the unknown value 25");
+    refuse_planes(KD_Q8_0, NIBBLES, NULL, F16_SCALES, "codes has shape [4, 32], but it needs 64 bytes");
+    refuse_planes(KD_Q4_1, NIBBLES, NULL, F16_SCALES, "scales has shape [4, 4], but it needs 8 bytes");
+    refuse_planes(KD_Q4_0, NIBBLES, NULL, BYTES(6, 1, 4), "scales has shape [1, 4]");
+    refuse_planes(KD_Q4_0, NIBBLES, NULL, BYTES(6, 16), "scales has shape [16]");
+    refuse_planes(KD_Q5_0, NIBBLES, NULL, F16_SCALES, "extra is NULL, but q5_0 needs it");
+    refuse_planes(KD_Q4_0, NIBBLES, FIFTH_BITS, F16_SCALES, "extra is given, but q4_0 has none");
+    refuse_planes(KD_Q4_0, changed(NIBBLES, 8, 0, 32), NULL, F16_SCALES, "codes must be multiples of 16");
+    refuse_planes(KD_Q5_0, NIBBLES, changed(FIFTH_BITS, 0, 0, 10), F16_SCALES,
+                  "extra must be multiples of 4");
+    refuse_planes(KD_Q4_0, NIBBLES, NULL, changed(F16_SCALES, 1, 0, 4), "scales must be multiples of 2");
+    refuse_planes(KD_Q4_0, NIBBLES, NULL, changed(changed(F16_SCALES, 0, 0, 8), 0, 1, 2), "it must be dense");
+}
+END_TEST
+
+START_TEST(planes_out_of_step) {
+    const kd_tensor *apart = changed(F16_SCALES, 0, 0, 6), *c = TENSOR(1, KD_F32, 4, 4);
+    assert_refused(CALL(gemm_quant, CODES, SCALES, NIBBLES, NULL, apart, .c = c, .format = KD_Q4_0),
+                   "scales has stride 6 on axis 0");
+    assert_refused(CALL(repack, BYTES(0, 4, 36), NIBBLES, NULL, apart, KD_Q4_0), "without gaps");
+    assert_refused(CALL(gather_quant, BYTES(4, 2, 2, 32), NULL, changed(BYTES(6, 2, 2, 4), 0, 0, 10),
+                        .indices = TENSOR(0, KD_I32, 2), .y = TENSOR(1, KD_F32, 2, 2, 64), .format = KD_Q4_0),
+                   "scales has stride 10 on axis 0");
+    ck_assert_ok(
+        CALL(gemm_quant, CODES, SCALES, changed(NIBBLES, 0, 0, 48), NULL, apart, .c = c, .format = KD_Q4_0));
+}
+END_TEST
+
+START_TEST(rows_of_blocks) {
+    const kd_tensor *c = TENSOR(1, KD_F32, 4, 4);
+    assert_refused(CALL(repack, BYTES(0, 4, 37), NIBBLES, NULL, F16_SCALES, KD_Q4_0),
+                   "q4_0 needs rows of whole blocks of 18 bytes");
+    assert_refused(CALL(repack, BYTES(0, 3, 36), NIBBLES, NULL, F16_SCALES, KD_Q4_0),
+                   "codes has shape [4, 32]");
+    assert_refused(CALL(gather_quant, NIBBLES, NULL, F16_SCALES, .indices = TENSOR(0, KD_I32, 4), .y = Y,
+                        .format = KD_Q4_K),
+                   "q4_k needs rows of whole blocks of 256");
+    assert_refused(CALL(gemm_quant, CODES, SCALES, NIBBLES, NULL, F16_SCALES, .c = c, .format = KD_Q4_K),
+                   "K is 64, but q4_k needs whole blocks of 256");
+    assert_refused(CALL(gemm_quant, CODES, TENSOR(3, KD_F32, 4, 1), NIBBLES, NULL, F16_SCALES, .c = c,
+                        .format = KD_Q4_0),
+                   "a_scale has shape [4, 1]");
+    const kd_tensor *long_a = changed(changed(TENSOR(2, KD_I8, 4, (1 << 23) + 32), 0, 0, 0), 0, 1, 0);
+    assert_refused(CALL(gemm_quant, long_a, SCALES, NIBBLES, NULL, F16_SCALES, .c = c, .format = KD_Q4_0),
+                   "2^23");
+}
+END_TEST
+
+static void refuse_codebook(int32_t format, const kd_tensor *codebook, const char *words) {
+    const kd_tensor *codes = BYTES(4, 1, 64), *scales = BYTES(6, 1, 2);
+    assert_refused(CALL(gather_quant, codes, NULL, scales, codebook, TENSOR(2, KD_I32, 1),
+                        TENSOR(3, KD_F32, 1, 256), format),
+                   words);
+    assert_refused(CALL(gemm_quant, TENSOR(2, KD_I8, 1, 256), TENSOR(3, KD_F32, 1, 8), codes, NULL, scales,
+                        codebook, TENSOR(5, KD_F32, 1, 1), .format = format),
+                   words);
+}
+
+START_TEST(codebooks) {
+    refuse_codebook(KD_IQ2_XXS, NULL, "codebook is NULL, but iq2_xxs needs it");
+    refuse_codebook(KD_IQ2_XXS, BYTES(0, 1024), "that of iq2_xxs is [2048]");
+    refuse_codebook(KD_IQ2_XXS, changed(BYTES(0, 2048), 4, 0, 1), "codebook must be multiples of 8");
+    refuse_codebook(KD_IQ2_XXS, changed(BYTES(0, 2048), 0, 0, 0), "it must be dense");
+    refuse_codebook(KD_TQ2_0, BYTES(0, 2048), "codebook is given, but tq2_0 has none");
+}
+END_TEST
+
 Suite *kd_suite(void) {
     Suite *suite = suite_create("layer-refusals");
     TCase *refusals = tcase_create("refusals");
@@ -129,6 +225,10 @@ Suite *kd_suite(void) {
     tcase_add_test(refusals, rope);
     tcase_add_test(refusals, gather_and_scatter);
     tcase_add_test(refusals, gemm_float);
+    tcase_add_test(refusals, planes);
+    tcase_add_test(refusals, planes_out_of_step);
+    tcase_add_test(refusals, rows_of_blocks);
+    tcase_add_test(refusals, codebooks);
     suite_add_tcase(suite, refusals);
     return suite;
 }

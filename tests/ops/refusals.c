@@ -13,7 +13,7 @@ static kd_any_args args;
 static kd_tensor tensors[KD_MOST_TENSORS];
 static int tensor_count;
 
-/* The inputs that are not [ROWS, COLS]. */
+/* The inputs that are not [ROWS, COLS]. Planes are those of IQ2_XS, which has them all and a codebook. */
 static const struct {
     const char *name;
     int rank;
@@ -24,7 +24,10 @@ static const struct {
     {"gemm_i8.bias", 2, {1, ROWS}},    {"gemm_i8.residual", 2, {ROWS, ROWS}},
     {"norm.weight", 1, {COLS}},        {"norm.bias", 1, {COLS}},
     {"rope.positions", 1, {ROWS}},     {"rope.divisors", 1, {COLS / 2}},
-    {"gather.indices", 1, {ROWS}},     {"scatter.indices", 1, {ROWS}},
+    {"gemm_quant.a", 2, {ROWS, 256}},  {"gemm_quant.a_scale", 2, {ROWS, 8}},
+    {"gemm_quant.bias", 2, {1, ROWS}}, {"gemm_quant.residual", 2, {ROWS, ROWS}},
+    {"extra", 2, {ROWS, 8}},           {"scales", 2, {ROWS, 2}},
+    {"codebook", 1, {4096}},           {"indices", 1, {ROWS}},
 };
 
 static void add_tensor(const kd_field *field) {
@@ -33,7 +36,7 @@ static void add_tensor(const kd_field *field) {
     snprintf(name, sizeof name, "%s.%s", op->name, field->name);
     *tensor = kd_dense(memory[tensor_count++], __builtin_ctz(field->dtypes), 2, (int64_t[]){ROWS, COLS});
     for (int i = 0; i < COUNT(other_shapes); i++)
-        if (!strcmp(other_shapes[i].name, name))
+        if (!strcmp(other_shapes[i].name, name) || !strcmp(other_shapes[i].name, field->name))
             *tensor = kd_dense(tensor->data, tensor->dtype, other_shapes[i].rank, other_shapes[i].shape);
     KD_MEMBER(const kd_tensor *, &args, field) = tensor;
 }
@@ -45,6 +48,9 @@ static void set_up(const kd_op *chosen) {
         args.reduce.op = KD_REDUCE_MAX;
     if (op == &kd_op_elementwise)
         args.elementwise.op = KD_ELEMENTWISE_SWIGLU;
+    for (int i = 0; i < op->field_count; i++)
+        if (!strcmp(op->fields[i].name, "format"))
+            KD_MEMBER(int32_t, &args, &op->fields[i]) = KD_IQ2_XS;
     for (tensor_count = 0;
          tensor_count < op->field_count && op->fields[tensor_count].kind == KD_FIELD_TENSOR;)
         add_tensor(&op->fields[tensor_count]);
@@ -171,7 +177,7 @@ END_TEST
 START_TEST(overlapping_outputs) {
     set_up(kd_ops[_i]);
     for (int out = 0; out < tensor_count; out++) {
-        if (!(op->fields[out].role & KD_OUTPUT))
+        if (!kd_field_is_written(&op->fields[out], &args))
             continue;
         kd_tensor good = tensors[out];
         tensors[out].strides[0] = 0;

@@ -51,9 +51,10 @@ def test_a_boolean_mask_means_what_it_does_to_pytorchs_attention(device):
 
 
 def example_calls(x):
-    """A call of each op, as (name, operands, keywords), whose result depends on x [4, 32]."""
+    """A call of each op, as (name, operands, keywords), whose result depends on x [4, 32] if it takes floats."""
     codes, rows = torch.ones(4, 32, dtype=torch.int8, device=x.device), torch.arange(4, device=x.device)
-    other = torch.ones_like(x)
+    other, blocks = torch.ones_like(x), torch.full((4, 18), 0x38, dtype=torch.uint8, device=x.device)
+    planes = blocks[:, 2:].clone(), None, blocks[:, :2].clone()
     return [
         ("softmax", [x], {"axes": [0], "alpha": 2.0}),
         ("softmax_backward", [other, x], {"algo": "log"}),
@@ -67,10 +68,14 @@ def example_calls(x):
         ("rope", [x, rows], {"dims": 8}),
         ("gather", [x, rows[:3]], {}),
         ("gemm_float", [other, x], {}),
+        ("gemm_quant", [codes, other[:, :1], *planes], {"format": "q4_0", "bias": x[:, 0]}),
+        ("gather_quant", [*planes, rows[:3]], {"format": "q4_0", "dtype": torch.float16}),
+        ("repack", [blocks], {"format": "q4_0"}),
     ]
 
 
-OPS = [name for name, *_ in example_calls(torch.ones(4, 32))]
+WITHOUT_FLOAT_INPUTS = {"gather_quant", "repack"}
+OPS = [name for name, *_ in example_calls(torch.ones(4, 32)) if name not in WITHOUT_FLOAT_INPUTS]
 
 
 def call_example(package, op, x):
@@ -81,7 +86,7 @@ def call_example(package, op, x):
 
 
 def test_every_op_has_an_example():
-    assert set(OPS) == set(kerndial._abi.ARGS) - {"scatter"}
+    assert {*OPS, *WITHOUT_FLOAT_INPUTS} == set(kerndial._abi.ARGS) - {"scatter"}
 
 
 def test_schemas_and_fake_implementations_match_the_ops(device):

@@ -35,5 +35,6 @@ void expect_floats(int device, host_call call, const double *values, double rela
 TCase *norm_tests(int devices);
 TCase *small_result_tests(int devices);
 TCase *product_tests(int devices);
+TCase *format_tests(int devices);
 
 #endif

@@ -103,13 +103,26 @@ static bool takes_i4(const kd_op *op) {
     return dtypes & KD_TYPE(KD_I4);
 }
 
+int field_named(const kd_op *op, const char *name) {
+    for (int i = 0; i < op->field_count; i++)
+        if (!strcmp(op->fields[i].name, name))
+            return i;
+    return -1;
+}
+
+static bool reads_planes(const kd_op *op) {
+    return op != &kd_op_repack && field_named(op, "codes") >= 0;
+}
+
 static int refuse_key(const kd_op *op, kd_word key) {
     text valid = {0};
     for (int i = 0; i < op->field_count; i++)
         if (op->fields[i].kind != KD_FIELD_RESERVED)
             text_join(&valid, ", ", op->fields[i].name);
     text_add(&valid, "%s, out, old, uint16, kernel, and the parameters of that kernel",
-             takes_i4(op) ? ", weights" : "");
+             takes_i4(op)       ? ", weights"
+             : reads_planes(op) ? ", blocks"
+                                : "");
     return refuse_name("key", key, &valid);
 }
 
@@ -134,8 +147,29 @@ static int parse_item(request *asked, kd_item item) {
     } else if (kd_word_is(item.name, "weights") && takes_i4(op)) {
         TRY(find_word("weights", item.value, WORDS("i8", "i4"), &index));
         asked->packed_weights = index;
+    } else if (kd_word_is(item.name, "blocks") && reads_planes(op)) {
+        TRY(parse_path("blocks", item.value));
+        asked->blocks = item.value.at;
     } else {
         return refuse_key(op, item.name);
+    }
+    return 0;
+}
+
+static int check_required(const request *asked) {
+    const kd_op *op = asked->op;
+    for (int i = 0; i < op->field_count; i++) {
+        const kd_field *field = &op->fields[i];
+        bool is_plane = reads_planes(op) && field->kind == KD_FIELD_TENSOR &&
+                        field_named(&kd_op_repack, field->name) >= 0;
+        if (is_plane && asked->blocks && asked->values[i])
+            return fail("blocks= and %s= are both given; the blocks hold all planes", field->name);
+        if (asked->values[i] || field->role & KD_OPTIONAL || (is_plane && asked->blocks))
+            continue;
+        if (field->kind == KD_FIELD_TENSOR)
+            return fail("%s needs %s=FILE%s", op->name, field->name, is_plane ? ", or blocks=FILE" : "");
+        if (field->role & KD_NO_DEFAULT)
+            return fail("%s needs %s=NAME, such as %s", op->name, field->name, field->words[0]);
     }
     return 0;
 }
@@ -159,10 +193,7 @@ int parse_request(const session *on, const command_line *line, request *asked) {
             if (!strncasecmp(words[earlier], words[i], item.name.length + 1))
                 return fail("%.*s= is given twice", KD_SHOWN(item.name));
     }
-    for (int i = 0; i < op->field_count; i++)
-        if (op->fields[i].kind == KD_FIELD_TENSOR && !(op->fields[i].role & KD_OPTIONAL) && !asked->values[i])
-            return fail("%s needs %s=FILE", op->name, op->fields[i].name);
-    return 0;
+    return check_required(asked);
 }
 
 static void add_usage(text *usage, const kd_field *field) {
@@ -170,12 +201,14 @@ static void add_usage(text *usage, const kd_field *field) {
     text_add(usage, " %s%s=", optional ? "[" : "", field->name);
     if (field->kind == KD_FIELD_TENSOR)
         text_add(usage, "%s%s", field->role & KD_OUTPUT ? "OUT" : "IN", optional ? "]" : "");
+    else if (field->role & KD_NO_DEFAULT)
+        text_add(usage, "NAME");
     else if (field->kind != KD_FIELD_WORD)
         text_add(usage, "%g",
                  field->kind == KD_FIELD_AXES     ? -1
                  : field->kind == KD_FIELD_FACTOR ? 1
                                                   : field->fallback);
-    for (int i = 0; i < field->word_count; i++)
+    for (int i = 0; i < field->word_count && !(field->role & KD_NO_DEFAULT); i++)
         text_add(usage, "%s%s", i ? "|" : "", field->words[i]);
 }
 

@@ -12,13 +12,17 @@ typedef struct request {
     const kd_op *op;
     const char *values[KD_MOST_FIELDS]; /* as typed, by field; NULL if absent */
     const char *old;
-    int32_t out; /* a dtype, or DEFAULT_DTYPE */
+    const char *blocks; /* in place of planes */
+    int32_t out;        /* a dtype, or DEFAULT_DTYPE */
     bool packed_weights, uint16_is_bf16;
     candidate forced;
 
     kd_any_args args; /* with the options set */
     float factors[KD_MOST_FIELDS];
 } request;
+
+/* -1 if the op has none. */
+int field_named(const kd_op *op, const char *name);
 
 int parse_request(const session *on, const command_line *line, request *asked);
 

@@ -23,6 +23,7 @@ typedef struct replay {
     session *on;
     request asked;
     operand operands[KD_MOST_TENSORS]; /* by field */
+    operand blocks;
 } replay;
 
 static int allocate(const session *on, npy_array *array) {
@@ -139,9 +140,39 @@ static int make_output(const replay *job, const kd_field *field, bool is_main, o
     return checked(api->fill(on->context, tensor->data, poison, output->array.data_bytes, on->call.stream));
 }
 
+/* Makes the op's planes from a file's blocks. */
+static int repack_blocks(replay *job) {
+    const session *on = job->on;
+    request *asked = &job->asked;
+    const kd_op *op = asked->op;
+    kd_repack_args repack = {sizeof repack, &job->blocks.array.tensor,
+                             .format =
+                                 KD_MEMBER(int32_t, &asked->args, &op->fields[field_named(op, "format")])};
+    kd_format_info format = {sizeof format};
+    TRY(checked(api->format_info(repack.format, &format)));
+    TRY(load(job, kd_op_repack.fields, "blocks", asked->blocks, &job->blocks));
+    for (int which = 0; which < KD_PLANES; which++) {
+        if (!format.plane_bytes[which])
+            continue;
+        const kd_field *field = &kd_op_repack.fields[1 + which];
+        const int index = field_named(op, field->name);
+        npy_array *plane = &job->operands[index].array;
+        plane->tensor = *repack.blocks;
+        field->shape(&repack, &plane->tensor);
+        plane->tensor.data = NULL;
+        npy_lay_out(plane); /* it is no larger than the blocks */
+        TRY(allocate(on, plane));
+        KD_MEMBER(const kd_tensor *, &repack, field) = &plane->tensor;
+        KD_MEMBER(const kd_tensor *, &asked->args, &op->fields[index]) = &plane->tensor;
+    }
+    return checked(api->repack(on->context, &repack, &on->call));
+}
+
 static int make_tensors(replay *job) {
     request *asked = &job->asked;
     const kd_field *fields = asked->op->fields;
+    if (asked->blocks)
+        TRY(repack_blocks(job));
     for (int i = 0; i < asked->op->field_count && fields[i].kind == KD_FIELD_TENSOR; i++) {
         operand *tensor = &job->operands[i];
         if (!asked->values[i])
@@ -217,17 +248,20 @@ static int carry_out(replay *job, const command_line *line) {
     return atomic_commit(files, KD_MOST_TENSORS);
 }
 
+static void drop(const session *on, operand *tensor) {
+    atomic_discard(&tensor->file);
+    free(tensor->host.bytes);
+    api->release(on->context, tensor->array.tensor.data);
+}
+
 static int run(session *on, const command_line *line) {
     replay job = {.on = on};
     int status = carry_out(&job, line);
     if (on->call.stream)
         api->stream_synchronize(on->context, on->call.stream); /* a copy may still read host memory */
-    for (int i = 0; i < KD_MOST_TENSORS; i++) {
-        operand *tensor = &job.operands[i];
-        atomic_discard(&tensor->file);
-        free(tensor->host.bytes);
-        api->release(on->context, tensor->array.tensor.data);
-    }
+    for (int i = 0; i < KD_MOST_TENSORS; i++)
+        drop(on, &job.operands[i]);
+    drop(on, &job.blocks);
     return status;
 }
 
@@ -242,6 +276,7 @@ const command run_command = {
         "\n"
         "  kerndial run softmax x=in.npy y=out.npy axes=1 algo=log\n"
         "  kerndial run gemm_i8 a=a.npy b=b.npy b_scale=s.npy c=c.npy out=f16 kernel=generic\n"
+        "  kerndial run gemm_quant a=q.npy a_scale=s.npy blocks=w.npy format=q4_k c=c.npy\n"
         "\n"
         "keys of every op:\n"
         "  out=TYPE     f32, f16, bf16, i8 or i32, for the main output; the input's, or f32 for a GEMM\n"
@@ -252,6 +287,9 @@ const command run_command = {
         "quantize writes scale and zero, or reads them with given=1. With weights=i4, gemm_i8 takes b as\n"
         "bytes [N, K / 2]. scatter writes into old=. For rope, dims=0 is the whole row and base=0 is 10000.\n"
         "softmax's mask may be bool, with true for the elements that take part.\n"
+        "format is ggml's name, as q4_k. gemm_quant and gather_quant take a GGUF file's uint8 blocks=FILE "
+        "in\n"
+        "place of codes, extra and scales. With to=blocks, repack reads those three and writes the blocks.\n"
         "\n"
         "keys of each op, with optional tensors in brackets and defaults first:\n",
     .print_more_help = print_runnable_ops,

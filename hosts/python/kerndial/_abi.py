@@ -224,6 +224,33 @@ class GemmFloat(CallOptions, total=False):
     pass
 
 
+_OPS_BEFORE_FORMATS = len(ARGS)
+
+
+@_op("repack", blocks=Output)
+class Repack(CallOptions, total=False):
+    codes: Output
+    extra: Output
+    scales: Output
+    format: Word
+    to: Word
+
+
+@_op("gather_quant", codes=Input, extra=Input, scales=Input, codebook=Input, indices=Input, y=Output)
+class GatherQuant(CallOptions, total=False):
+    format: Word
+
+
+@_op("gemm_quant", a=Input, a_scale=Input, codes=Input, extra=Input, scales=Input, codebook=Input, c=Output)
+class GemmQuant(CallOptions, total=False):
+    bias: Input
+    residual: Input
+    alpha: Factor
+    beta: Real
+    act: Word
+    format: Word
+
+
 Log = CFUNCTYPE(None, c_void_p, c_int32, c_char_p)
 DeviceInfo = _sized(
     "DeviceInfo",
@@ -270,6 +297,14 @@ Call = _sized(
     flags=c_uint64,
 )
 KeyInfo = _sized("KeyInfo", name=c_char_p, values=POINTER(c_char_p), required=c_int32, reserved=c_int32)
+FormatInfo = _sized(
+    "FormatInfo",
+    name=c_char_p,
+    block_length=c_int32,
+    block_bytes=c_int32,
+    plane_bytes=c_int32 * 3,
+    codebook_bytes=c_int32,
+)
 ExplainArgs = _sized(
     "ExplainArgs",
     problem=c_char_p,
@@ -315,7 +350,9 @@ class Api(Structure):
         ("stream_wait", c_void_p),
         *((f"event_{verb}", c_void_p) for verb in ("create", "destroy", "record", "elapsed")),
         *((name, c_void_p) for name in ("capture_begin", "capture_end", "graph_launch", "graph_destroy")),
-        *_OP_SLOTS[_FIRST_OPS:],
+        *_OP_SLOTS[_FIRST_OPS:_OPS_BEFORE_FORMATS],
+        ("format_info", _status(c_int32, c_void_p)),
+        *_OP_SLOTS[_OPS_BEFORE_FORMATS:],
     )
 
 

@@ -48,7 +48,10 @@ kd_status kd_run_gather_quant(kd_op_call *call, const kd_gather_quant_args *args
     KD_TRY(kd_check_least_rank(codes, 2));
     KD_TRY(kd_check_least_rank(y, 2));
     const int64_t length = kd_last_length(args->y);
-    KD_TRY(kd_check_weight_row(args->format, "y's last length", length));
+    const kd_block_layout layout = kd_layout_of(args->format);
+    if (length % layout.length)
+        return kd_fail_shape(y, "%s needs rows of whole blocks of %d", kd_format_words[args->format],
+                             layout.length);
     KD_TRY(kd_check_planes(args->format, planes, length, KD_MAX_RANK));
     KD_TRY(kd_check_codebook(args->format, &operand[CODEBOOK]));
     const int row_axis = args->codes->rank - 2;
@@ -63,7 +66,7 @@ kd_status kd_run_gather_quant(kd_op_call *call, const kd_gather_quant_args *args
     kd_gather_quant_work work = {
         .planes = {{codes->view.data, operand[EXTRA].view.data, operand[SCALES].view.data},
                    operand[CODEBOOK].view.data},
-        .layout = kd_layout_of(args->format),
+        .layout = layout,
         .table_rows = args->codes->shape[row_axis]};
     const int64_t code_bytes = work.layout.plane[KD_PLANE_CODES].bytes;
     work.row_blocks = kd_stride_of(codes, row_axis) / code_bytes;

@@ -143,8 +143,4 @@ def _wrap(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-FUNCTIONS = {
-    name: _wrap(function)
-    for name in _ops.__all__
-    if inspect.signature(function := getattr(_ops, name)).parameters["out"].default is None
-}
+FUNCTIONS = {name: _wrap(getattr(_ops, name)) for name in _ops.__all__ if name != "scatter"}
