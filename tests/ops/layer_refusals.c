@@ -54,7 +54,7 @@ START_TEST(norm) {
 }
 END_TEST
 
-START_TEST(codes) {
+START_TEST(q_and_q_scale) {
     kd_tensor *spaced = CODES;
     spaced->strides[0] = 128;
     assert_refused(CALL(norm, .x = X, .y = Y, .q = CODES), "q_scale is NULL");
@@ -220,7 +220,7 @@ Suite *kd_suite(void) {
     TCase *refusals = tcase_create("refusals");
     tcase_add_checked_fixture(refusals, set_up, tear_down);
     tcase_add_test(refusals, norm);
-    tcase_add_test(refusals, codes);
+    tcase_add_test(refusals, q_and_q_scale);
     tcase_add_test(refusals, elementwise);
     tcase_add_test(refusals, rope);
     tcase_add_test(refusals, gather_and_scatter);

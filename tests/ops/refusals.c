@@ -2,7 +2,7 @@
 #include "ops/description.h"
 #include "support/suite.h"
 
-enum { ROWS = 4, COLS = 64, TENSOR_BYTES = 4096, FILLING = 1 };
+enum { ROWS = 4, COLS = 64, TENSOR_BYTES = 8192, FILLING = 1 };
 
 static kd_context *context;
 static _Alignas(16) uint8_t memory[KD_MOST_TENSORS][TENSOR_BYTES];

@@ -88,7 +88,7 @@ class _CustomOp:
         return {name: value for name, value in zip(self.types, arguments, strict=True) if value is not None}
 
     def run(self, *arguments: Any) -> list[Tensor]:
-        results = self.function(**self.given(arguments))
+        results = self.function(**dict.fromkeys(self.positional) | self.given(arguments))
         return list(results) if isinstance(results, tuple) else [results]
 
     def fake(self, *arguments: Any) -> list[Tensor]:
