@@ -235,7 +235,7 @@ def gemm_quant(
     dtype: DType | None = None,
     **options: Unpack[_abi.GemmQuant],
 ) -> Array:
-    """act((a * a_scale) @ w.T + bias) + residual, for quantize's results per 32 and repack's planes of w in `format`."""
+    """act((a * a_scale) @ w.T + bias) + residual, for quantize's results per 32 and the planes of w in `format`."""
     call, form = Call("gemm_quant", a, options), format_named(options.get("format"))
     codes, extra = call.view("codes", codes), _extra_plane(call, form, extra)
     out = _product_output(call, codes, out, dtype)
