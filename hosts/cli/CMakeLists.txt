@@ -14,5 +14,11 @@ target_link_libraries(kerndial-cli PRIVATE kerndial-abi kerndial-conformance ker
 file(RELATIVE_PATH installed_plugin "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
 target_compile_definitions(kerndial-cli PRIVATE KD_INSTALLED_PLUGIN_FOLDER="${installed_plugin}")
 
+# Where dlopen finds ggml's reader of GGUF files, after LD_LIBRARY_PATH.
+if(KD_LLAMA_SOURCE)
+  get_filename_component(llama_libraries "${KD_LLAMA_SOURCE}/build/bin" ABSOLUTE BASE_DIR "${PROJECT_SOURCE_DIR}")
+  set_target_properties(kerndial-cli PROPERTIES BUILD_RPATH "${llama_libraries}")
+endif()
+
 # To Ninja the name "kerndial" means this file, and not the plugin's target; so it builds both.
 add_dependencies(kerndial-cli kerndial)

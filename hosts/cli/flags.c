@@ -12,7 +12,7 @@ static const struct {
     [FLAG_ARCH] = {"arch", "ARCH", "an architecture such as gfx906; its card need not be present"},
     [FLAG_CONFIG] = {"config", "FILE", "a config, or a folder of them, in place of the usual one"},
     [FLAG_TRACE] = {"trace", "FILE", "the problems of a trace, as KERNDIAL_TRACE writes it"},
-    [FLAG_MODEL] = {"model", "NAME", "the problems of a built-in model, or of a Hugging Face config.json"},
+    [FLAG_MODEL] = {"model", "NAME", "the problems of a GGUF file, a built-in model or a config.json"},
     [FLAG_TOKENS] = {"tokens", "LIST", "the batch sizes for --model, as 1,16,512"},
     [FLAG_OUTPUT] = {"output", "FILE", "the file to write; -o for short"},
     [FLAG_BUDGET] = {"budget", "SECONDS", "time for about this long, and write what was found"},

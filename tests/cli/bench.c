@@ -72,6 +72,12 @@ START_TEST(report_tests_and_times_every_kernel) {
             "grep -q \"^gemm_i8 m=.* $k .* 4.00 .* ok\" report || { echo $k; exit 1; }; done");
 }
 
+START_TEST(report_times_block_formats) {
+    succeed(EVEN_COSTS "kerndial report --quick --op gemm_quant");
+    ck_assert_has(out, "\ngemm_quant m=64 n=512 k=512 format=q4_k ");
+    ck_assert_lacks(out, "Not timed");
+}
+
 START_TEST(report_takes_no_name_for_markup) {
     succeed("cp \"$CONFIGS/cpu.yaml\" $'<b>`x\\n\\xe9.yaml'; " EVEN_COSTS
             "kerndial report --quick --op rope --config *.yaml");
@@ -134,6 +140,7 @@ Suite *kd_suite(void) {
     tcase_add_test(tests, bench_never_times_a_wrong_result);
     tcase_add_test(tests, bench_reads_a_trace);
     tcase_add_test(tests, report_tests_and_times_every_kernel);
+    tcase_add_test(tests, report_times_block_formats);
     tcase_add_test(tests, report_takes_no_name_for_markup);
     tcase_add_test(tests, report_of_an_unknown_op_starts_no_page);
     tcase_add_loop_test(tests, the_example_is_right, 0, 2);

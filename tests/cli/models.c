@@ -50,7 +50,7 @@ static void write_config(const char *keys) {
 /* With no budget tune lists the problems and runs none. */
 START_TEST(a_family_has_its_own_shapes) {
     write_config(models[_i].keys);
-    succeed("kerndial tune --model . --tokens 1 --budget 1e-12 -o new.yaml | "
+    succeed("kerndial tune --model . --tokens 1 scales=row --budget 1e-12 -o new.yaml | "
             "sed -nE 's/^gemm_i8 m=1 n=([0-9]+) k=([0-9]+) .*/\\1x\\2/p' | paste -sd ' '");
     *strchrnul(out, '\n') = '\0';
     ck_assert_str_eq(out, models[_i].shapes);
@@ -65,11 +65,45 @@ START_TEST(keys_and_tokens_reach_the_problems) {
     ck_assert_lacks(out, "m=100 n=200");
 }
 
+/* The products of Qwen2.5 0.5B's feed-forward layers, of which one has a K that is not whole blocks of 256.
+ */
+static const struct {
+    const char *keys, *up, *down;
+} formats[] = {
+    {"format=Q4_K,q6_k", "quant format=q5_0,quant", "quant format=q4_k,quant format=q6_k"},
+    {"format=iq2_xs out=f16", "quant format=iq4_nl out=f16", "quant format=iq2_xs out=f16"},
+    {"format=bf16", "float b=bf16", "float b=bf16"},
+    {"scales=32 weights=i4", "i8 scales=32 weights=i4", "i8 scales=32 weights=i4"},
+    {"scales=row", "i8", "i8"},
+    {"", "i8,quant format=q5_0,quant,quant format=q5_1,quant format=iq4_nl,quant format=q4_0",
+     "i8,quant format=q4_k,quant format=q6_k,quant format=q5_k,quant format=iq4_xs,quant,quant format=q4_0"},
+};
+
+START_TEST(keys_choose_the_products) {
+    succeed("kerndial tune --model qwen2.5-0.5b --tokens 1 %s --budget 1e-12 -o new.yaml > table; "
+            "for shape in 'n=4864 k=896' 'n=896 k=4864'; do "
+            "sed -nE \"s/  +not timed//; s/^gemm_(.*) m=1 $shape/\\1/p\" table | paste -sd ,; done",
+            formats[_i].keys);
+    char expected[256];
+    snprintf(expected, sizeof expected, "%s\n%s\n", formats[_i].up, formats[_i].down);
+    ck_assert_str_eq(out, expected);
+}
+
 START_TEST(utf16_is_refused_with_the_line_that_converts_it) {
     write_config(SMALL);
     expect_status(1, "iconv -t UTF-16 config.json > wide.json; kerndial bench --model wide.json");
     ck_assert_has(err, "iconv -f UTF-16 -t UTF-8");
-    succeed("iconv -f UTF-16 -t UTF-8 wide.json > again.json; kerndial bench --model again.json --tokens 1");
+    succeed("iconv -f UTF-16 -t UTF-8 wide.json > again.json; kerndial bench --model again.json --tokens 1 "
+            "scales=row");
+}
+
+/* tests/llama has the files that ggml reads. */
+START_TEST(a_gguf_file_must_be_one_and_needs_ggml) {
+    expect_status(1, "echo '<html>' > page.gguf; kerndial bench --model page.gguf");
+    ck_assert_has(err, "page.gguf is not a GGUF file");
+    expect_status(1,
+                  "echo GGUF > blob; touch libggml-base.so.1; LD_LIBRARY_PATH=. kerndial bench --model blob");
+    ck_assert_has(err, "put its build/bin on LD_LIBRARY_PATH");
 }
 
 #define READ(json) "echo '" json "' | kerndial bench --model /dev/stdin"
@@ -77,6 +111,9 @@ START_TEST(utf16_is_refused_with_the_line_that_converts_it) {
 static const refusal refusals[] = {
     {2, "kerndial bench --model llama4", "llama3-8b"},
     {2, "kerndial bench --model llama3-8b --tokens 1,,2", "--tokens"},
+    {2, "kerndial bench --model llama3-8b format=q4_k_m", "q4_k_m"},
+    {2, "kerndial bench --model llama3-8b format=q4_k scales=32", "scales"},
+    {1, "kerndial bench --model absent.gguf", "cannot read absent.gguf"},
     {1, "kerndial bench --model absent.json", "cannot read absent.json"},
     {1, READ("{\"hidden_size\": 8"), "/dev/stdin:2:"},
     {1, READ("{\"hidden_size\": 8}"), "lacks intermediate_size"},
@@ -98,7 +135,9 @@ Suite *kd_suite(void) {
     TCase *tests = shell_case(suite);
     tcase_add_loop_test(tests, a_family_has_its_own_shapes, 0, COUNT(models));
     tcase_add_test(tests, keys_and_tokens_reach_the_problems);
+    tcase_add_loop_test(tests, keys_choose_the_products, 0, COUNT(formats));
     tcase_add_test(tests, utf16_is_refused_with_the_line_that_converts_it);
+    tcase_add_test(tests, a_gguf_file_must_be_one_and_needs_ggml);
     tcase_add_loop_test(tests, bad_input_is_refused, 0, COUNT(refusals));
     return suite;
 }

@@ -48,30 +48,38 @@ static double cost_of(const kd_choice *choice, int64_t rows, bool *spoils) {
     abort();
 }
 
-static kd_status gemm_i8(kd_context *context, const kd_gemm_i8_args *args, const kd_call *call) {
-    if (call->flags & KD_CALL_DRY_RUN)
-        return real->gemm_i8(context, args, call);
-    kd_choice choice = {.size = sizeof choice};
-    kd_call asking = *call;
-    asking.choice = &choice;
-    asking.flags = KD_CALL_DRY_RUN;
-    kd_status status = real->gemm_i8(context, args, &asking);
-    if (status != KD_OK)
-        return status;
+/* Moves the clock, or that of the graph being captured. Says whether to spoil the result. */
+static bool charge(const kd_choice *choice, const kd_tensor *c) {
     bool spoils = false;
-    double cost = cost_of(&choice, args->c->shape[args->c->rank - 2], &spoils);
-    bool generic = !strcmp(choice.kernel, "generic");
+    double cost = cost_of(choice, c->shape[c->rank - 2], &spoils);
+    bool generic = !strcmp(choice->kernel, "generic");
     cost *= generic && noisy_timings > 0 ? 10 : 1;
-    do_when_asked(&choice);
-    if (capturing) {
-        captured_generic = generic;
-        capturing->microseconds += cost;
-        return KD_OK;
-    }
-    clock_microseconds += cost;
-    status = real->gemm_i8(context, args, call);
-    return status == KD_OK && spoils ? real->fill(context, args->c->data, 0x7b, 4, call->stream) : status;
+    do_when_asked(choice);
+    captured_generic = generic;
+    *(capturing ? &capturing->microseconds : &clock_microseconds) += cost;
+    return spoils;
 }
+
+#define RIGGED_GEMM(op)                                                                              \
+    static kd_status op(kd_context *context, const kd_##op##_args *args, const kd_call *call) {      \
+        if (call->flags & KD_CALL_DRY_RUN)                                                           \
+            return real->op(context, args, call);                                                    \
+        kd_choice choice = {.size = sizeof choice};                                                  \
+        kd_call asking = *call;                                                                      \
+        asking.choice = &choice;                                                                     \
+        asking.flags = KD_CALL_DRY_RUN;                                                              \
+        kd_status status = real->op(context, args, &asking);                                         \
+        bool spoils = status == KD_OK && charge(&choice, args->c);                                   \
+        if (status != KD_OK || capturing)                                                            \
+            return status;                                                                           \
+        status = real->op(context, args, call);                                                      \
+        return status == KD_OK && spoils ? real->fill(context, args->c->data, 0x7b, 4, call->stream) \
+                                         : status;                                                   \
+    }
+
+RIGGED_GEMM(gemm_i8)
+RIGGED_GEMM(gemm_quant)
+RIGGED_GEMM(gemm_float)
 
 static kd_status event_create(kd_context *context, kd_event **event) {
     (void)context;
@@ -147,7 +155,7 @@ const kd_api *kd_get_api(uint32_t version) {
     noisy_timings = noise ? (int)strtol(noise, NULL, 10) : 0;
     rigged = *real;
 #define RIG(function) rigged.function = function
-    RIG(gemm_i8), RIG(context_device), RIG(memory_free);
+    RIG(gemm_i8), RIG(gemm_quant), RIG(gemm_float), RIG(context_device), RIG(memory_free);
     RIG(event_create), RIG(event_destroy), RIG(event_record), RIG(event_elapsed);
     RIG(capture_begin), RIG(capture_end), RIG(graph_launch), RIG(graph_destroy);
     return &rigged;

@@ -50,6 +50,33 @@ START_TEST(each_size_gets_its_own_winner) {
     ck_assert(!selects_generic("gemm_i8 m=16 n=64 k=64"));
 }
 
+#define SMALL_MODEL                                                                                       \
+    "echo '{\"hidden_size\": 64, \"intermediate_size\": 96, \"num_attention_heads\": 1, \"vocab_size\": " \
+    "64}' > "                                                                                             \
+    "config.json; "
+
+START_TEST(a_models_rules_serve_fused_calls_and_the_sizes_between) {
+    succeed(SMALL_MODEL RIGGED("generic:0:10 :50:1") TUNE "--model . --tokens 2,4,16 scales=row");
+    ck_assert(selects_generic("gemm_i8 m=4 n=96 k=64 batch=2"));
+    ck_assert(!selects_generic("gemm_i8 m=5 n=96 k=64 batch=2"));
+    ck_assert(!selects_generic("gemm_i8 m=16 n=96 k=64 act=silu"));
+    ck_assert(selects_generic("gemm_i8 m=17 n=96 k=64"));
+}
+
+START_TEST(a_fused_problem_beside_a_model_keeps_its_own_verdict) {
+    succeed(SMALL_MODEL RIGGED("generic:0:10 :50:1") TUNE
+            "--model . --tokens 4,16 scales=row gemm_i8 m=5 n=96 k=64 batch=2");
+    ck_assert(selects_generic("gemm_i8 m=5 n=96 k=64 batch=2"));
+    ck_assert(!selects_generic("gemm_i8 m=5 n=96 k=64 act=silu"));
+    ck_assert(!selects_generic("gemm_i8 m=5 n=64 k=64 batch=2"));
+}
+
+/* The sample that estimates its time must be whole blocks too. */
+START_TEST(a_budget_works_for_long_blocks) {
+    succeed(RIGGED(":10:0") TUNE "--budget 10000 gemm_quant m=300 n=300 k=1792 format=q4_k");
+    ck_assert_has(out, "(kept)");
+}
+
 START_TEST(a_slow_starter_is_not_written_off) {
     succeed(RIGGED("generic:0:1000 :30000:1") TUNE "gemm_i8 m=1,2,4,64 n=64 k=64");
     ck_assert(selects_generic("gemm_i8 m=4 n=64 k=64"));
@@ -149,6 +176,9 @@ Suite *kd_suite(void) {
     tcase_add_checked_fixture(tests, write_poor_config, NULL);
     tcase_add_test(tests, neighbours_merge_and_the_rest_is_kept);
     tcase_add_test(tests, each_size_gets_its_own_winner);
+    tcase_add_test(tests, a_models_rules_serve_fused_calls_and_the_sizes_between);
+    tcase_add_test(tests, a_fused_problem_beside_a_model_keeps_its_own_verdict);
+    tcase_add_test(tests, a_budget_works_for_long_blocks);
     tcase_add_test(tests, a_slow_starter_is_not_written_off);
     tcase_add_test(tests, a_gain_within_noise_changes_nothing);
     tcase_add_test(tests, a_wrong_kernel_never_wins);

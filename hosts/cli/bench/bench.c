@@ -69,7 +69,7 @@ const command bench_command = {
         "kernel.\n"
         "\n"
         "  kerndial bench gemm_i8 m=1,16,512 n=4096 k=14336 softmax rows=64 cols=128256\n"
-        "  kerndial bench --all --model llama3-8b --tokens 1 scales=32\n",
+        "  kerndial bench --all --model llama3-8b --tokens 1 format=q4_k\n",
     .print_more_help = print_problem_help,
     .run_in_session = bench,
 };

@@ -10,10 +10,18 @@
 #include <unistd.h>
 
 /* Llama 3 8B's shapes, and small ones for --quick. */
-static const char *const full_shapes[] = {"m=1,16,128,512 n=4096 k=4096", "rows=1,512 cols=4096",
-                                          "rows=4096 cols=128",           "rows=1,64 cols=128256",
-                                          "rows=1 cols=4096 inner=4096",  NULL};
-static const char *const quick_shapes[] = {"m=1,64 n=512 k=512", "rows=64 cols=512", NULL};
+static const char *const full_shapes[] = {"m=1,16,128,512 n=4096 k=4096",
+                                          "m=1,16,128,512 n=4096 k=4096 format=q4_k",
+                                          "m=1,16,128,512 n=4096 k=4096 format=q6_k",
+                                          "m=1,16,128,512 n=4096 k=4096 format=q4_0",
+                                          "blocks=65536 format=q4_k",
+                                          "rows=1,512 cols=4096",
+                                          "rows=4096 cols=128",
+                                          "rows=1,64 cols=128256",
+                                          "rows=1 cols=4096 inner=4096",
+                                          NULL};
+static const char *const quick_shapes[] = {"m=1,64 n=512 k=512", "m=1,64 n=512 k=512 format=q4_k",
+                                           "blocks=1024 format=q4_k", "rows=64 cols=512", NULL};
 
 typedef struct report {
     const session *on;

@@ -101,7 +101,8 @@ void print_problem_help(void) {
     list_models(&models);
     printf("\nA problem is OP KEY=VALUE..., as for explain; a list, as m=1,16, stands for one problem per "
            "value.\n"
-           "Keys without an op, as scales=32, apply to the GEMMs of --model. The built-in models:\n  %s\n",
+           "Keys without an op, as format=q4_k,q6_k or scales=row, apply to the GEMMs of --model.\n"
+           "The built-in models:\n  %s\n",
            text_of(&models));
     text_free(&models);
 }

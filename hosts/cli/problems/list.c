@@ -33,7 +33,7 @@ static bool has_no_output(const char *full) {
 
 static void add_choice(const session *on, const kd_choice *choice, bool forced, uint64_t calls,
                        problem_list *list) {
-    problem item = {.calls = calls};
+    problem item = {.calls = calls, .of_model = list->of_model};
     if (forced)
         item.forced = candidate_of(choice);
     if (!list->seen)
@@ -42,6 +42,7 @@ static void add_choice(const session *on, const kd_choice *choice, bool forced, 
     const json_t *index = json_object_get(list->seen, key);
     if (index) {
         list->items[json_integer_value(index)].calls += calls;
+        list->items[json_integer_value(index)].of_model |= list->of_model;
     } else {
         kd_word op = kd_notation_op(&(const char *){choice->problem});
         json_object_set_new(list->seen, key, json_integer(list->count));

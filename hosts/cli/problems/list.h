@@ -10,12 +10,14 @@ typedef struct problem {
     char *brief; /* without those that have their defaults */
     candidate forced;
     uint64_t calls; /* in the trace; 0 if it came from elsewhere */
+    bool of_model;  /* so it also stands for the calls that a server makes of the same weights */
 } problem;
 
 /* Each problem is in it once. Start from {0}, and end with free_problems. */
 typedef struct problem_list {
     problem *items;
     int count;
+    bool of_model;       /* for the problems that are added next */
     struct json_t *seen; /* a hash table from a problem and its forced kernel to its index */
 } problem_list;
 

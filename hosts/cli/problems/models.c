@@ -1,6 +1,6 @@
 #include "problems/models.h"
 
-#include "problems/shapes.h"
+#include "problems/gguf.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -23,8 +23,13 @@ static const struct {
 
 static const char default_tokens[] = "1,2,4,8,16,32,64,128,256,512,2048";
 
+/* Those of Q4_K_M, Q5_K_M, IQ4_XS, Q8_0 and Q4_0 files. */
+static const char usual_formats[] = "q4_k,q6_k,q5_k,iq4_xs,q8_0,q4_0";
+
 /* A server computes logits for one token per sequence, and not for a whole prompt. */
 enum { MAX_LOGIT_ROWS = 64 };
+
+/* ---- Finding a model ---- */
 
 void list_models(text *names) {
     for (int i = 0; i < COUNT(built_in); i++)
@@ -65,12 +70,15 @@ static int find_built_in(const char *name, model_shapes *shapes) {
         return 0;
     text names = {0};
     list_models(&names);
-    warn("unknown model '%s'; give the path of a config.json, or one of: %s", name, text_of(&names));
+    warn("unknown model '%s'; give the path of a GGUF file or a config.json, or one of: %s", name,
+         text_of(&names));
     text_free(&names);
     return EXIT_UNKNOWN;
 }
 
 static int find_model(const char *name, model_shapes *shapes) {
+    if (is_gguf(name))
+        return read_gguf_shapes(name, shapes);
     struct stat about;
     const char *dot = strrchr(name, '.');
     if (stat(name, &about) != 0)
@@ -81,39 +89,133 @@ static int find_model(const char *name, model_shapes *shapes) {
     return status;
 }
 
-static void write_product(weight_shape weight, int64_t tokens, const char *gemm_keys, text *lines) {
-    text_add(lines, "gemm_i8 m=%" PRId64 " n=%" PRId64 " k=%" PRId64 " %s\n", tokens, weight.n, weight.k,
-             gemm_keys);
-    text_add(lines, "quantize rows=%" PRId64 " cols=%" PRId64 " per=%s\n", tokens, weight.k,
-             has_word(gemm_keys, "scales", "32") ? "32" : "row");
+/* ---- Types of weights ---- */
+
+enum { SHORTEST_BLOCK = 32 };
+
+static bool is_floating(const char *type) {
+    return !strcasecmp(type, "f16") || !strcasecmp(type, "bf16") || !strcasecmp(type, "f32");
 }
 
-static void write_problems(const model_shapes *shapes, int64_t tokens, const char *gemm_keys, text *lines) {
-    for (int i = 0; i < shapes->layer_count; i++)
-        write_product(shapes->layers[i], tokens, gemm_keys, lines);
-    if (tokens > MAX_LOGIT_ROWS)
+/* 0 unless it is a format of gemm_quant. */
+static int block_length(const char *type) {
+    kd_format_info info = {.size = sizeof info};
+    for (int32_t format = 0; api->format_info(format, &info) == KD_OK; format++)
+        if (!strcasecmp(info.name, type))
+            return info.block_length;
+    return 0;
+}
+
+/* What llama-quantize stores when it is asked for `format`, and rows may not be whole blocks of that. */
+static const char *stored_type(const char *format, int64_t k) {
+    static const char *const fallbacks[][2] = {
+        {"q4_k", "q5_0"}, {"q5_k", "q5_1"}, {"q6_k", "q8_0"}, {"iq", "iq4_nl"}};
+    int length = block_length(format);
+    if (!length || k % length == 0)
+        return format;
+    if (k % SHORTEST_BLOCK)
+        return "f16";
+    for (int i = 0; i < COUNT(fallbacks); i++)
+        if (!strncasecmp(format, fallbacks[i][0], strlen(fallbacks[i][0])))
+            return fallbacks[i][1];
+    return "q4_0";
+}
+
+/* ---- Problems ---- */
+
+typedef struct model_problems {
+    model_shapes shapes;
+    /* For weights with no type of their own: a comma list of formats, and whether they are also gemm_i8's. */
+    text formats;
+    bool int8;
+    text keys;  /* the others that were given */
+    text lines; /* a problem each */
+} model_problems;
+
+static int read_keys(const char *keys, model_problems *model) {
+    bool has_types = model->shapes.logits.type || model->shapes.layers[0].type;
+    if (!*keys)
+        text_add(&model->formats, "%s", usual_formats);
+    model->int8 = true;
+    for (kd_item item; kd_notation_next(&keys, &item);) {
+        if (!kd_word_is(item.name, "format")) {
+            text_add(&model->keys, " %.*s", WHOLE(kd_item_text(item)));
+            continue;
+        }
+        if (has_types)
+            return fail("a GGUF file names its own formats, so leave out format=");
+        text_add(&model->formats, "%s%.*s", model->int8 ? "" : ",", WHOLE(item.value));
+        model->int8 = false;
+    }
+    return 0;
+}
+
+/* Without a type it is gemm_i8's. */
+static void write_product(model_problems *model, weight_shape weight, const char *type, int64_t tokens) {
+    const char *keys = text_of(&model->keys);
+    bool floating = type && is_floating(type);
+    if (type)
+        text_add(&model->lines, floating ? "gemm_float b=%s" : "gemm_quant format=%s", type);
+    else
+        text_add(&model->lines, "gemm_i8");
+    text_add(&model->lines, " m=%" PRId64 " n=%" PRId64 " k=%" PRId64, tokens, weight.n, weight.k);
+    if (weight.batch > 1)
+        text_add(&model->lines, " batch=%" PRId64, weight.batch);
+    text_add(&model->lines, "%s\n", keys);
+    if (!floating && weight.batch == 1)
+        text_add(&model->lines, "quantize rows=%" PRId64 " cols=%" PRId64 " per=%s\n", tokens, weight.k,
+                 type || has_word(keys, "scales", "32") ? "32" : "row");
+}
+
+static void write_products(model_problems *model, weight_shape weight, int64_t tokens) {
+    if (weight.type) {
+        if (is_floating(weight.type) || block_length(weight.type)) /* the rest stay with llama.cpp */
+            write_product(model, weight, weight.type, tokens);
         return;
-    write_product(shapes->logits, tokens, gemm_keys, lines);
-    text_add(lines, "softmax rows=%" PRId64 " cols=%" PRId64 "\n", tokens, shapes->logits.n);
+    }
+    if (model->int8)
+        write_product(model, weight, NULL, tokens);
+    char *formats = formatted("%s", text_of(&model->formats));
+    for (char *rest = *formats || !model->int8 ? formats : NULL; rest;)
+        write_product(model, weight, stored_type(strsep(&rest, ","), weight.k), tokens);
+    free(formats);
 }
 
-int add_model_problems(const session *on, const char *name, const char *tokens, const char *gemm_keys,
+static void write_problems(model_problems *model, int64_t tokens) {
+    weight_shape logits = model->shapes.logits;
+    for (int i = 0; i < model->shapes.layer_count; i++)
+        write_products(model, model->shapes.layers[i], tokens);
+    if (tokens > MAX_LOGIT_ROWS || !logits.n)
+        return;
+    write_products(model, logits, tokens);
+    if (model->int8 && !logits.type) /* llama.cpp samples on the host */
+        text_add(&model->lines, "softmax rows=%" PRId64 " cols=%" PRId64 "\n", tokens, logits.n);
+}
+
+int add_model_problems(const session *on, const char *name, const char *tokens, const char *keys,
                        problem_list *list) {
-    model_shapes shapes = {0};
-    int status = find_model(name, &shapes);
+    model_problems model = {0};
+    int status = find_model(name, &model.shapes);
+    if (!status)
+        status = read_keys(keys, &model);
     char *counts = formatted("%s", tokens ? tokens : default_tokens);
-    text lines = {0};
     for (char *rest = counts; rest && !status;) {
         int64_t count;
         if (parse_integer(strsep(&rest, ","), &count) && count > 0)
-            write_problems(&shapes, count, gemm_keys, &lines);
+            write_problems(&model, count);
         else
             status = fail_unknown("--tokens takes a list of positive numbers, as 1,16,512, not '%s'", tokens);
     }
-    for (char *rest = lines.chars; !status && rest && *rest;)
+    if (!status && !model.lines.length)
+        status = fail("%s has no weights that kerndial multiplies", name);
+    list->of_model = true;
+    for (char *rest = model.lines.chars; !status && rest && *rest;)
         status = add_problems(on, strsep(&rest, "\n"), 0, list);
-    text_free(&lines);
+    list->of_model = false;
+    text_free(&model.formats);
+    text_free(&model.keys);
+    text_free(&model.lines);
     free(counts);
-    free(shapes.layers);
+    free(model.shapes.layers);
     return status;
 }

@@ -65,9 +65,19 @@ static const family families[] = {
 
 /* ---- From sizes to shapes ---- */
 
-static void add_layer(model_shapes *shapes, int64_t n, int64_t k) {
+void add_weight(model_shapes *shapes, weight_shape weight) {
+    for (int i = 0; i < shapes->layer_count; i++) {
+        const weight_shape *known = &shapes->layers[i];
+        if (known->n == weight.n && known->k == weight.k && known->batch == weight.batch &&
+            known->type == weight.type)
+            return;
+    }
     shapes->layers = resize(shapes->layers, (size_t)shapes->layer_count + 1, sizeof *shapes->layers);
-    shapes->layers[shapes->layer_count++] = (weight_shape){n, k};
+    shapes->layers[shapes->layer_count++] = weight;
+}
+
+static void add_layer(model_shapes *shapes, int64_t n, int64_t k) {
+    add_weight(shapes, (weight_shape){n, k, 1});
 }
 
 static void add_attention(model_shapes *shapes, const model_sizes *sizes, unsigned traits) {
@@ -89,7 +99,7 @@ static void add_feed_forward(model_shapes *shapes, int64_t hidden, int64_t width
 void llama_shapes(const model_sizes *sizes, model_shapes *shapes) {
     add_attention(shapes, sizes, 0);
     add_feed_forward(shapes, sizes->hidden, sizes->feed_forward, 0);
-    shapes->logits = (weight_shape){sizes->vocabulary, sizes->hidden};
+    shapes->logits = (weight_shape){sizes->vocabulary, sizes->hidden, 1};
 }
 
 /* ---- config.json ---- */
@@ -217,7 +227,7 @@ static int read_shapes(const char *path, const json_t *root, model_shapes *shape
         add_attention(shapes, &sizes, kind.traits);
     if (!(kind.traits & SIZED_EXPERTS) || add_experts(&file, &kind, sizes.hidden, shapes))
         add_feed_forward(shapes, sizes.hidden, sizes.feed_forward, kind.traits);
-    shapes->logits = (weight_shape){sizes.vocabulary, sizes.hidden};
+    shapes->logits = (weight_shape){sizes.vocabulary, sizes.hidden, 1};
     return file.status;
 }
 

@@ -9,15 +9,19 @@ typedef struct model_sizes {
 } model_sizes;
 
 typedef struct weight_shape {
-    int64_t n, k;
+    int64_t n, k, batch;
+    const char *type; /* ggml's name for it, as "q4_k" in any case; NULL unless the model's file says */
 } weight_shape;
 
 /* Start from {0}, and free `layers`. */
 typedef struct model_shapes {
     weight_shape *layers;
     int layer_count;
-    weight_shape logits;
+    weight_shape logits; /* n is 0 if there are none */
 } model_shapes;
+
+/* Each shape and type is kept once. */
+void add_weight(model_shapes *shapes, weight_shape weight);
 
 void llama_shapes(const model_sizes *sizes, model_shapes *shapes);
 int read_model_shapes(const char *path, model_shapes *shapes);

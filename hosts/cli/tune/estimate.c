@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* In bytes moved in the same time, within an order of magnitude on CPUs and GPUs alike. */
 static const double launch_cost = 1 << 18, multiply_cost = 1.0 / 32;
@@ -13,6 +14,8 @@ static const double first_touch_rate = 0.5e9; /* bytes a second, as the host map
 static const double sample_multiplies = 1 << 24, sample_elements = 1 << 18;
 static const double gpu_ratio = 64;  /* or the sample would time the launch alone */
 static const double large_ratio = 8; /* to that work */
+
+enum { LONGEST_BLOCK = 256, TILE = 32 };
 
 static const char *const size_keys[] = {"m", "n", "k", "batch", "rows", "cols", "inner"};
 
@@ -47,15 +50,23 @@ double seconds_to_load(const comparison *compared) {
                                                       : 0;
 }
 
-/* Halves the largest size until the work is small. Sizes stay multiples of a block of 32. */
+/* 0 for a k that is too short to halve. It stays whole blocks of any format, and other sizes whole tiles. */
+static int64_t halved(const char *full, const char *key) {
+    int64_t half = (int64_t)size_of(full, key) / 2;
+    if (!strcmp(key, "k"))
+        return half - half % LONGEST_BLOCK;
+    return half < TILE ? half : half - half % TILE;
+}
+
+/* Halves the largest size until the work is small. */
 static char *shrunk(const char *full, double most_work) {
     char *small = formatted("%s", full);
     while (work_of(small) > most_work) {
         const char *largest = size_keys[0];
         for (int i = 1; i < COUNT(size_keys); i++)
-            if (size_of(small, size_keys[i]) > size_of(small, largest))
+            if (halved(small, size_keys[i]) > halved(small, largest))
                 largest = size_keys[i];
-        char *half = formatted("%" PRId64, (int64_t)(size_of(small, largest) / 64) * 32), *before = small;
+        char *half = formatted("%" PRId64, halved(small, largest)), *before = small;
         small = with_value(before, largest, half);
         free(before);
         free(half);

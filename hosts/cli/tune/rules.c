@@ -32,7 +32,26 @@ static char *value_in(const verdict *result, const char *key) {
 /* These change the work itself, so that a time measured with one value says little of another. */
 static bool changes_the_work(const char *key) {
     return !strcmp(key, "dtype") || !strcmp(key, "scales") || !strcmp(key, "weights") ||
-           !strcmp(key, "per") || !strcmp(key, "op");
+           !strcmp(key, "format") || !strcmp(key, "b") || !strcmp(key, "per") || !strcmp(key, "op");
+}
+
+static bool same_value(const verdict *a, const verdict *b, const char *key) {
+    char *value = value_in(a, key);
+    bool same = has_word(b->task->full, key, value);
+    free(value);
+    return same;
+}
+
+/* A server fuses activations into a model's products, and runs neighbours as one batch. The rule for the
+ * plain product serves those calls too, unless this run has a problem of that shape which names the key. */
+static bool is_left_to_fusion(const op_verdicts *op, const verdict *result, const char *key) {
+    if (!result->task->of_model || (strcmp(key, "act") != 0 && strcmp(key, "batch") != 0))
+        return false;
+    for (const verdict *other = op->items; other < op->items + op->count; other++)
+        if (kd_notation_value(other->task->brief, key).at && same_value(result, other, "n") &&
+            same_value(result, other, "k"))
+            return false;
+    return true;
 }
 
 /* Whether a rule without this key would take over calls that are better left to the rules in force. */
@@ -99,12 +118,20 @@ static range longest_range(verdict **timed, int count) {
     return longest;
 }
 
+/* A model's token count stands for those down to the one before it, as a kernel's tile does. */
+static int64_t least_size(const op_verdicts *op, const verdict *first) {
+    return first->task->of_model && first > op->items && same_family(first - 1, first) ? first[-1].size + 1
+                                                                                       : first->size;
+}
+
 static char *test_for(const op_verdicts *op, range sizes, int index) {
     const verdict *first = sizes.members[0], *last = sizes.members[sizes.count - 1];
     if (index == 0)
-        return formatted("%" PRId64 " %" PRId64, first->size, last->size);
+        return formatted("%" PRId64 " %" PRId64, least_size(op, first), last->size);
     kd_key_info key = key_at(first->task->op, index);
     if (!strcmp(key.name, "compute_units")) /* so that the rules outlast a change of threads */
+        return formatted("%s", "");
+    if (is_left_to_fusion(op, first, key.name))
         return formatted("%s", "");
     bool tested = !key.values || op->varies[index] || kd_notation_value(first->task->brief, key.name).at;
     for (int i = 0; i < sizes.count && !tested; i++)

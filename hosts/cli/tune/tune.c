@@ -123,6 +123,7 @@ const command tune_command = {
         "FILE\n"
         "starts from the config in force. A stopped run leaves FILE as it was, and the next one resumes.\n"
         "\n"
+        "  kerndial tune --model model-Q4_K_M.gguf -o tuned.yaml\n"
         "  kerndial tune --model llama3-8b -o tuned.yaml\n"
         "  kerndial tune --trace server.trace --budget 60 -o tuned.yaml\n",
     .print_more_help = print_problem_help,
