@@ -7,14 +7,17 @@
 
 #include <ggml-impl.h>
 
-enum { WIDTH = 64 };
+enum { WIDTH = 256, HEAD = 32, CELLS = 16 };
 
 /* A recipe is a graph in postfix notation:
  *
  *     x    an f32 matrix        n, r    layer and RMS norm            d    the top of the stack again
  *     v    an f32 vector        p, f    product by Q8_0, f16 weights  ~    swaps the top two
  *     +    sum                  s, t    SiLU; quick GELU, which no epilogue has
- *     *    elementwise product  g       SwiGLU of two                 !    marks the top as an output */
+ *     *    elementwise product  g       SwiGLU of two                 !    marks the top as an output
+ *     k    product by Q4_K weights
+ *
+ * A capital gives the attention scores of the top, as `scores` says. */
 typedef struct graph_case {
     const char *recipe;
     const char *steps;
@@ -47,20 +50,70 @@ static const graph_case cases[] = {
     {"xfv+", "gemm_float elementwise"},
 
     /* Shared activations, and pairs. */
-    {"xdp~pg", "quantize gemm_quant gemm_quant elementwise"},
+    {"xdp~pg", "quantize gemm_quant+pair elementwise"},
+    {"xdp~kg", "quantize gemm_quant gemm_quant elementwise"},
     {"xpxpg", "quantize gemm_quant quantize gemm_quant elementwise"},
-    {"xdrv*dp~pgp+", "norm+weight+codes gemm_quant gemm_quant elementwise+codes gemm_quant+residual"},
-    {"xdp~pg", "quantize gemm_quant+pair elementwise", .rows = 4},
+    {"xdrv*dp~pgp+", "norm+weight+codes gemm_quant+pair elementwise+codes gemm_quant+residual"},
+
+    {"xA", "quantize gemm_quant gemm_quant+pair rope scatter scatter gemm_float", "Q, K and V", 1},
+    {"xB", "quantize gemm_quant+bias gemm_quant+bias+pair rope scatter scatter gemm_float",
+     "Q, K and V with biases", 1},
+    {"xN", "quantize gemm_quant norm+weight gemm_quant+pair norm+weight rope scatter scatter gemm_float",
+     "Q, K and V with norms", 1},
+    {"xA", "quantize gemm_quant gemm_quant+pair rope rope scatter scatter gemm_float"},
+    {"xM", "quantize gemm_quant gemm_quant gemm_quant rope scatter scatter gemm_float", .rows = 1},
+    {"xR", "quantize gemm_quant gemm_quant+pair rope rope scatter scatter gemm_float", .rows = 1},
+    {"xO", "quantize gemm_quant rope gemm_quant+pair rope scatter scatter gemm_float", .rows = 1},
 };
 
-static struct ggml_tensor *input(enum ggml_type type, int rows) {
-    struct ggml_tensor *tensor = ggml_new_tensor_2d(fixture.context, type, WIDTH, rows);
+static struct ggml_tensor *sized_input(enum ggml_type type, int64_t columns, int64_t rows) {
+    struct ggml_tensor *tensor = ggml_new_tensor_2d(fixture.context, type, columns, rows);
     ggml_set_input(tensor);
     return tensor;
 }
 
-static struct ggml_tensor *build(const graph_case *test) {
+static struct ggml_tensor *input(enum ggml_type type, int rows) {
+    return sized_input(type, WIDTH, rows);
+}
+
+/* As llama.cpp builds them, for two heads of K and V. The variant is A, or: B with biases, N with norms, M
+ * with V in another format, R with another rope for K, O with K as an output. */
+static struct ggml_tensor *scores(struct ggml_cgraph *graph, struct ggml_tensor *x, char variant) {
+    enum { Q, K, V, KV_WIDTH = 2 * HEAD };
     struct ggml_context *context = fixture.context;
+    int64_t tokens = x->ne[1];
+    struct ggml_tensor *heads[3], *positions = sized_input(GGML_TYPE_I32, tokens, 1);
+    for (int i = Q; i <= V; i++) {
+        int width = i == Q ? WIDTH : KV_WIDTH;
+        heads[i] = ggml_mul_mat(context,
+                                input(i == V && variant == 'M' ? GGML_TYPE_Q5_0 : GGML_TYPE_Q8_0, width), x);
+        if (variant == 'B')
+            heads[i] = ggml_add(context, heads[i], sized_input(GGML_TYPE_F32, width, 1));
+        heads[i] = ggml_reshape_3d(context, heads[i], HEAD, width / HEAD, tokens);
+        if (i != V && variant == 'N')
+            heads[i] = ggml_mul(context, ggml_rms_norm(context, heads[i], 1e-5f),
+                                sized_input(GGML_TYPE_F32, HEAD, 1));
+        if (i != V)
+            heads[i] = ggml_rope(context, heads[i], positions, i == K && variant == 'R' ? HEAD / 2 : HEAD, 0);
+    }
+    if (variant == 'O')
+        ggml_set_output(heads[K]);
+    ggml_build_forward_expand(graph, heads[Q]);
+    ggml_build_forward_expand(graph, heads[V]);
+    struct ggml_tensor *caches[3], *cells = sized_input(GGML_TYPE_I32, tokens, 1);
+    for (int i = K; i <= V; i++) {
+        caches[i] = sized_input(GGML_TYPE_F16, KV_WIDTH, CELLS);
+        struct ggml_tensor *rows = ggml_reshape_2d(context, heads[i], KV_WIDTH, tokens);
+        ggml_build_forward_expand(graph, ggml_set_rows(context, caches[i], rows, cells));
+    }
+    struct ggml_tensor *keys = ggml_reshape_3d(context, caches[K], HEAD, KV_WIDTH / HEAD, CELLS);
+    return ggml_mul_mat(context, ggml_permute(context, keys, 0, 2, 1, 3),
+                        ggml_permute(context, heads[Q], 0, 2, 1, 3));
+}
+
+static struct ggml_cgraph *build(const graph_case *test) {
+    struct ggml_context *context = fixture.context;
+    struct ggml_cgraph *graph = ggml_new_graph(context);
     struct ggml_tensor *stack[16] = {0}, **top = stack + 1;
     for (const char *letter = test->recipe; *letter; letter++) {
         struct ggml_tensor *a = top[-1], *b = top[0];
@@ -77,25 +130,33 @@ static struct ggml_tensor *build(const graph_case *test) {
         case 'r': *top = ggml_rms_norm(context, b, 1e-5f); break;
         case 's': *top = ggml_silu(context, b); break;
         case 't': *top = ggml_gelu_quick(context, b); break;
-        default:
-            *top = ggml_mul_mat(context, input(*letter == 'p' ? GGML_TYPE_Q8_0 : GGML_TYPE_F16, WIDTH), b);
+        case 'p': *top = ggml_mul_mat(context, input(GGML_TYPE_Q8_0, WIDTH), b); break;
+        case 'k': *top = ggml_mul_mat(context, input(GGML_TYPE_Q4_K, WIDTH), b); break;
+        case 'f': *top = ggml_mul_mat(context, input(GGML_TYPE_F16, WIDTH), b); break;
+        default: *top = scores(graph, b, *letter);
         }
     }
-    return *top;
+    ggml_set_output(*top);
+    ggml_build_forward_expand(graph, *top);
+    return graph;
 }
 
 /* Each tensor has memory of its own, and the inputs' values depend on their order alone. */
 static struct ggml_cgraph *prepare(const graph_case *test, ggml_backend_t backend) {
-    struct ggml_cgraph *graph = graph_of(build(test));
+    struct ggml_cgraph *graph = build(test);
     ck_assert(ggml_backend_alloc_ctx_tensors(fixture.context, backend));
     unsigned short seed[3] = {1, 2, 3};
     for (int i = 0; i < graph->n_leafs; i++) {
-        float values[WIDTH * WIDTH], converted[WIDTH * WIDTH];
-        for (int j = 0; j < COUNT(values); j++)
+        static float values[WIDTH * WIDTH];
+        static int32_t words[WIDTH * WIDTH];
+        for (int j = 0; j < COUNT(values); j++) {
             values[j] = (float)erand48(seed) - 0.5f;
+            words[j] = j + 3; /* positions and cells */
+        }
         struct ggml_tensor *leaf = graph->leafs[i];
-        ggml_quantize_chunk(leaf->type, values, converted, 0, leaf->ne[1], WIDTH, NULL);
-        ggml_backend_tensor_set(leaf, converted, 0, ggml_nbytes(leaf));
+        if (leaf->type != GGML_TYPE_I32)
+            ggml_quantize_chunk(leaf->type, values, words, 0, leaf->ne[1], leaf->ne[0], NULL);
+        ggml_backend_tensor_set(leaf, words, 0, ggml_nbytes(leaf));
     }
     return graph;
 }
@@ -114,6 +175,8 @@ static void print_step(FILE *text, const gg_step *step) {
         break;
     case STEP_ELEMENTWISE: fprintf(text, " elementwise%s", IF(step->elementwise.q.rank, "codes")); break;
     case STEP_QUANTIZE: fputs(" quantize", text); break;
+    case STEP_ROPE: fputs(" rope", text); break;
+    case STEP_SCATTER: fputs(" scatter", text); break;
     case STEP_GELU: fputs(" gelu", text); break;
     case STEP_GEMM_FLOAT: fputs(" gemm_float", text); break;
     default: fputs(" other", text);

@@ -25,8 +25,8 @@ static bool is_on_device(const gg_device *device, const struct ggml_tensor *node
 /* ggml's allocator may lay a result on any source that nothing needs later, as a softmax's on its mask. Where
  * the plugin refuses that, the step reads a copy. */
 static void copy_overlapped_inputs(gg_program *program) {
-    for (int i = 1; i < step_tensor_count(&program->steps[program->count - 1]); i++) {
-        gg_step *step = &program->steps[program->count - 1];
+    for (int i = 1; i < step_tensor_count(program_last(program)); i++) {
+        gg_step *step = program_last(program);
         kd_tensor input = step->tensors[i];
         if (!views_overlap(&input, &step->output))
             continue;

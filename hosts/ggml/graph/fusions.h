@@ -4,14 +4,19 @@
 
 #include "graph/program.h"
 
-enum { MOST_FUSED = 8 };
+enum { MOST_FUSED = 16 };
+
+/* As lower(), for nodes that match a pattern. */
+typedef bool gg_fusion_lowering(gg_program *program, const struct ggml_tensor *const *nodes, int count);
 
 typedef struct gg_fusion {
     const char *name;
-    enum ggml_op ops[MOST_FUSED]; /* up to the first GGML_OP_NONE */
-    /* As lower(), for nodes that match the pattern. */
-    bool (*lower)(gg_program *program, const struct ggml_tensor *const *nodes, int count);
+    enum ggml_op ops[MOST_FUSED]; /* up to the first GGML_OP_NONE; views do not count */
+    gg_fusion_lowering *lower;
 } gg_fusion;
+
+/* A norm or a product, and the nodes that its step can take in. */
+gg_fusion_lowering fuse_affine_norm, fuse_epilogue;
 
 /* In the order in which they are tried; ends with one that has no name. */
 extern const gg_fusion fusions[];

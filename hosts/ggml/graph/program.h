@@ -20,11 +20,15 @@ static inline gg_step *program_append(gg_program *program, enum gg_op op) {
     return program_insert(program, program->count, op);
 }
 
+static inline gg_step *program_last(const gg_program *program) {
+    return &program->steps[program->count - 1];
+}
+
 /* A dense tensor of that shape in scratch memory. Until scratch.h places it, it has an address that no memory
  * has, far from any other. */
 kd_tensor program_temporary(gg_program *program, int32_t dtype, const kd_tensor *shape);
 
-/* Which temporary an address is that of, or -1. */
+/* Which temporary an address lies in, or -1. */
 int temporary_at(const void *address);
 void *temporary_address(int temporary);
 

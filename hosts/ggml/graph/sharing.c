@@ -3,8 +3,6 @@
 #include "formats.h"
 #include "views.h"
 
-enum { MOST_PAIRED_ROWS = 4 };
-
 /* The codes come from the fp32 result, so they are those of the output only if that is f32. */
 static bool also_quantize(const gg_program *program, gg_step *producer, const gg_step *quantize) {
     const kd_tensor *y = &producer->output, *x = &quantize->quantize.x;
@@ -50,12 +48,14 @@ void share_activations(gg_program *program) {
 }
 
 static bool is_plain_product(const gg_step *step) {
-    return step->op == STEP_GEMM_QUANT && step->output.shape[0] == 1 && !step->gemm_quant.bias.rank &&
-           !step->gemm_quant.residual.rank && step->gemm_quant.act == KD_ACT_NONE;
+    return step->op == STEP_GEMM_QUANT && step->output.shape[0] == 1 && !step->gemm_quant.residual.rank &&
+           step->gemm_quant.act == KD_ACT_NONE;
 }
 
 /* Strides cannot be negative, so `second` must lie later in memory. */
 static bool stack(kd_tensor *first, kd_tensor second) {
+    if (!first->rank)
+        return !second.rank;
     intptr_t bytes = (intptr_t)second.data - (intptr_t)first->data;
     second.data = first->data;
     int bits = kd_dtype_bits(first->dtype);
@@ -67,21 +67,18 @@ static bool stack(kd_tensor *first, kd_tensor second) {
 }
 
 static bool pair(const gg_program *program, gg_step *earlier, const gg_step *later) {
-    const kd_tensor *codes = &later->gemm_quant.a;
     if (!is_plain_product(earlier) || !is_plain_product(later) ||
-        !views_equal(&earlier->gemm_quant.a, codes) ||
-        earlier->gemm_quant.format != later->gemm_quant.format ||
-        codes->shape[codes->rank - 2] > MOST_PAIRED_ROWS)
+        !views_equal(&earlier->gemm_quant.a, &later->gemm_quant.a) ||
+        earlier->gemm_quant.format != later->gemm_quant.format)
         return false;
     bool in_order = (uintptr_t)earlier->output.data < (uintptr_t)later->output.data;
     gg_step both = in_order ? *earlier : *later;
     const gg_step *second = in_order ? later : earlier;
-    for (enum kd_plane plane = 0; plane < KD_PLANES; plane++) {
-        kd_tensor *stacked = &both.gemm_quant.weights.planes[plane];
-        if (stacked->rank && !stack(stacked, second->gemm_quant.weights.planes[plane]))
+    for (enum kd_plane plane = 0; plane < KD_PLANES; plane++)
+        if (!stack(&both.gemm_quant.weights.planes[plane], second->gemm_quant.weights.planes[plane]))
             return false;
-    }
-    if (!stack(&both.output, second->output) || !program_may_run(program, &both))
+    if (!stack(&both.output, second->output) || !stack(&both.gemm_quant.bias, second->gemm_quant.bias) ||
+        !program_may_run(program, &both))
         return false;
     *earlier = both;
     return true;

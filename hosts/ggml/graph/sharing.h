@@ -7,7 +7,7 @@
 /* They are quantized once, by the step that computes them if it can. */
 void share_activations(gg_program *program);
 
-/* In decode, two products that share codes become one call with a batch of 2. */
+/* Two products that share codes become one call with a batch of 2. */
 void pair_products(gg_program *program);
 
 #endif
