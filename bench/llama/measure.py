@@ -1,7 +1,7 @@
 """Times GGUF models in llama-bench on the first kerndial device, beside one of llama.cpp's own backends.
 
-The peer runs with flash attention and kerndial without. A rate is the median of the repetitions. The load time runs from
-llama.cpp's first word of tensors to its first of a context, with the file in the page cache.
+The peer runs with flash attention and kerndial without. A rate is the median of the repetitions. The load time runs
+from llama.cpp's first word of tensors to its first of a context, with the file in the page cache.
 """
 
 import argparse

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 MODELS = {"smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct", "gpt2": "openai-community/gpt2"}
-TYPES = ("Q8_0", "Q4_0")
+TYPES = ("Q8_0", "Q4_0", "Q4_K_M")
 
 
 def save_checkpoint(repository: str, folder: Path) -> None:

@@ -1,5 +1,6 @@
 """Runs llama.cpp's programs with and without the backend. The paths come from ./run."""
 
+import array
 import contextlib
 import json
 import os
@@ -20,6 +21,8 @@ BIN = Path(os.environ["KD_LLAMA_BIN"])
 MODELS = Path(os.environ["KD_LLAMA_MODELS"])
 TINY = Path(os.environ["KD_LLAMA_TINY"])
 BACKEND = BUILD / "libggml-kerndial.so"
+DEVICES = ["cpu", "sim:gfx906", "sim:gfx90a", "sim:gfx1201", "cuda:0", "hip:0"]
+DRIVERS = {"cuda:0": Path("/dev/nvidiactl"), "hip:0": Path("/dev/kfd")}
 PATIENCE = 3600  # seconds; only a hang takes this long
 
 
@@ -31,6 +34,8 @@ def environment(devices=None, **variables):
     for arch in re.findall(r"sim:(\w+)", devices or ""):
         if not (BUILD / "kernels" / arch).is_dir():
             pytest.skip(f"KD_GPU_TARGETS leaves out {arch}")
+    if devices in DRIVERS and not DRIVERS[devices].exists():
+        pytest.skip(f"there is no {devices}")
     if devices:
         clean |= {"GGML_BACKEND_PATH": str(BACKEND), "KERNDIAL_DEVICES": devices}
     return clean | {name: str(value) for name, value in variables.items()}
@@ -42,6 +47,18 @@ def run(program, *arguments, env, stderr=subprocess.STDOUT, text=True):
     return subprocess.run(
         command, env=env, stdout=subprocess.PIPE, stderr=stderr, text=text, timeout=PATIENCE, check=False
     )
+
+
+def logits(model, env, *options):
+    result = run(BUILD / "tests/llama-logits", *options, model, env=env, stderr=subprocess.PIPE, text=False)
+    log = result.stderr.decode(errors="replace")
+    assert result.returncode == 0, log[-3000:]
+    return array.array("f", result.stdout), log
+
+
+def assert_close(ours, stock, bound):
+    error = sum((a - b) ** 2 for a, b in zip(ours, stock, strict=True))
+    assert error / sum(value**2 for value in stock) < bound
 
 
 def free_port():

@@ -1,11 +1,8 @@
 """llama.cpp's tiny random models give the logits of stock llama.cpp on a simulated card, whose memory the host cannot
 touch. logits.c says what each run does."""
 
-import array
-import subprocess
-
 import pytest
-from programs import BUILD, TINY, environment, graph_splits, read_trace, rpc_server, run
+from programs import TINY, assert_close, environment, graph_splits, logits, read_trace, rpc_server
 
 ARCHITECTURES = sorted(path.stem for path in TINY.glob("*.gguf"))
 # Between them: plain, sliding-window, latent and sparse attention, sinks, experts, and three kinds of recurrent state.
@@ -18,31 +15,12 @@ FALLBACK = "ggml's CPU code does it on copies"
 FLOAT_BOUND, QUANTIZED_BOUND = 1e-4, 5e-4
 
 
-def logits(model, env, *options):
-    result = run(BUILD / "tests/llama-logits", *options, model, env=env, stderr=subprocess.PIPE, text=False)
-    log = result.stderr.decode(errors="replace")
-    assert result.returncode == 0, log[-3000:]
-    return array.array("f", result.stdout), log
-
-
-def assert_close(ours, stock, bound):
-    error = sum((a - b) ** 2 for a, b in zip(ours, stock, strict=True))
-    assert error / sum(value**2 for value in stock) < bound
-
-
 def compare(model, *options, bound=FLOAT_BOUND, devices="sim:gfx906", **variables):
     """Gives the log of the run with the backend."""
     ours, log = logits(model, environment(devices, **variables), *options)
     assert "KD0 is sim:gfx906" in log
     assert_close(ours, logits(model, environment(), *options)[0], bound)
     return log
-
-
-def quantized(folder, kind):
-    model = folder / f"{kind}.gguf"
-    result = run("llama-quantize", "--pure", TINY / "llama-dense.gguf", model, kind, env=environment())
-    assert result.returncode == 0, result.stdout
-    return model
 
 
 def test_none_is_missing():
@@ -85,12 +63,6 @@ def test_tensor_split():
 def test_cache_types(kind, options):
     log = compare(TINY / "llama-dense.gguf", *options.format(kind).split(), bound=QUANTIZED_BOUND)
     assert log.count(f"a SET_ROWS from f32 to {kind}, so {FALLBACK}") == (kind not in ("f32", "bf16"))
-
-
-@pytest.mark.parametrize("kind", ["Q8_0", "Q4_0", "Q5_1"])
-def test_weight_types(tmp_path, kind):
-    compare(quantized(tmp_path, kind), bound=QUANTIZED_BOUND, KERNDIAL_TRACE=tmp_path / "trace")
-    assert ("gemm_i8" in {line["call"] for line in read_trace(tmp_path / "trace")}) == (kind != "Q5_1")
 
 
 @pytest.mark.parametrize(

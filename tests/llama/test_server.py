@@ -18,10 +18,10 @@ CONTINUATIONS = {
     "A, B, C, D, E,": " F, G",
 }
 COUNTING = "one, two, three,"
-EVERY_MODEL = {"gemm_i8", "gemm_float", "norm", "elementwise", "softmax", "gather", "scatter"}
+EVERY_MODEL = {"gemm_quant", "gemm_float", "norm", "elementwise", "softmax", "gather", "scatter"}
 
 
-@pytest.mark.parametrize("model", ["smollm2-Q8_0", "gpt2-Q8_0", "smollm2-Q4_0"])
+@pytest.mark.parametrize("model", ["smollm2-Q8_0", "gpt2-Q8_0", "smollm2-Q4_0", "smollm2-Q4_K_M"])
 def test_serves_whole_model(tmp_path, model):
     trace = tmp_path / "trace"
     with server(
@@ -37,9 +37,8 @@ def test_serves_whole_model(tmp_path, model):
 
     calls = read_trace(trace)
     assert {line["call"] for line in calls} >= EVERY_MODEL | ({"rope"} if "smollm2" in model else set())
-    products = [line for line in calls if line["call"] == "gemm_i8"]
-    assert {line["scales"] for line in products} == {"32"}
-    assert ("i4" in {line["weights"] for line in products}) == ("Q4_0" in model)
+    products = [line for line in calls if line["call"] == "gemm_quant"]
+    assert model.split("-")[1][:4].lower() in {line["format"] for line in products}
     assert any(line["m"] == "4" or line["batch"] == "4" for line in products), "no step decoded four requests"
 
 
@@ -52,7 +51,7 @@ def perplexity(model, env, *arguments):
     return float(re.search(r"Final estimate: PPL = ([\d.]+)", result.stdout)[1])
 
 
-@pytest.mark.parametrize("model", ["smollm2-Q8_0", "gpt2-Q8_0", "smollm2-Q4_0"])
+@pytest.mark.parametrize("model", ["smollm2-Q8_0", "gpt2-Q8_0", "smollm2-Q4_0", "smollm2-Q4_K_M"])
 def test_perplexity_is_that_of_stock(tmp_path, model):
     trace = tmp_path / "trace"
     stock = perplexity(model, environment())
@@ -106,7 +105,7 @@ def test_generates_through_rpc(tmp_path):
         server(tmp_path, "smollm2-Q8_0", environment(), "--rpc", address, "-dev", "RPC0") as running,
     ):
         assert running.complete(COUNTING, 5) == " four, five, six"
-        wait_until(lambda: "gemm_i8" in {line["call"] for line in read_trace(trace)}, running.process, running.log)
+        wait_until(lambda: "gemm_quant" in {line["call"] for line in read_trace(trace)}, running.process, running.log)
 
 
 def test_edited_config_takes_over_while_serving(tmp_path):
@@ -116,7 +115,7 @@ def test_edited_config_takes_over_while_serving(tmp_path):
 
     def decode_calls(generic):
         """Calls are traced when they are run or captured, but not when a graph replays them."""
-        lines = [line for line in read_trace(trace) if line["call"] == "gemm_i8" and line["m"] == "1"]
+        lines = [line for line in read_trace(trace) if line["call"] == "gemm_quant" and line["m"] == "1"]
         return sum(
             int(line["count"]) for line in lines if line["k"] == "1536" and (line["kernel"] == "generic") == generic
         )
@@ -143,7 +142,7 @@ def test_edited_config_takes_over_while_serving(tmp_path):
             config.write_text("ops: [")
             after(2, lambda: f"{config}:" in running.log.read_text())
             assert decode_calls(generic=True) == 0
-            rules["ops"]["gemm_i8"].insert(0, {"when": {"m": 1, "k": 1536}, "use": "generic"})
+            rules["ops"]["gemm_quant"].insert(0, {"when": {"m": 1, "k": 1536}, "use": "generic"})
             config.write_text(yaml.safe_dump(rules))
             after(1, lambda: decode_calls(generic=True))
             after(3)
