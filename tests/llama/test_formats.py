@@ -50,7 +50,9 @@ def test_q_k_and_v_are_fused(tmp_path, architecture, device):
     """In this mix, V has K's format in the first layer, and another in the second."""
     calls = compare(tmp_path, replace(TINY, architecture=architecture), "Q4_K_M", device)
     kv_width = str(TINY.width // TINY.heads * TINY.kv_heads)
-    products = {(call["format"], call["batch"]) for call in calls if call["call"] == "gemm_quant" and call["n"] == kv_width}
+    products = {
+        (call["format"], call["batch"]) for call in calls if call["call"] == "gemm_quant" and call["n"] == kv_width
+    }
     assert products == {("q4_k", "2"), ("q4_k", "1"), ("q6_k", "1")}
     assert str(TINY.heads + TINY.kv_heads) in {call["rows"] for call in calls if call["call"] == "rope"}
     assert "quantize" not in {call["call"] for call in calls}

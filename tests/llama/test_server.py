@@ -58,14 +58,14 @@ def test_perplexity_is_that_of_stock(tmp_path, model):
     ours = perplexity(model, environment("cpu", KERNDIAL_TRACE=trace), "-dev", "KD0")
     print(f"{model}: perplexity {ours}, stock {stock}")
     assert {line["call"] for line in read_trace(trace)} >= EVERY_MODEL - {"gather"}
-    assert ours == pytest.approx(stock, rel=0.01)
+    assert ours == pytest.approx(stock, rel=0.005)
 
 
-def test_leaves_a_k_quant_to_llama_cpp(tmp_path):
+def test_serves_a_mix_of_formats(tmp_path):
     """This file's output layer is Q6_K."""
     with server(tmp_path, "gpt2-Q4_0", environment("cpu"), "-dev", "KD0", "-lv", 4) as running:
         assert running.complete(COUNTING, 3) == " four, five"
-    assert graph_splits(running.log.read_text()) == 3
+    assert graph_splits(running.log.read_text()) == 2
 
 
 @pytest.mark.parametrize(
