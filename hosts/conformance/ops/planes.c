@@ -19,39 +19,44 @@ static kd_buffer *declare_bytes(kd_case *c, int slot, kd_shape shape, int alignm
     return buffer;
 }
 
-/* From `axis` outwards, given the room that the axes within take. All in blocks. */
-static void draw_strides(kd_case *c, kd_shape shape, int axis, int64_t room, int64_t *strides) {
-    for (; axis >= 0; axis--) {
-        strides[axis] = room + (c->adventurous && kd_one_in(c, 3) ? 1 + kd_below(c, 3) : 0);
-        if (c->adventurous && kd_one_in(c, 30))
-            strides[axis] = kd_below(c, 2);
-        room += (kd_max(shape.size[axis], 1) - 1) * strides[axis];
-    }
+/* The next stride outwards, in blocks. `*room` is what the axes within take, and grows by this one. */
+static int64_t draw_stride(kd_case *c, int64_t length, int64_t *room) {
+    int64_t stride = *room + (c->adventurous && kd_one_in(c, 3) ? 1 + kd_below(c, 3) : 0);
+    if (c->adventurous && kd_one_in(c, 30))
+        stride = kd_below(c, 2);
+    *room += (kd_max(length, 1) - 1) * stride;
+    return stride;
+}
+
+/* A stride of the first axis, in blocks, with which the codes span over 2^32 bytes; or 0. */
+static int64_t draw_far_stride(kd_case *c, const kd_format *format, kd_shape shape) {
+    const int64_t rows = shape.size[0];
+    if (!c->may_reach_far || rows < 2 || rows > MOST_FAR_ROWS || !kd_element_count(shape) || kd_one_in(c, 2))
+        return 0;
+    c->may_reach_far = false;
+    return (INT64_C(1) << 32) / format->plane[KD_PLANE_CODES].bytes / (rows - 1) + 1;
 }
 
 void kd_declare_weights(kd_case *c, kd_weights weights, kd_shape shape, bool in_step) {
     const kd_format *format = &kd_formats[weights.format];
     const int row_axis = shape.rank - 2;
-    const int64_t blocks = kd_columns(shape) / format->length, rows = shape.size[0];
-    const bool far = c->may_reach_far && blocks && rows > 1 && rows <= MOST_FAR_ROWS &&
-                     kd_element_count(shape) > 0 && kd_one_in(c, 2);
-    c->may_reach_far &= !far;
-    int64_t strides[KD_MAX_RANK];
-    draw_strides(c, shape, row_axis, blocks, strides);
+    const int64_t blocks = kd_columns(shape) / format->length, far = draw_far_stride(c, format, shape);
+    int64_t strides[KD_MAX_RANK] = {0}, matrix_room = blocks;
+    strides[row_axis] = draw_stride(c, shape.size[row_axis], &matrix_room);
     for (int which = 0; which < KD_PLANES; which++) {
         const int bytes = format->plane[which].bytes;
         if (!bytes)
             continue;
-        if (!in_step)
-            draw_strides(c, shape, row_axis - 1,
-                         blocks + (kd_max(shape.size[row_axis], 1) - 1) * strides[row_axis], strides);
+        int64_t room = matrix_room;
+        for (int axis = row_axis - 1; axis >= 0 && (which == KD_PLANE_CODES || !in_step); axis--)
+            strides[axis] = draw_stride(c, shape.size[axis], &room);
         kd_buffer *plane = declare_bytes(c, weights.plane[which], kd_with_columns(shape, blocks * bytes),
                                          (int)kd_min(bytes & -bytes, 16));
         plane->unit = bytes;
         for (int axis = 0; axis <= row_axis; axis++)
             plane->stride[axis] = strides[axis] * bytes;
         if (far)
-            kd_reach_far(plane, 0, ((INT64_C(1) << 32) / format->plane[0].bytes / (rows - 1) + 1) * bytes);
+            kd_reach_far(plane, 0, far * bytes);
     }
     if (format->codebook_bytes)
         declare_bytes(c, weights.codebook, KD_SHAPE(format->codebook_bytes), 8);
