@@ -141,7 +141,8 @@ static void tiles(kd_case *c, int variant) {
     static const int64_t tokens[] = {1, 2, 4, 8, 16, 45, 150};
     const int32_t format = c->args.gemm_quant.format = kd_digit(&variant, KD_FORMATS);
     c->sampled = true;
-    declare_tensors(c, KD_F32, KD_SHAPE(1, tokens[variant], 141, 4352 + kd_formats[format].length));
+    const int64_t k = (tokens[variant] <= 16 ? 4352 : 512) + kd_formats[format].length;
+    declare_tensors(c, KD_F32, KD_SHAPE(1, tokens[variant], 141, k));
     fill(c);
 }
 
