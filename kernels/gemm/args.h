@@ -1,4 +1,4 @@
-/* gemm_i8, as its kernels receive it. float.h adds what gemm_float needs. */
+/* gemm_i8 and gemm_float, as their kernels receive them. The latter has a, b and c alone. */
 #ifndef KD_GEMM_ARGS_H
 #define KD_GEMM_ARGS_H
 
@@ -23,6 +23,10 @@ enum kd_zero_kind { KD_ZERO_NONE, KD_ZERO_ROW, KD_ZERO_SUMMED, KD_ZERO_32 };
 #define KD_KEYS_HAVE_ZERO_POINT(key) ((key)[KD_KEY_DTYPE] == KD_U8 || (key)[KD_KEY_A_ZERO] != KD_ZERO_NONE)
 
 enum { KD_GEMM_BLOCK = 32 };
+
+/* An accumulator of gemm_float takes at most this many terms before it joins a total, which bounds its error.
+ */
+enum { KD_FLOAT_CHAIN = 128 };
 
 /* A flag that launchers add to kd_gemm_work.act: the activation multiplies by act_factor. */
 enum { KD_ACT_TIMES_FACTOR = 1 << 8 };

@@ -1,4 +1,4 @@
-/* What gemm_i8's launchers for all devices share. */
+/* What the GEMMs' launchers for all devices share. */
 #ifndef KD_GEMM_LAUNCH_H
 #define KD_GEMM_LAUNCH_H
 

@@ -1,5 +1,4 @@
-/* Launches gemm_i8's kernels of cpu/. No accumulator is shared between threads, so results do not depend on
- * their number. */
+/* Launches the kernels of cpu/. No two threads share an accumulator, so their number changes no result. */
 #include "arch/cpu_isa.h"
 #include "gemm/cpu/task.h"
 #include "gemm/launch.h"
@@ -72,6 +71,10 @@ static kd_status run_gemv(const kd_job *job, const void *any_work) {
     return run_tasks(job, work, kd_min(fitting, KD_GEMV_TASK_ROWS), 1, KD_GEMV_COL_STEP);
 }
 
+static kd_status run_float(const kd_job *job, const void *work) {
+    return run_tasks(job, work, KD_FLOAT_TASK_ROWS, KD_FLOAT_ROW_STEP, KD_FLOAT_COL_STEP);
+}
+
 static const char *decline_folded(const kd_request *request, uint64_t *workspace_bytes) {
     (void)workspace_bytes;
     const int64_t *key = request->problem->key;
@@ -102,41 +105,33 @@ static const char *decline_gemv(const kd_request *request, uint64_t *workspace_b
     return NULL;
 }
 
-#define TILED(kernel_name, isa)                                                 \
-    {.name = (kernel_name),                                                     \
-     .summary = KD_ISA_TITLE_##isa ", for many rows: packs weights as it goes", \
-     .constraints = "any call",                                                 \
-     .needs = KD_ISA_NEEDS_##isa,                                               \
-     .variant = KD_ISA_CODE_##isa(kd_gemm_tiled),                               \
-     .run = run_tiled}
+KD_DECLARE_CPU_CODE(kd_gemm_kernel, kd_gemm_float);
+KD_DECLARE_CPU_CODE(kd_gemm_kernel, kd_gemm_tiled), kd_gemm_tiled_avx512_vnni, kd_gemm_broadcast_avx512_vnni;
+KD_DECLARE_CPU_CODE(kd_gemm_kernel, kd_gemm_gemv), kd_gemm_gemv_avx512_vnni;
+KD_DECLARE_CPU_CODE(kd_gemm_kernel, kd_gemm_folded);
 
-#define GEMV(isa)                                                                                        \
-    {.name = #isa "_gemv",                                                                               \
-     .summary = KD_ISA_TITLE_##isa ", for a few rows: streams the weights in place",                     \
-     .constraints = "a and b dense along K; K from 1 to 65536; i4 weights only with i8 a and no a_zero", \
-     .needs = KD_ISA_NEEDS_##isa,                                                                        \
-     .variant = KD_ISA_CODE_##isa(kd_gemm_gemv),                                                         \
-     .decline = decline_gemv,                                                                            \
-     .run = run_gemv}
-
-#define FOLDED(isa)                                                                                        \
-    {.name = #isa "_folded",                                                                               \
-     .summary = KD_ISA_TITLE_##isa ", for many rows: multiplies bytes, with the signs of a folded into b", \
-     .constraints = "block scales only with i8 a and no a_zero",                                           \
-     .needs = KD_ISA_NEEDS_##isa,                                                                          \
-     .variant = KD_ISA_CODE_##isa(kd_gemm_folded),                                                         \
-     .decline = decline_folded,                                                                            \
-     .run = run_tiled}
-
-#define BROADCAST(isa)                                                                                   \
-    {.name = #isa "_broadcast",                                                                          \
-     .summary = KD_ISA_TITLE_##isa ", for two rows or more: broadcasts the weights from where they lie", \
-     .constraints = "a and b dense along K; i8 weights without block scales",                            \
-     .needs = KD_ISA_NEEDS_##isa,                                                                        \
-     .variant = KD_ISA_CODE_##isa(kd_gemm_broadcast),                                                    \
-     .decline = decline_broadcast,                                                                       \
-     .run = run_broadcast}
-
+#define KERNEL(id, isa, code, decline_fn, run_fn, words, limits) \
+    {.name = (id),                                               \
+     .summary = KD_ISA_TITLE_##isa ", " words,                   \
+     .constraints = (limits),                                    \
+     .needs = KD_ISA_NEEDS_##isa,                                \
+     .variant = KD_ISA_CODE_##isa(code),                         \
+     .decline = (decline_fn),                                    \
+     .run = (run_fn)}
+#define TILED(id, isa) \
+    KERNEL(id, isa, kd_gemm_tiled, NULL, run_tiled, "for many rows: packs weights as it goes", "any call")
+#define GEMV(isa)                                                   \
+    KERNEL(#isa "_gemv", isa, kd_gemm_gemv, decline_gemv, run_gemv, \
+           "for a few rows: streams the weights in place",          \
+           "a and b dense along K; K from 1 to 65536; i4 weights only with i8 a and no a_zero")
+#define FOLDED(isa)                                                              \
+    KERNEL(#isa "_folded", isa, kd_gemm_folded, decline_folded, run_tiled,       \
+           "for many rows: multiplies bytes, with the signs of a folded into b", \
+           "block scales only with i8 a and no a_zero")
+#define BROADCAST(isa)                                                                  \
+    KERNEL(#isa "_broadcast", isa, kd_gemm_broadcast, decline_broadcast, run_broadcast, \
+           "for two rows or more: broadcasts the weights from where they lie",          \
+           "a and b dense along K; i8 weights without block scales")
 #define WITH_GEMV(isa) TILED(#isa "_tiled", isa), GEMV(isa)
 
 static const kd_kernel kernels[] = {TILED("generic", generic), WITH_GEMV(avx2), FOLDED(avx2),
@@ -144,3 +139,6 @@ static const kd_kernel kernels[] = {TILED("generic", generic), WITH_GEMV(avx2), 
                                     BROADCAST(avx512_vnni)};
 extern const kd_kernel_list kd_gemm_i8_sm80_kernels;
 KD_KERNEL_LIST(kd_gemm_i8_cpu_kernels, kernels, &kd_gemm_i8_sm80_kernels);
+
+static const kd_kernel float_kernels[] = {KD_CPU_KERNELS(kd_gemm_float, run_float)};
+KD_KERNEL_LIST(kd_gemm_float_cpu_kernels, float_kernels);

@@ -1,7 +1,6 @@
-/* Launches gemm_float's kernels, on GPUs and on the CPU. */
-#include "arch/cpu_isa.h"
-#include "gemm/cpu/float.h"
+/* Launches the kernels of gpu/float/. */
 #include "gemm/gpu/float/variants.h"
+#include "kernel.h"
 
 typedef struct shape {
     int m, n, threads; /* of a workgroup */
@@ -43,44 +42,31 @@ static kd_status run(const kd_job *job, const void *of_op) {
     return KD_OK;
 }
 
-KD_DECLARE_CPU_CODE(kd_float_tile_kernel, kd_float_tiles);
-
-static kd_status run_on_cpu(const kd_job *job, const void *of_op) {
-    const kd_gemm_work *work = of_op;
-    const kd_float_tile_kernel *kernel = job->request.kernel->variant;
-    kd_float_tiles tiles = {*work, kd_ceil_div(work->m, KD_CPU_FLOAT_M),
-                            kd_ceil_div(work->n, KD_CPU_FLOAT_N)};
-    return kd_launch_tasks(job, kernel->run, work->batch * tiles.tiles_m * tiles.tiles_n, &tiles,
-                           sizeof tiles);
-}
-
-static const shape tiled = {KD_FLOAT_TILE_M, KD_FLOAT_TILE_N, KD_FLOAT_TILE_THREADS};
-
-#define DOT(team, threads, words)                                                             \
-    {.name = "dot_" #team,                                                                    \
-     .summary = (words),                                                                      \
-     .constraints = "f32 times f16, aligned, k a multiple of 8 and at most 1024 * " #team,    \
-     .needs = KD_ON_GPU,                                                                      \
-     KD_ENTRIES({"gemm_float_dot", "dot_" #team}),                                            \
-     .variant = &(const shape){KD_DOT_SIDE, (threads) / (team) * KD_DOT_SIDE, threads, team}, \
-     .decline = decline,                                                                      \
+#define KERNEL(id, words, limits, module, symbol, decline_fn, ...) \
+    {.name = (id),                                                 \
+     .summary = (words),                                           \
+     .constraints = (limits),                                      \
+     .needs = KD_ON_GPU,                                           \
+     KD_ENTRIES({module, symbol}),                                 \
+     .variant = &(const shape){__VA_ARGS__},                       \
+     .decline = (decline_fn),                                      \
      .run = run},
+#define TILED(id, words, limits, symbol, decline_fn)                                                    \
+    KERNEL(id, words, limits, "gemm_float_tiled", symbol, decline_fn, KD_FLOAT_TILE_M, KD_FLOAT_TILE_N, \
+           KD_FLOAT_TILE_THREADS)
+#define DOT(team, threads, words)                                                                           \
+    KERNEL("dot_" #team, words, "f32 times f16, aligned, k a multiple of 8 and at most 1024 * " #team,      \
+           "gemm_float_dot", "dot_" #team, decline, KD_DOT_SIDE, (threads) / (team) * KD_DOT_SIDE, threads, \
+           team)
 
-static const kd_kernel kernels[] = {{.name = "generic",
-                                     .summary = "the tiled kernel, loading element by element",
-                                     .constraints = "none",
-                                     .needs = KD_ON_GPU,
-                                     KD_ENTRIES({"gemm_float_tiled", "tiled_strided"}),
-                                     .variant = &tiled,
-                                     .run = run},
-                                    {.name = "tiled_64x128",
-                                     .summary = "for many rows of a, as in prefill",
-                                     .constraints = "f32 times f16 to f32, aligned, k a multiple of 8",
-                                     .needs = KD_ON_GPU,
-                                     KD_ENTRIES({"gemm_float_tiled", "tiled_packed"}),
-                                     .variant = &tiled,
-                                     .decline = decline,
-                                     .run = run},
-                                    KD_DOT_VARIANTS(DOT) KD_CPU_KERNELS(kd_float_tiles, run_on_cpu)};
+/* clang-format off */
+static const kd_kernel kernels[] = {
+    TILED("generic", "the tiled kernel, loading element by element", "none", "tiled_strided", NULL)
+    TILED("tiled_64x128", "for many rows of a, as in prefill",
+          "f32 times f16 to f32, aligned, k a multiple of 8", "tiled_packed", decline)
+    KD_DOT_VARIANTS(DOT)
+};
+/* clang-format on */
 
-KD_KERNEL_LIST(kd_gemm_float_kernels, kernels);
+extern const kd_kernel_list kd_gemm_float_cpu_kernels;
+KD_KERNEL_LIST(kd_gemm_float_kernels, kernels, &kd_gemm_float_cpu_kernels);

@@ -74,13 +74,10 @@ static kd_gemm_tiling tiling_of(const kd_request *request) {
     const tiled_variant *tile = request->kernel->variant;
     /* Where the split is needed for accuracy, no large m may send the call to the generic kernel. */
     bool must_split = tile->blocked && request->problem->key[KD_KEY_K] > KD_LONGEST_BLOCKED_SUM;
-    return (kd_gemm_tiling){tile->m,
-                            tile->n,
-                            tile->k,
-                            tile->threads,
-                            .split_k = request->params[0],
-                            .entry = KD_MODE_COUNT + format_of(request),
-                            .in_bands = must_split};
+    kd_gemm_tiling tiling = {
+        tile->m, tile->n, tile->k, tile->threads, request->params[0], .in_bands = must_split};
+    tiling.entry = KD_MODE_COUNT + format_of(request);
+    return tiling;
 }
 
 static const char *decline_tiled(const kd_request *request, uint64_t *workspace_bytes) {

@@ -1,25 +1,29 @@
-/* A stretch of b is widened to fp32 and transposed, so that a vector holds neighbouring columns of c and no
- * sum has to cross lanes. */
-#include "gemm/cpu/float.h"
+/* gemm_float. A stretch of b is widened to fp32 and transposed, so that a vector holds neighbouring columns
+ * of c and no sum has to cross lanes. */
+#include "gemm/cpu/operands.h"
 
-#include "arch/cpu/vectors.h"
-#include "gemm/cpu/task.h"
-
-enum { ROWS = 4, VECTORS = 2, PANEL = VECTORS * KD_LANES, TILE_K = KD_FLOAT_CHAIN };
+enum {
+    ROWS = KD_FLOAT_ROW_STEP,
+    COLS = KD_FLOAT_COL_STEP,
+    VECTORS = 2,
+    PANEL = VECTORS * KD_LANES,
+    TILE_K = KD_FLOAT_CHAIN
+};
 
 typedef struct state {
-    float a[KD_CPU_FLOAT_M][TILE_K], b[KD_CPU_FLOAT_N][TILE_K];
+    float a[KD_FLOAT_TASK_ROWS][TILE_K], b[COLS][TILE_K];
     kd_words panel[VECTORS][TILE_K];
-    double totals[KD_CPU_FLOAT_M][KD_CPU_FLOAT_N]; /* so that the error does not grow with K */
+    double totals[KD_FLOAT_TASK_ROWS][COLS]; /* so that the error does not grow with K */
 } state;
 
 _Static_assert(sizeof(state) <= KD_GEMM_SCRATCH_BYTES, "the state must fit in scratch");
 
 /* Rows up to the next multiple of `step` are zero. */
-static void stage_rows(kd_matrix matrix, int rows, int step, int first, int length, float (*stage)[TILE_K]) {
+static void stage_rows(kd_matrix matrix, int top, int rows, int step, int k, int length,
+                       float (*stage)[TILE_K]) {
     int row = 0;
     for (; row < rows; row++) {
-        kd_run run = kd_run_at(matrix.view, row * matrix.row + first * matrix.col, matrix.col, length);
+        kd_run run = kd_run_at(matrix.view, (top + row) * matrix.row + k * matrix.col, matrix.col, length);
         kd_gather(&run, stage[row]);
     }
     for (; row % step; row++)
@@ -56,30 +60,26 @@ static void mainloop_step(state *s, int rows, int cols, int length) {
     }
 }
 
-static void run(const void *of_op, int64_t task, void *scratch) {
-    const kd_float_tiles *tiles = of_op;
-    const kd_gemm_work *work = &tiles->work;
-    int64_t n = task % tiles->tiles_n * KD_CPU_FLOAT_N,
-            m = task / tiles->tiles_n % tiles->tiles_m * KD_CPU_FLOAT_M;
-    kd_float_matrices at =
-        kd_float_matrices_at(work, (uint64_t)(task / tiles->tiles_n / tiles->tiles_m), m, n);
-    int rows = kd_within(work->m - m, KD_CPU_FLOAT_M), cols = kd_within(work->n - n, KD_CPU_FLOAT_N);
+static void multiply(const kd_gemm_task *task, void *scratch) {
     state *s = scratch;
-
-    memset(s->totals, 0, (size_t)(rows + ROWS - 1) / ROWS * ROWS * sizeof s->totals[0]);
-    for (int first = 0; first < work->k; first += TILE_K) {
-        int length = kd_within(work->k - first, TILE_K);
-        stage_rows(at.a, rows, ROWS, first, length, s->a);
-        stage_rows(at.b, cols, PANEL, first, length, s->b);
-        mainloop_step(s, rows, cols, length);
-    }
-    for (int row = 0; row < rows; row++) {
-        kd_run c = kd_run_at(at.c.view, row * at.c.row, at.c.col, cols);
-        float rounded[KD_CPU_FLOAT_N] = {0};
-        for (int col = 0; col < cols; col++)
-            rounded[col] = (float)s->totals[row][col];
-        kd_scatter(&c, rounded);
+    const kd_matrix *c = &task->operand[KD_GEMM_C];
+    for (int n = 0; n < task->cols; n += COLS) {
+        const int rows = task->rows, cols = kd_least(task->cols - n, COLS);
+        memset(s->totals, 0, kd_round_up(rows, ROWS) * sizeof s->totals[0]);
+        for (int k = 0, length; k < task->work->k; k += length) {
+            length = kd_least(task->work->k - k, TILE_K);
+            stage_rows(task->operand[KD_GEMM_A], 0, rows, ROWS, k, length, s->a);
+            stage_rows(task->operand[KD_GEMM_B], n, cols, PANEL, k, length, s->b);
+            mainloop_step(s, rows, cols, length);
+        }
+        for (int row = 0; row < rows; row++) {
+            kd_run run = kd_run_at(c->view, row * c->row + n * c->col, c->col, cols);
+            float rounded[COLS] = {0};
+            for (int col = 0; col < cols; col++)
+                rounded[col] = (float)s->totals[row][col];
+            kd_scatter(&run, rounded);
+        }
     }
 }
 
-const kd_float_tile_kernel KD_ISA(kd_float_tiles) = {run};
+const kd_gemm_kernel KD_ISA(kd_gemm_float) = {multiply};

@@ -16,6 +16,9 @@ enum {
     KD_GEMV_COL_STEP = 16, /* a cache line of c */
     KD_GEMV_PIECES = 768,  /* over all rows of a task, and one more row */
     KD_GEMV_MAX_K = 65536,
+    KD_FLOAT_TASK_ROWS = 128,
+    KD_FLOAT_ROW_STEP = 4,
+    KD_FLOAT_COL_STEP = 32,
     KD_GEMM_SCRATCH_BYTES = 1 << 20
 };
 
@@ -28,11 +31,5 @@ typedef struct kd_gemm_task {
 typedef struct kd_gemm_kernel {
     void (*multiply)(const kd_gemm_task *task, void *scratch);
 } kd_gemm_kernel;
-
-extern const kd_gemm_kernel kd_gemm_tiled_generic;
-extern const kd_gemm_kernel kd_gemm_tiled_avx2, kd_gemm_gemv_avx2, kd_gemm_folded_avx2;
-extern const kd_gemm_kernel kd_gemm_tiled_avx512, kd_gemm_gemv_avx512, kd_gemm_folded_avx512;
-extern const kd_gemm_kernel kd_gemm_tiled_avx512_vnni, kd_gemm_gemv_avx512_vnni,
-    kd_gemm_broadcast_avx512_vnni;
 
 #endif
