@@ -20,6 +20,10 @@
 #define KD_FORMAT_NAME(name, ...) KD_FORMAT_##name,
 enum kd_format { KD_FORMATS(KD_FORMAT_NAME) KD_FORMAT_COUNT };
 
+#define KD_FORMAT_FITS(name, type, bits, ...) ((bits) == 8 || (bits) == 4) &&
+_Static_assert(KD_FORMATS(KD_FORMAT_FITS) 1, "mma_sync.h and the GEMVs take one or two weights to a byte");
+
+/* Each of these makes a chain of conditionals over the formats. */
 #define KD_FORMAT_IF_DTYPE(name, type, bits, shift, dtype) (dtype) == (type) ? KD_FORMAT_##name:
 #define KD_FORMAT_BITS(name, type, bits, shift, format) (format) == KD_FORMAT_##name ? (bits):
 #define KD_FORMAT_INDEX_SHIFT(name, type, bits, shift, format) \

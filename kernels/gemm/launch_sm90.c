@@ -81,8 +81,7 @@ static uint64_t cost_of(const kd_gemm_work *work, uint32_t compute_units, uint32
         return UINT64_MAX;
     int64_t waves = (units + room - 1) / room,
             tile = (int64_t)(p.splits > 1 ? (steps + p.splits - 1) / p.splits : steps) * step_cost(work, p);
-    int handing_over =
-        p.m > 208 ? 1000 : 0; /* the tallest tiles pay for their epilogue buffer with a stage */
+    int handing_over = p.m > 208 ? 1000 : 0; /* their epilogue buffer costs them a stage */
     int64_t working = waves * tile + (waves - 1) * handing_over;
     int64_t reading = work->n * work->k / (p.m < work->m ? 1300 : 1700);
     int writing = 12 * p.m * p.consumers, summing = p.splits > 1 ? 3600 + 250 * p.splits + writing : 0;

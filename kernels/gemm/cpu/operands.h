@@ -101,7 +101,7 @@ void kd_pack_a(const kd_gemm_task *task, enum kd_packing packing, int k, kd_pack
 /* `count` elements of an optional matrix, or as many times `absent`. */
 void kd_gather_or(const kd_matrix *matrix, int64_t at, int64_t stride, int count, float absent, float *to);
 
-/* Runs the epilogue, and writes the task of c. */
+/* Runs the epilogue, and writes the task's tile of c. */
 void kd_gemm_epilogue(const kd_gemm_task *task, kd_sums_row *sums);
 
 #endif

@@ -1,20 +1,20 @@
 #include "gemm/cpu/weights.h"
 
 void kd_unpack_weights(const kd_gemm_task *task, int n, int k, int length, char *to) {
-    const kd_matrix *b = &task->operand[KD_GEMM_B];
-    const int64_t start = n * b->row + k * b->col;
+    const kd_matrix b = task->operand[KD_GEMM_B]; /* a copy, which the stores cannot alias */
+    const int64_t start = n * b.row + k * b.col;
     const enum kd_format format = kd_task_format(task);
     const int shift = kd_index_shift(format);
     int at = 0;
-    if (b->col == 1 && format == KD_FORMAT_i8) {
-        memcpy(to, b->view.data + start, length);
+    if (b.col == 1 && format == KD_FORMAT_i8) {
+        memcpy(to, b.view.data + start, length);
         at = length;
+    } else if (b.col == 1) {
+        for (; at + KD_VECTOR_BYTES <= length; at += KD_VECTOR_BYTES)
+            kd_store_words(to + at, kd_unpack_vector(format, b.view.data + (start >> shift) + (at >> shift)));
     }
-    for (const char *from = b->view.data + (start >> shift); b->col == 1 && at + KD_VECTOR_BYTES <= length;
-         at += KD_VECTOR_BYTES)
-        kd_store_words(to + at, kd_unpack_vector(format, from + (at >> shift)));
-    for (int64_t index = start + at * b->col; at < length; at++, index += b->col)
-        to[at] = kd_decode(format, b->view.data[index >> shift], index);
+    for (int64_t index = start + at * b.col; at < length; at++, index += b.col)
+        to[at] = kd_decode(format, b.view.data[index >> shift], index);
     for (; at % KD_CACHE_LINE; at++)
         to[at] = 0;
 }

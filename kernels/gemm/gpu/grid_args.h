@@ -8,7 +8,7 @@
 
 enum { KD_REDUCE_THREADS = 256 };
 
-_Static_assert((int)KD_GEMM_BLOCK == KD_MMA_K, "an MMA must span one block");
+_Static_assert(KD_GEMM_BLOCK - KD_MMA_K == 0, "an MMA must span one block");
 
 /* What becomes of the accumulators, for kernels that are compiled for each case: scales by row, those and a
  * zero point, or scales by block. */

@@ -176,8 +176,7 @@ KD_INLINE void mainloop(variant v, const kd_gemm_work *work, tile_loader a, tile
     kd_barrier();
 }
 
-/* The warps along K store their accumulators as rows of c in the idle stages, to be reduced in a fixed order.
- */
+/* Accumulators go to the idle stages as rows of c. The warps along K are reduced in a fixed order. */
 KD_INLINE void epilogue(variant v, const kd_gemm_grid_args *args, uint32_t top, uint32_t left, place warp,
                         const accumulator *acc) {
     const kd_gemm_work *work = &args->work;
