@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Draws the ratios in a --json file of gpu/run.py: a dot for each shape, and a bar for each line's target."""
+"""Draws the ratios in a --json file of gpu/run.py: a dot for each shape, and a diamond for each line's mean."""
 
 import argparse
 import json
@@ -18,22 +18,21 @@ def main() -> None:
     run = json.loads(arguments.results.read_text())
     lines = defaultdict(list)
     for result in run["results"]:
-        lines[result["line"], result["target"]].append(min(result["peers_us"].values()) / result["ours_us"])
+        lines[result["line"]].append(min(result["peers_us"].values()) / result["ours_us"])
 
     figure, axes = plt.subplots(figsize=(9, 1.4 + 0.36 * len(lines)), layout="constrained")
     axes.axvline(1, color="0.7", linewidth=1)
-    for row, ((_, target), ratios) in enumerate(lines.items()):
+    for row, ratios in enumerate(lines.values()):
         marks = [
             axes.scatter(ratios, [row] * len(ratios), s=22, color="tab:blue", alpha=0.45, linewidths=0),
             axes.scatter(geometric_mean(ratios), row, s=45, marker="D", color="navy"),
-            axes.scatter(target, row, s=260, marker="|", color="tab:red"),
         ]
-    axes.legend(marks, ["one shape", "geometric mean", "target"], loc="upper right", frameon=False)
+    axes.legend(marks, ["one shape", "geometric mean"], loc="upper right", frameon=False)
     axes.set_xscale("log")
     ticks = [0.8, 1, 1.25, 1.5, 2, 3, 4, 6]
     axes.set_xticks(ticks, [str(tick) for tick in ticks])
     axes.minorticks_off()
-    axes.set_yticks(range(len(lines)), [line for line, _ in lines])
+    axes.set_yticks(range(len(lines)), list(lines))
     axes.invert_yaxis()
     axes.set(title=run["device"], xlabel="the best peer's time over kerndial's; to the right, kerndial is faster")
     figure.savefig(arguments.picture, dpi=100)

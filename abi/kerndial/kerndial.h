@@ -13,7 +13,7 @@
  *            fills a result struct no further than that size, and zeroes what it does not know. kd_tensor and
  *            kd_param_info have no size, and never change.
  * The host   No call leaves the thread's current GPU, locale, signal handlers or floating-point mode changed,
- *            or a HIP or CUDA error of its own pending. */
+ *            or a HIP or CUDA error of its own pending. Its floating-point mode changes no result. */
 #ifndef KERNDIAL_H
 #define KERNDIAL_H
 
@@ -78,8 +78,8 @@ typedef struct kd_context_options {
      * installed, and KERNDIAL_DEVICES is not set, one warning says why: to `log`, or else to stderr. */
     const char *device;
     const char *arch; /* instead of a device: the context explains and makes dry runs, but runs nothing */
-    /* A file, or a folder of <arch>.yaml. NULL takes the first of: KERNDIAL_CONFIG, where it covers this
-     * architecture; the plugin's configs folder; the embedded copy. */
+    /* A file, a folder of <arch>.yaml, or "embedded:<arch>.yaml". NULL takes the first of: KERNDIAL_CONFIG,
+     * where it covers this architecture; the plugin's configs folder; the embedded copy. */
     const char *config;
     kd_log_fn *log; /* optional; must stay callable until the context is destroyed */
     void *log_user;
@@ -216,7 +216,8 @@ typedef struct kd_api {
     /* Moves with each successful reload. A captured graph keeps its kernels: recapture when this moves. */
     uint64_t (*config_generation)(kd_context *context);
     kd_status (*config_info)(kd_context *context, kd_config_info *info);
-    /* Copies the text of the rules in force, as UTF-8 with a final NUL. 4 MiB always suffices. */
+    /* Copies the text of the config in force, without the rules that it inherits, as UTF-8 with a final NUL.
+     * 4 MiB always suffices. */
     kd_status (*config_text)(kd_context *context, char *text, uint64_t capacity);
     /* Checks a file against the architecture that it names. Each error and warning goes to `log`, as
      * "file:line:column: text". Warnings alone give KD_OK. */
@@ -224,7 +225,7 @@ typedef struct kd_api {
 
     /* Starts recording each distinct problem with its count, kernel and rule, in bounded memory. trace_stop
      * or context_destroy adds the counts to those in the file, whole or not at all. If trace_stop fails, the
-     * recording goes on. */
+     * recording goes on. A forked child counts into the same trace. */
     kd_status (*trace_start)(kd_context *context, const char *path);
     kd_status (*trace_stop)(kd_context *context);
 

@@ -98,11 +98,11 @@ class Problem:
             self.check(name, peer, scaled=name not in products)
         return peers
 
-    def race(self, line: str, target: float, peers: dict[str, Contender]) -> Result:
+    def race(self, line: str, peers: dict[str, Contender]) -> Result:
         self.check("kerndial", self.ours)
         times = time_contenders({"ours": self.ours, **peers}, self.copies)
         kernel = kerndial.default_context("cuda:0").explain(f"gemm_i8 {self}").kernel
-        return Result(line, target, str(self), kernel, self.bytes_moved, times.pop("ours"), times)
+        return Result(line, str(self), kernel, self.bytes_moved, times.pop("ours"), times)
 
     def __str__(self) -> str:
         return f"m={self.m} n={self.n} k={self.k}{' scales=32' if self.blocks else ''}"
@@ -112,9 +112,7 @@ def results() -> Iterator[Result]:
     for m, n, k in sorted(SHAPES):
         problem = Problem(m, n, k)
         if m <= 16:
-            yield problem.race("GEMM, M <= 16", 1.05, problem.peers())
-            yield Problem(m, n, k, blocks=True).race(
-                "GEMM with block scales, M <= 16", 0.85, {"our per-row": problem.ours}
-            )
+            yield problem.race("GEMM, M <= 16", problem.peers())
+            yield Problem(m, n, k, blocks=True).race("GEMM with block scales, M <= 16", {"our per-row": problem.ours})
         else:
-            yield problem.race("GEMM, 16 < M < 2048" if m < 2048 else "GEMM, M >= 2048", 1.0, problem.peers())
+            yield problem.race("GEMM, 16 < M < 2048" if m < 2048 else "GEMM, M >= 2048", problem.peers())

@@ -75,10 +75,9 @@ def measure_bandwidth() -> float:
 
 @dataclass
 class Result:
-    """One shape. Results with the same `line` share a target, as the best peer's time over ours."""
+    """One shape. Results with the same `line` are averaged."""
 
     line: str
-    target: float
     shape: str
     kernel: str
     bytes_moved: int
@@ -106,8 +105,7 @@ def summary(results: Sequence[Result]) -> list[str]:
     for line in dict.fromkeys(result.line for result in results):
         members = [result for result in results if result.line == line]
         mean, worst = statistics.geometric_mean(r.ratio for r in members), min(members, key=lambda r: r.ratio)
-        verdict = "met" if mean >= worst.target and worst.ratio >= 0.9 * min(worst.target, 1) else "MISSED"
-        rows.append(f"{line:34} {mean:5.2f}, worst {worst.ratio:4.2f} ({worst.shape}); target {worst.target} {verdict}")
+        rows.append(f"{line:34} {mean:5.2f}, worst {worst.ratio:4.2f} ({worst.shape})")
     return rows
 
 

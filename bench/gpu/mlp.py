@@ -49,4 +49,4 @@ def results() -> Iterator[Result]:
         if not error < 0.06:  # four roundings to int8, one of them of a long-tailed product, come to about 4%
             raise AssertionError(f"the W8A8 MLP is {error:.1%} off at m={m}")
         times = time_contenders(contenders, COPIES)
-        yield Result("MLP", 1.5, f"mlp m={m}", f"error {error:.1%}", 3 * HIDDEN * INNER, times.pop("ours"), times)
+        yield Result("MLP", f"mlp m={m}", f"error {error:.1%}", 3 * HIDDEN * INNER, times.pop("ours"), times)

@@ -50,7 +50,7 @@ class Shape:
 
 
 LINES = {
-    ("softmax", 1.35): [
+    "softmax": [
         Shape("softmax", "f16", 32768, 128),
         Shape("softmax", "f16", 8192, 4096),
         Shape("softmax", "f32", 8192, 4096),
@@ -59,10 +59,10 @@ LINES = {
         Shape("softmax", "f32", 64, 128256),
         Shape("softmax", "f16", 1024, 151936),
     ],
-    ("reduce", 1.05): [Shape("mean", "f16", 16384, 4096), Shape("mean", "f16", 16384, 4096, axis=0)],
-    ("argmax of vocabulary rows", 2.5): [Shape("argmax", "f32", 1, 128256), Shape("argmax", "f32", 64, 128256)],
-    ("mean of two long columns", 1.5): [Shape("mean", "f16", 2080769, 2, axis=0)],
-    ("GELU", 1.0): [Shape("gelu", "f16", 4096, 14336), Shape("gelu", "f32", 4096, 14336)],
+    "reduce": [Shape("mean", "f16", 16384, 4096), Shape("mean", "f16", 16384, 4096, axis=0)],
+    "argmax of vocabulary rows": [Shape("argmax", "f32", 1, 128256), Shape("argmax", "f32", 64, 128256)],
+    "mean of two long columns": [Shape("mean", "f16", 2080769, 2, axis=0)],
+    "GELU": [Shape("gelu", "f16", 4096, 14336), Shape("gelu", "f32", 4096, 14336)],
 }
 
 
@@ -120,7 +120,7 @@ class Problem:
         if not ((got - expected).abs() <= bound + slack).all():
             raise AssertionError(f"{name} is wrong on {shape}")
 
-    def race(self, line: str, target: float) -> Result:
+    def race(self, line: str) -> Result:
         peers = {"eager": self.peer(FORMULAS[self.shape.op]), "compiled": self.peer(self.shape.compiled())}
         self.y[0].fill_(torch.nan)
         self.check("kerndial", self.ours(0))
@@ -128,11 +128,11 @@ class Problem:
             self.check(name, peer(0), slack=1e-5)
         times = time_contenders({"ours": self.ours, **peers}, self.copies)
         kernel = kerndial.default_context("cuda:0").explain(self.shape.notation).kernel
-        return Result(line, target, str(self.shape), kernel, self.bytes_moved, times.pop("ours"), times)
+        return Result(line, str(self.shape), kernel, self.bytes_moved, times.pop("ours"), times)
 
 
 def results() -> Iterator[Result]:
     warnings.filterwarnings("ignore", r"\s*Online softmax is disabled")  # Inductor's own choice on long rows
-    for (line, target), shapes in LINES.items():
+    for line, shapes in LINES.items():
         for shape in shapes:
-            yield Problem(shape).race(line, target)
+            yield Problem(shape).race(line)

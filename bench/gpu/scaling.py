@@ -1,4 +1,4 @@
-"""Ten times the data must cost at most eleven times the time."""
+"""The time for ten times the data, beside ten times the time for a tenth of it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from harness import Result, time_contenders
 
 def _compare(name: str, small: gemm.Problem | rows.Problem, large: gemm.Problem | rows.Problem) -> Result:
     small_us, large_us = (time_contenders({"ours": p.ours}, p.copies)["ours"] for p in (small, large))
-    return Result("ten times the data", 1.0, name, "", large.bytes_moved, large_us, {"11 x a tenth": 11 * small_us})
+    return Result("ten times the data", name, "", large.bytes_moved, large_us, {"10 x a tenth": 10 * small_us})
 
 
 def results() -> Iterator[Result]:

@@ -60,6 +60,8 @@ int print_selftest(const session *on, const command_line *line, bool *passed) {
     printf("\nselftest %s on %s (%s%s): %d kernels, %" PRId64 " cases, %" PRId64 " runs",
            result.passed ? "passed" : "FAILED", on->device.id, on->device.arch,
            on->device.simulated ? ", simulated" : "", result.kernels, result.cases, result.runs);
+    if (result.graph_nodes)
+        printf(", a graph of %d nodes", result.graph_nodes);
     if (!result.passed)
         printf(", %" PRId64 " failures, %d kernels never run", result.failures, result.kernels_never_run);
     if (result.skipped)

@@ -1,4 +1,4 @@
-/* The intrinsics of target/gpu.h on AMD. */
+/* The intrinsics of arch/gpu.h on AMD. */
 #ifndef KD_ARCH_AMD_H
 #define KD_ARCH_AMD_H
 

@@ -1,4 +1,4 @@
-/* The intrinsics of target/gpu.h on NVIDIA. */
+/* The intrinsics of arch/gpu.h on NVIDIA. */
 #ifndef KD_ARCH_NVIDIA_H
 #define KD_ARCH_NVIDIA_H
 

@@ -253,8 +253,8 @@ START_TEST(a_destination_stays_what_it_was) {
     EXPECT_F32("piped", "(2, 1)", 6, 15);
 }
 
-/* q is a draft while scale waits for its pipe to get a reader. */
-START_TEST(a_signal_leaves_no_draft) {
+/* q is a temporary file while scale waits for its pipe to get a reader. */
+START_TEST(a_signal_leaves_no_temporary_file) {
     expect_status(128 + SIGTERM,
                   "mkfifo pipe; kerndial run quantize x=x q=q scale=pipe & "
                   "until ls .kerndial-* || ! kill -0 $!; do sleep 0.01; done; kill $!; wait $!");
@@ -346,7 +346,7 @@ Suite *kd_suite(void) {
     tcase_add_test(tests, norm_has_pythons_eps);
     tcase_add_test(tests, one_value_and_none);
     tcase_add_test(tests, a_destination_stays_what_it_was);
-    tcase_add_test(tests, a_signal_leaves_no_draft);
+    tcase_add_test(tests, a_signal_leaves_no_temporary_file);
     tcase_add_loop_test(tests, a_bad_header_is_refused, 0, COUNT(bad_headers));
     tcase_add_loop_test(tests, bad_input_is_refused, 0, COUNT(refusals));
     return suite;

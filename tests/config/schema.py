@@ -46,7 +46,9 @@ def check(document):
 
 def valid_names(document):
     """What the parser offers in place of the document's one unknown name; nothing where it wants a number."""
-    listed = re.search(r"\(valid: (.*)\)", check(document).stderr)
+    result = check(document)
+    assert result.returncode == 1, result
+    listed = re.search(r"\(valid: (.*)\)", result.stderr)
     return set(listed[1].split(", ")) if listed else set()
 
 

@@ -28,8 +28,8 @@ START_TEST(every_way_to_save_is_noticed) {
 
     write_version("old/c.yaml", 1);
     AWAIT(version_in_force(context) == 1);
-    write_version("draft", 2);
-    ck_assert(!rename("draft", "old/c.yaml"));
+    write_version("temporary", 2);
+    ck_assert(!rename("temporary", "old/c.yaml"));
     AWAIT(version_in_force(context) == 2);
     write_version("new/c.yaml", 3);
     ck_assert(!symlink("new", "next") && !rename("next", "live"));
@@ -44,8 +44,8 @@ END_TEST
 START_TEST(a_bad_or_missing_file_is_told_once_and_changes_nothing) {
     write_version("c.yaml", 0);
     kd_context *context = open_watched("c.yaml");
-    write_text("draft", GEMM_RULES("cpu") "    - use: generik\n");
-    ck_assert(!rename("draft", "c.yaml"));
+    write_text("temporary", GEMM_RULES("cpu") "    - use: generik\n");
+    ck_assert(!rename("temporary", "c.yaml"));
     AWAIT(strstr(logged(), "was refused; the old rules stay in force"));
     pause_ms(300);
     ck_assert_int_eq(occurrences(logged(), "c.yaml:5:12: unknown kernel 'generik'"), 1);

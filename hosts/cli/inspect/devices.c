@@ -20,9 +20,14 @@ static int list_devices(const command_line *line) {
     kd_status status;
     for (int index = 0; (status = api->device_info(index, &device)) == KD_OK; index++) {
         found[device.kind] = true;
-        printf("%-11s %-8s %s, %d %s, %.1f GiB%s\n", device.id, device.arch, device.name,
-               device.compute_units, device.kind == KD_DEVICE_CPU ? "threads" : "compute units",
-               (double)device.memory_bytes / (1 << 30), device.simulated ? ", simulated" : "");
+        printf("%-11s %-8s %s, %d %s, %.1f GiB", device.id, device.arch, device.name, device.compute_units,
+               device.kind == KD_DEVICE_CPU ? "threads" : "compute units",
+               (double)device.memory_bytes / (1 << 30));
+        if (device.simulated)
+            printf(", simulated");
+        else if (*device.runtime)
+            printf(", through %s", device.runtime);
+        putchar('\n');
     }
     if (status != KD_END)
         return checked(status);
@@ -40,8 +45,8 @@ static int list_devices(const command_line *line) {
 const command devices_command = {
     .name = "devices",
     .summary = "list the devices, and say why a GPU is missing",
-    .help =
-        "Lists the usable devices, best first: id, architecture and description. Where there is no HIP or\n"
-        "no CUDA device, it says why. KERNDIAL_DEVICES, a comma list, replaces the search.\n",
+    .help = "Lists the usable devices, best first: id, architecture, description and runtime library.\n"
+            "Where there is no HIP or no CUDA device, it says why. KERNDIAL_DEVICES, a comma list,\n"
+            "replaces the search.\n",
     .run = list_devices,
 };
