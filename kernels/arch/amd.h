@@ -107,7 +107,7 @@ KD_INLINE void kd_pin_vector(uint32_t *words, int count) {
     }
 }
 
-KD_INLINE void kd_pin(float value) {
+KD_INLINE void kd_pin_value(float value) {
     __asm__ volatile("" ::"v"(value));
 }
 

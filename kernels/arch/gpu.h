@@ -15,7 +15,7 @@
  *   kd_permute_bytes(low, high, selector)    result byte i is the source byte that nibble i of selector names
  *   kd_exp2(x), kd_log2(x), kd_rcp(x)        the hardware's approximations, which flush subnormals
  *   kd_pin_vector(words, count)           has 2 or 4 words in neighbouring registers at this point
- *   kd_pin(value)                         has the value computed by this point
+ *   kd_pin_value(value)                   has the value computed by this point
  *   KD_HAS_PDL, kd_pdl_wait()     see kd_grid.pdl
  *   kd_prefetch_l2(address)                  into the L2, which is safe before that wait
  *   kd_pdl_launch_dependents()                        lets the next kernel start, up to its own wait

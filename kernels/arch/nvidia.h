@@ -66,7 +66,7 @@ KD_INLINE void kd_pin_vector(const uint32_t *words, int count) {
     (void)words, (void)count;
 }
 
-KD_INLINE void kd_pin(float value) {
+KD_INLINE void kd_pin_value(float value) {
     __asm__ volatile("" ::"f"(value));
 }
 

@@ -2,8 +2,8 @@
 #ifndef KD_ELEMENTWISE_FORMULA_H
 #define KD_ELEMENTWISE_FORMULA_H
 
+#include "arch/activation.h"
 #include "elementwise/args.h"
-#include "gelu/formula.h"
 
 /* alpha * (a + b), where only alpha may bring the sum into range. */
 KD_INLINE kd_real kd_scaled_sum(kd_real a, kd_real b, float alpha) {

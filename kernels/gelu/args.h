@@ -9,6 +9,7 @@ enum { KD_KEY_FORM = KD_ROW_KEYS, KD_KEY_GATE };
 
 /* Both directions multiply a function of x by a factor: the optional gate, or dy. */
 enum { KD_GELU_X, KD_GELU_OUT, KD_GELU_FACTOR };
+KD_LAST_OPERAND(KD_GELU_FACTOR);
 
 typedef struct kd_gelu_work {
     kd_space space; /* cols is one dimension and inner is 1; dense tensors arrive as a single row */

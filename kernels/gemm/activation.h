@@ -2,7 +2,7 @@
 #ifndef KD_GEMM_ACTIVATION_H
 #define KD_GEMM_ACTIVATION_H
 
-#include "gelu/formula.h"
+#include "arch/activation.h"
 #include "gemm/args.h"
 
 /* An `act` with KD_ACT_TIMES_FACTOR passes through this unchanged, and is left to the next function. */

@@ -4,12 +4,12 @@
 
 static kd_status check_indices(const void *args) {
     const kd_indexed_work *work = args;
-    const kd_dims *rows = &work->space.rows;
-    for (int64_t first = 0; first < rows->count; first += rows->dim[0].size) {
-        kd_offsets row = kd_dims_offsets(rows, first);
-        for (int64_t i = 0; i < rows->dim[0].size; i++) {
+    const kd_dim *fastest = &work->space.dim[KD_ROW];
+    for (int64_t first = 0; first < work->space.rows.count; first += fastest->size) {
+        kd_offsets row = kd_row_offsets(&work->space, first);
+        for (int64_t i = 0; i < fastest->size; i++) {
             int64_t index = kd_index_of(work, &row);
-            row.of[KD_LAYER_OTHER] += rows->dim[0].stride[KD_LAYER_OTHER];
+            row.of[KD_LAYER_OTHER] += fastest->stride[KD_LAYER_OTHER];
             if ((uint64_t)index >= (uint64_t)work->table_rows)
                 return kd_fail(KD_INVALID_ARGUMENT, KD_INDEX_FAULT_FORMAT, (long long)index,
                                (long long)work->table_rows);

@@ -7,6 +7,7 @@
 enum { KD_KEY_PER = KD_ROW_KEYS, KD_KEY_GIVEN, KD_KEY_ZERO };
 
 enum { KD_QUANTIZE_X, KD_QUANTIZE_Q, KD_QUANTIZE_SCALE, KD_QUANTIZE_ZERO };
+KD_LAST_OPERAND(KD_QUANTIZE_ZERO);
 
 typedef struct kd_quantize_work {
     kd_space space; /* cols is what shares a scale: a row, a block of 32 or the whole tensor */

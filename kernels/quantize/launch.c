@@ -26,10 +26,10 @@ typedef struct blocks_plan {
 static void quantize_blocks(const void *args, int64_t task, void *scratch) {
     (void)scratch;
     const blocks_plan *plan = args;
-    const kd_dims *rows = &plan->space.rows;
-    int64_t end = kd_min((task + 1) * BLOCKS_PER_TASK, rows->count);
+    const int64_t fastest = plan->space.dim[KD_ROW].size;
+    int64_t end = kd_min((task + 1) * BLOCKS_PER_TASK, plan->space.rows.count);
     for (int64_t first = task * BLOCKS_PER_TASK, count; first < end; first += count) {
-        count = kd_min(end - first, rows->dim[0].size - first % rows->dim[0].size);
+        count = kd_min(end - first, fastest - first % fastest);
         plan->code->run(&plan->space, first, count);
     }
 }

@@ -7,6 +7,7 @@
 enum { KD_KEY_OP = KD_ROW_KEYS, KD_KEY_NAN, KD_KEY_INDICES };
 
 enum { KD_REDUCE_X, KD_REDUCE_Y, KD_REDUCE_INDICES };
+KD_LAST_OPERAND(KD_REDUCE_INDICES);
 
 typedef struct kd_reduce_work {
     kd_space space; /* with indices, a flat index into cols is the index to report */

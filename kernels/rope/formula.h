@@ -42,7 +42,7 @@ KD_INLINE kd_rotation kd_rope_rotation(double turns, float alpha) {
 /* Where a row starts in x and in y is `row`. Pairs from pair_count on are copied. */
 KD_INLINE void kd_rope_pair(const kd_rope_work *work, const kd_offsets *row, int64_t pair, kd_rotation by) {
     kd_view x = work->space.operand[KD_LAYER_X], y = work->space.operand[KD_LAYER_Y];
-    const int64_t *stride = work->space.cols.dim[0].stride;
+    const int64_t *stride = work->space.dim[KD_COL].stride;
     bool turns = pair < work->pair_count;
     int64_t first = pair * (turns ? work->step : 2);
     int64_t second = first + (turns ? work->partner : first + 1 < work->length);

@@ -39,7 +39,7 @@ static int64_t place_tile(const plan *p, int64_t index, kd_tile *tile) {
     int64_t row = index / p->tiles_per_row, across = index % p->tiles_per_row;
     *tile = across == p->tiles_per_row - 1 ? p->last_tile : p->tile;
     tile->space = space;
-    tile->origin = kd_dims_offsets(&space->rows, row);
+    tile->origin = kd_row_offsets(space, row);
     for (int i = 0; i < KD_SPACE_OPERANDS; i++)
         tile->origin.of[i] += across * p->tile.outputs * space->inner.stride[i];
     return row * space->inner.size + across * p->tile.outputs;
@@ -54,13 +54,13 @@ static void run_rows(const plan *p, kd_tile *tile, int64_t rows, void *scratch) 
             p->kernel->measure(tile, &p->work, partials_in(scratch), scratch);
         p->kernel->finish(tile, &p->work, partials_in(scratch), scratch);
         for (int i = 0; i < KD_SPACE_OPERANDS; i++)
-            tile->origin.of[i] += p->work.space.rows.dim[0].stride[i];
+            tile->origin.of[i] += p->work.space.dim[KD_ROW].stride[i];
     }
 }
 
 static void run_whole_tiles(const void *args, int64_t task, void *scratch) {
     const plan *p = args;
-    const int64_t fastest = p->work.space.rows.dim[0].size;
+    const int64_t fastest = p->work.space.dim[KD_ROW].size;
     const int64_t end = kd_min((task + 1) * p->tiles_per_task, p->tiles);
     for (int64_t index = task * p->tiles_per_task, rows; index < end; index += rows) {
         kd_tile tile;
@@ -107,10 +107,10 @@ static void finish_segment(const void *args, int64_t task, void *scratch) {
 
 /* Where a row fills too few lanes, the longest kept dimension provides them instead. */
 static void widen_short_rows(kd_space *space) {
-    kd_dim *longest = &space->rows.dim[0];
+    kd_dim *longest = &space->dim[KD_ROW];
     for (int d = 1; d < space->rows.rank; d++)
-        if (space->rows.dim[d].size > longest->size)
-            longest = &space->rows.dim[d];
+        if (space->dim[KD_ROW - d].size > longest->size)
+            longest = &space->dim[KD_ROW - d];
     if (space->cols.count * space->inner.size > SHORT_ROW || longest->size <= space->inner.size)
         return;
     kd_dim inner = space->inner;

@@ -12,6 +12,7 @@ enum { KD_CODE_BLOCK = 32 };
 
 /* The same place in every op's space. The scale of the code at offset i is q_scale[i / 32]. */
 enum { KD_LAYER_X, KD_LAYER_Y, KD_LAYER_OTHER, KD_LAYER_Q };
+KD_LAST_OPERAND(KD_LAYER_Q);
 
 typedef struct kd_vector {
     kd_view view;

@@ -73,6 +73,7 @@ typedef union kd_row_work {
 } kd_row_work;
 
 /* Declares the one parameter of an op's GPU kernels. The work opens with its kd_space. */
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a declared name and a type
 #define KD_ROW_CALL(name, work_type)                                                                         \
     typedef struct name {                                                                                    \
         kd_plan plan;                                                                                        \
@@ -80,5 +81,6 @@ typedef union kd_row_work {
     } name;                                                                                                  \
     _Static_assert(sizeof(work_type) <= sizeof(kd_row_work) && _Alignof(work_type) == _Alignof(kd_row_work), \
                    "the work must fit kd_row_work")
+// NOLINTEND(bugprone-macro-parentheses)
 
 #endif

@@ -8,6 +8,7 @@
 enum { KD_KEY_ALGO = KD_ROW_KEYS, KD_KEY_MASK, KD_KEY_MASKED_ROWS, KD_KEY_DY = KD_KEY_MASK };
 
 enum { KD_SOFTMAX_X, KD_SOFTMAX_Y, KD_SOFTMAX_MASK };
+KD_LAST_OPERAND(KD_SOFTMAX_MASK);
 
 typedef struct kd_softmax_work {
     kd_space space;
@@ -17,6 +18,7 @@ typedef struct kd_softmax_work {
 } kd_softmax_work;
 
 enum { KD_SOFTMAX_BACKWARD_Y, KD_SOFTMAX_BACKWARD_DX, KD_SOFTMAX_BACKWARD_DY };
+KD_LAST_OPERAND(KD_SOFTMAX_BACKWARD_DY);
 
 typedef struct kd_softmax_backward_work {
     kd_space space;

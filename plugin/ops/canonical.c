@@ -66,16 +66,15 @@ static inline void merge_neighbours(run_list *runs) {
     runs->count = runs->count ? last + 1 : 0;
 }
 
-/* Takes the runs from `first` to before `end`. */
-static inline void fill(kd_dims *dims, const run_list *runs, int first, int end) {
-    int64_t count = 1;
-    dims->dim[0].size = 1;
-    for (int i = first; i < end; i++) {
-        dims->dim[i - first] = *runs->dim[i];
-        count *= runs->dim[i]->size;
+/* Copies the runs from `first` to before `end` into dim[0], dim[step] and so on. */
+static inline kd_extent fill(kd_dim *dim, int step, const run_list *runs, int first, int end) {
+    kd_extent extent = {.count = 1, .rank = end > first ? end - first : 1};
+    dim->size = 1;
+    for (int i = first; i < end; i++, dim += step) {
+        *dim = *runs->dim[i];
+        extent.count *= dim->size;
     }
-    dims->count = count;
-    dims->rank = end > first ? end - first : 1;
+    return extent;
 }
 
 /* The fastest kept run, if it lies closer in memory than every reduced one; otherwise NULL. */
@@ -92,7 +91,7 @@ static const kd_dim *inner_of(const run_list *rows, const run_list *cols) {
 /* Sets the space's views, and the problem's types and layout. */
 static void describe(const kd_operand *operands, int count, uint32_t per_row, kd_space *space,
                      kd_problem *problem) {
-    kd_dim *col = &space->cols.dim[0];
+    kd_dim *col = &space->dim[KD_COL];
     bool along_inner = space->inner.size > 1, strided = space->cols.rank > 1;
     uint64_t starts = 0; /* of every dense run, ORed together */
     for (int i = 0; i < count; i++) {
@@ -102,9 +101,9 @@ static void describe(const kd_operand *operands, int count, uint32_t per_row, kd
         if (space->cols.count <= 1)
             col->stride[i] = 1;
         strided |= (along_inner ? &space->inner : col)->stride[i] != 1;
-        uint64_t steps = space->rows.dim[0].stride[i] | (along_inner ? col->stride[i] : 0);
+        uint64_t steps = space->dim[KD_ROW].stride[i] | (along_inner ? col->stride[i] : 0);
         for (int d = 1; d < space->rows.rank; d++)
-            steps |= space->rows.dim[d].stride[i];
+            steps |= space->dim[KD_ROW - d].stride[i];
         starts |= (uintptr_t)operands[i].view.data | steps * operands[i].view.element_bytes;
     }
     problem->key[KD_KEY_LAYOUT] = strided       ? KD_LAYOUT_STRIDED
@@ -130,8 +129,8 @@ void kd_canonical_rows(kd_op_call *call, int count, kd_axes *axes, kd_space *spa
 
     const kd_dim *inner = axes->without_inner ? NULL : inner_of(&rows, &cols);
     space->inner = inner ? *inner : (kd_dim){.size = 1};
-    fill(&space->rows, &rows, inner ? 1 : 0, rows.count);
-    fill(&space->cols, &cols, 0, cols.count);
+    space->rows = fill(&space->dim[KD_ROW], -1, &rows, inner ? 1 : 0, rows.count);
+    space->cols = fill(&space->dim[KD_COL], 1, &cols, 0, cols.count);
     describe(call->operand, count, axes->per_row, space, problem);
     problem->key[KD_KEY_ROWS] = space->rows.count;
     problem->key[KD_KEY_COLS] = space->cols.count;
@@ -148,8 +147,8 @@ void kd_canonical_elements(kd_op_call *call, int count, kd_space *space) {
     merge_neighbours(&runs);
 
     space->inner.size = 1;
-    fill(&space->rows, &runs, 1, runs.count);
-    fill(&space->cols, &runs, 0, runs.count > 0);
+    space->rows = fill(&space->dim[KD_ROW], -1, &runs, 1, runs.count);
+    space->cols = fill(&space->dim[KD_COL], 1, &runs, 0, runs.count > 0);
     describe(call->operand, count, 0, space, &call->problem);
     kd_key_own_sizes(call->operand[0].tensor, &call->problem);
 }

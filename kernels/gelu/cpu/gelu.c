@@ -1,6 +1,6 @@
 /* gelu and gelu_backward: a function of x, times an optional factor. */
+#include "arch/activation.h"
 #include "gelu/args.h"
-#include "gelu/formula.h"
 #include "rows/cpu/tile.h"
 
 typedef struct state {

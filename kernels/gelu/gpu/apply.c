@@ -1,6 +1,6 @@
 /* gelu and gelu_backward: a function of x, times an optional factor. */
+#include "arch/activation.h"
 #include "gelu/args.h"
-#include "gelu/formula.h"
 #include "rows/gpu/prefetch.h"
 
 KD_INLINE void apply_plain(const kd_gelu_work *work, const kd_chunk *chunk, float *values) {
@@ -17,7 +17,7 @@ KD_INLINE void apply_product(const kd_gelu_work *work, const float *factors, flo
     else
         KD_EACH (i, count) {
             values[i] = kd_product(scaled[i], factors[i], work->blend.alpha);
-            kd_pin(values[i]); /* one at a time, since its doubles take many registers */
+            kd_pin_value(values[i]); /* one at a time, since its doubles take many registers */
         }
 }
 

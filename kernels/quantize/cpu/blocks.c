@@ -5,8 +5,8 @@
 #ifndef KD_CPU_GENERIC
 
 static void run(const kd_space *space, int64_t first, int64_t count) {
-    const kd_offsets origin = kd_dims_offsets(&space->rows, first);
-    const kd_dim next = space->rows.dim[0];
+    const kd_offsets origin = kd_row_offsets(space, first);
+    const kd_dim next = space->dim[KD_ROW];
     const kd_view x = space->operand[KD_QUANTIZE_X];
     char *codes = space->operand[KD_QUANTIZE_Q].data + origin.of[KD_QUANTIZE_Q];
     float *scales = (float *)space->operand[KD_QUANTIZE_SCALE].data + origin.of[KD_QUANTIZE_SCALE];

@@ -71,7 +71,7 @@ KD_INLINE void kd_sums_add(int32_t op, kd_reduction *own, float *values, int cou
         KD_EACH (i, count)
             values[i] /= large_unit;
         term = kd_sum_of(values, count);
-        kd_pin(term);
+        kd_pin_value(term);
     }
     kd_sum_add(&own->sum, term);
 }

@@ -5,17 +5,17 @@ enum { BLEND_FLOATS = 256 };
 /* Whether one run of memory can go on from column to column, as the stage does. */
 KD_INLINE bool columns_continue(const kd_tile *tile, int operand) {
     const kd_space *space = tile->space;
-    return tile->fold_bits && (tile->outputs == 1 || space->cols.dim[0].stride[operand] ==
+    return tile->fold_bits && (tile->outputs == 1 || space->dim[KD_COL].stride[operand] ==
                                                          space->inner.stride[operand] * tile->outputs);
 }
 
 /* The longest run of memory that starts at a column of the chunk. It covers *cols columns. */
 KD_INLINE kd_run run_from(const kd_tile *tile, kd_chunk chunk, int operand, int col, int *cols) {
     const kd_space *space = tile->space;
-    const kd_dim *fastest = &space->cols.dim[0];
+    const kd_dim *fastest = &space->dim[KD_COL];
     int64_t index = chunk.first + col, across = space->inner.stride[operand],
             along = fastest->stride[operand];
-    int64_t at = tile->origin.of[operand] + kd_dims_offsets(&space->cols, index).of[operand];
+    int64_t at = tile->origin.of[operand] + kd_col_offsets(space, index).of[operand];
     *cols = 1;
     if (columns_continue(tile, operand)) {
         int64_t left = fastest->size - (space->cols.rank > 1 ? index % fastest->size : index);
@@ -34,7 +34,7 @@ static void pad(const kd_tile *tile, kd_chunk chunk, float padding, float *stage
 /* For a few outputs with gaps between their columns, where a run per column would be mostly overhead. */
 static void gather_by_output(const kd_tile *tile, kd_chunk chunk, int operand, float *stage) {
     const kd_view view = tile->space->operand[operand];
-    const int64_t along = tile->space->cols.dim[0].stride[operand];
+    const int64_t along = tile->space->dim[KD_COL].stride[operand];
     const int pitch = kd_column_pitch(tile);
     for (int output = 0; output < tile->outputs; output++) {
         int64_t at = kd_output_at(tile, operand, output) + chunk.first * along;

@@ -62,7 +62,7 @@ KD_INLINE int64_t kd_output_at(const kd_tile *tile, int operand, int output) {
 KD_INLINE kd_offsets kd_row_after(const kd_tile *tile, int64_t rows) {
     kd_offsets origin = tile->origin;
     KD_EACH (i, KD_SPACE_OPERANDS)
-        origin.of[i] += rows * tile->space->rows.dim[0].stride[i];
+        origin.of[i] += rows * tile->space->dim[KD_ROW].stride[i];
     return origin;
 }
 
@@ -88,12 +88,12 @@ KD_INLINE bool kd_is_dense(const kd_tile *tile, kd_chunk chunk, int operand) {
         chunk.steps << tile->fold_bits != chunk.cols)
         return false;
     return (tile->outputs == 1 || space->inner.stride[operand] == 1) &&
-           (!tile->fold_bits || space->cols.dim[0].stride[operand] == tile->outputs);
+           (!tile->fold_bits || space->dim[KD_COL].stride[operand] == tile->outputs);
 }
 
 KD_INLINE kd_panel kd_panel_in_place(const kd_tile *tile, kd_chunk chunk, int operand) {
     kd_view view = tile->space->operand[operand];
-    int64_t stride = tile->space->cols.dim[0].stride[operand];
+    int64_t stride = tile->space->dim[KD_COL].stride[operand];
     int64_t pitch = stride * view.element_bytes << tile->fold_bits;
     view.data += (tile->origin.of[operand] + chunk.first * stride) * view.element_bytes;
     return (kd_panel){view, pitch, tile->fold_bits ? KD_PREFETCH_BYTES : chunk.steps * pitch, false};

@@ -21,7 +21,7 @@ typedef struct kd_chunk_address {
 
 /* In elements, from one vector of a chunk to the next. */
 KD_INLINE int64_t kd_vec_step(const kd_chunk *chunk, int operand) {
-    int64_t stride = kd_vecs_along_cols(chunk->form) ? 1 : chunk->space->cols.dim[0].stride[operand];
+    int64_t stride = kd_vecs_along_cols(chunk->form) ? 1 : chunk->space->dim[KD_COL].stride[operand];
     return stride << chunk->step_log2;
 }
 
@@ -64,7 +64,7 @@ KD_INLINE kd_chunk kd_slice(const kd_chunk *chunk, int index) {
  * fuse the branches of all slices into one, across which AMD code keeps two copies of the chunk. */
 KD_INLINE void kd_pin_all(const float *values, int count) {
     KD_EACH (i, count)
-        kd_pin(values[i]);
+        kd_pin_value(values[i]);
 }
 
 KD_INLINE void kd_load_words(KD_GLOBAL const char *from, int count, uint32_t *words) {
@@ -74,10 +74,10 @@ KD_INLINE void kd_load_words(KD_GLOBAL const char *from, int count, uint32_t *wo
         kd_i32x2 vector = *(KD_GLOBAL const kd_word2 *)from;
         words[0] = vector.x, words[1] = vector.y;
     } else {
-        KD_EACH (quad, count / 4) {
-            kd_i32x4 vector = ((KD_GLOBAL const kd_word4 *)from)[quad];
+        KD_EACH (vec4, count / 4) {
+            kd_i32x4 vector = ((KD_GLOBAL const kd_word4 *)from)[vec4];
             KD_EACH (i, 4)
-                words[4 * quad + i] = vector[i];
+                words[4 * vec4 + i] = vector[i];
         }
     }
 }
@@ -88,9 +88,9 @@ KD_INLINE void kd_store_words(KD_GLOBAL char *to, int count, const uint32_t *wor
     else if (count == 2)
         *(KD_GLOBAL kd_word2 *)to = (kd_i32x2){words[0], words[1]};
     else
-        KD_EACH (quad, count / 4) {
-            const uint32_t *four = words + 4 * quad;
-            ((KD_GLOBAL kd_word4 *)to)[quad] = (kd_i32x4){four[0], four[1], four[2], four[3]};
+        KD_EACH (vec4, count / 4) {
+            const uint32_t *four = words + 4 * vec4;
+            ((KD_GLOBAL kd_word4 *)to)[vec4] = (kd_i32x4){four[0], four[1], four[2], four[3]};
         }
 }
 

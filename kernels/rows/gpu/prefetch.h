@@ -36,7 +36,7 @@ KD_INLINE void kd_prefetch_later_row(const kd_row *row) {
     int bytes = row->form.lead_bytes;
     kd_chunk chunk = kd_only_chunk(row);
     KD_GLOBAL char *at =
-        kd_address_in(&chunk, 0, bytes).at + ahead * row->space->rows.dim[0].stride[0] * bytes;
+        kd_address_in(&chunk, 0, bytes).at + ahead * row->space->dim[KD_ROW].stride[0] * bytes;
     kd_prefetch(at - (uintptr_t)at % KD_VEC_BYTES, (row->end - row->first) * bytes);
 }
 

@@ -93,22 +93,25 @@ KD_INLINE int64_t kd_count_for(kd_chunk_form form, int64_t count) {
 }
 
 KD_INLINE kd_offsets kd_offsets_along(const kd_dim *dim, int64_t index) {
-    return (kd_offsets){
-        {index * dim->stride[0], index * dim->stride[1], index * dim->stride[2], index * dim->stride[3]}};
+    kd_offsets offsets;
+    KD_UNROLL
+    for (int operand = 0; operand < KD_SPACE_OPERANDS; operand++)
+        offsets.of[operand] = index * dim->stride[operand];
+    return offsets;
 }
 
-/* kd_dims_offsets, without its loop in the usual case. */
-KD_INLINE kd_offsets kd_offsets_in(const kd_dims *dims, int64_t index) {
-    if (__builtin_expect(dims->rank > 1, false))
-        return kd_dims_offsets(dims, index);
-    return kd_offsets_along(dims->dim, index);
+/* kd_row_offsets, without its loop in the usual case. */
+KD_INLINE kd_offsets kd_outer_start(const kd_space *space, int64_t index) {
+    if (__builtin_expect(space->rows.rank > 1, false))
+        return kd_row_offsets(space, index);
+    return kd_offsets_along(&space->dim[KD_ROW], index);
 }
 
 KD_INLINE kd_offsets kd_row_start(const kd_space *space, int64_t index) {
     if (space->rows.count == 1)
         return kd_offsets_along(&space->inner, index);
     int64_t outer = space->inner.size == 1 ? index : (int64_t)((uint64_t)index / (uint64_t)space->inner.size);
-    kd_offsets start = kd_offsets_in(&space->rows, outer);
+    kd_offsets start = kd_outer_start(space, outer);
     KD_UNROLL
     for (int operand = 0; operand < KD_SPACE_OPERANDS; operand++)
         start.of[operand] += (index - outer * space->inner.size) * space->inner.stride[operand];
@@ -143,7 +146,7 @@ KD_INLINE kd_row kd_row_find(const kd_space *space, const kd_plan *plan, kd_chun
     kd_row row = {form, space, plan, kd_team_of(size_log2, stride_log2)};
     row.index = (int64_t)((uint64_t)kd_group_of_rows(plan) * plan->teams + team) * (packed ? 1 : form.width);
     row.exists = row.index < plan->rows;
-    row.start = packed ? kd_offsets_in(&space->rows, row.index) : kd_row_start(space, row.index);
+    row.start = packed ? kd_outer_start(space, row.index) : kd_row_start(space, row.index);
     row.end = row.exists ? kd_length_of(space, form) : 0;
     if (packed && plan->has_edges)
         kd_row_trim(&row);
@@ -171,24 +174,28 @@ KD_INLINE bool kd_row_leads(const kd_row *row) {
 }
 
 KD_INLINE kd_chunk kd_dense_chunk(const kd_row *row, kd_chunk_form form, int64_t col, int live) {
-    return (kd_chunk){form, row->space, row->start, {{col, col, col, col}}, col, 0, row->step_log2, live};
+    kd_offsets within;
+    KD_UNROLL
+    for (int operand = 0; operand < KD_SPACE_OPERANDS; operand++)
+        within.of[operand] = col;
+    return (kd_chunk){form, row->space, row->start, within, col, 0, row->step_log2, live};
 }
 
 /* The chunk after the thread's first `done` vectors. With several dimensions in cols, it stops where the
  * first wraps around. */
 KD_INLINE kd_chunk kd_chunk_after(const kd_row *row, int64_t done) {
-    const kd_dims *cols = &row->space->cols;
+    const kd_dim *fastest = &row->space->dim[KD_COL];
     int64_t col = row->first + (done << row->step_log2), left = row->vecs - done;
     kd_chunk chunk = kd_dense_chunk(row, row->form, col, (int)left);
     chunk.progress = (uint32_t)done;
     if (kd_vecs_along_cols(row->form))
         return chunk;
-    if (row->form.schedule == KD_STRIDED && cols->rank > 1) {
-        int64_t in_run = cols->dim[0].size - (int64_t)((uint64_t)col % (uint64_t)cols->dim[0].size);
+    if (row->form.schedule == KD_STRIDED && row->space->cols.rank > 1) {
+        int64_t in_run = fastest->size - (int64_t)((uint64_t)col % (uint64_t)fastest->size);
         left = kd_lesser(left, ((in_run - 1) >> row->step_log2) + 1);
-        chunk.within = kd_dims_offsets(cols, col);
+        chunk.within = kd_col_offsets(row->space, col);
     } else {
-        chunk.within = kd_offsets_along(cols->dim, col);
+        chunk.within = kd_offsets_along(fastest, col);
     }
     chunk.live = (int)kd_lesser(left, row->form.vecs);
     return chunk;

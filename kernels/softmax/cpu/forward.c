@@ -64,7 +64,7 @@ static void score(const kd_tile *tile, const kd_softmax_work *work, state *s) {
 KD_INLINE kd_panel row_ahead(const kd_tile *tile, int operand, int rows) {
     const kd_space *space = tile->space;
     kd_panel row = kd_panel_in_place(tile, (kd_chunk){tile->first}, operand);
-    row.ahead = rows * space->rows.dim[0].stride[operand] * row.view.element_bytes;
+    row.ahead = rows * space->dim[KD_ROW].stride[operand] * row.view.element_bytes;
     if (!kd_is_one_row(tile) || space->cols.rank > 1)
         row.pitch = row.ahead = 0;
     return row;

@@ -97,7 +97,7 @@ KD_INLINE void advance(pipeline *p, const kd_softmax_work *work, int cols, kept_
 
 KD_INLINE kd_view row_of(const kd_tile *tile, int operand, int64_t row) {
     kd_view view = tile->space->operand[operand];
-    view.data = element(view, tile->origin.of[operand] + row * tile->space->rows.dim[0].stride[operand]);
+    view.data = element(view, tile->origin.of[operand] + row * tile->space->dim[KD_ROW].stride[operand]);
     return view;
 }
 
@@ -120,7 +120,7 @@ KD_INLINE void run(const kd_tile *tile, int64_t rows, const kd_softmax_work *wor
 
 static bool applies(const kd_softmax_work *work) {
     const kd_space *space = &work->space;
-    const int64_t *stride = space->cols.dim[0].stride;
+    const int64_t *stride = space->dim[KD_COL].stride;
     const bool dense = space->inner.size == 1 && space->cols.rank == 1 && stride[KD_SOFTMAX_X] == 1 &&
                        stride[KD_SOFTMAX_Y] == 1 &&
                        (!space->operand[KD_SOFTMAX_MASK].data || stride[KD_SOFTMAX_MASK] == 1);

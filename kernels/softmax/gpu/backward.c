@@ -41,7 +41,7 @@ KD_INLINE void gradients(const kd_softmax_backward_work *work, float total, cons
     else
         KD_EACH (i, count) {
             dy[i] = kd_softmax_gradient(log_form, y[i], dy[i], total, work->blend.alpha);
-            kd_pin(dy[i]);
+            kd_pin_value(dy[i]);
         }
 }
 

@@ -64,7 +64,7 @@ KD_INLINE void write_results(const kd_softmax_work *work, const kd_chunk *chunk,
     if (__builtin_expect(kd_softmax_amplifies(work), false)) {
         KD_EACH (i, kd_values_of(chunk->form)) {
             terms[i] = kd_product(kd_exp_scaled(terms[i] + by.shift), by.factor, 1);
-            kd_pin(terms[i]);
+            kd_pin_value(terms[i]);
         }
         by = (normalizer){1, -0.0f};
     }
@@ -90,14 +90,14 @@ KD_INLINE void make_terms(const kd_softmax_work *work, const kd_chunk *chunk, fl
 KD_INLINE float total_of(const kd_softmax_work *work, kd_team *team, const kd_chunk *chunk,
                          const float *terms, float edge_term) {
     float total = kd_sum_of(terms, kd_values_of(chunk->form)) + edge_term, maxima = 0;
-    kd_pin(total);
+    kd_pin_value(total);
     if (!kd_softmax_keeps_logits(work))
         return kd_team_sum(team, total);
     total = kd_sum_below_max(&edge_term, 1, &maxima);
     KD_EACH_SLICE(chunk, slice, at, {
         total += kd_sum_below_max(terms + at, kd_values_of(slice.form), &maxima);
-        kd_pin(total);
-        kd_pin(maxima);
+        kd_pin_value(total);
+        kd_pin_value(maxima);
     });
     maxima = kd_team_sum(team, maxima);
     return maxima - 1 + kd_team_sum(team, total);

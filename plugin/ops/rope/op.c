@@ -33,6 +33,6 @@ kd_status kd_run_rope(kd_op_call *call, const kd_rope_args *args) {
                          .step = halves ? 1 : 2,
                          .partner = halves ? (int32_t)(dims / 2) : 1};
     kd_canonical_last_axis(call, POSITIONS + 1, true, &work.space);
-    work.space.cols.count = work.space.cols.dim[0].size = kd_ceil_div(length, 2);
+    work.space.cols.count = work.space.dim[KD_COL].size = kd_ceil_div(length, 2);
     return kd_run(call, &work, operand[KD_LAYER_X].count);
 }

@@ -81,7 +81,7 @@ KD_INLINE kd_i32x4 add_b_sums(KD_LOCAL const char *lds, kd_i32x4 b_sums) {
 KD_INLINE void convert_block(const kd_gemm_work *work, KD_LOCAL const int32_t *block_zeros, kd_i32x4 b_sums,
                              kd_accumulator acc) {
     KD_EACH (i, 4 * ROWS) /* or the dot4 sink below the branch, away from their reads, and spill */
-        kd_pin(kd_float_of(acc[i / 4][0][i % 4]));
+        kd_pin_value(kd_float_of(acc[i / 4][0][i % 4]));
     if (kd_lacks_b_sums(work)) {
         int64_t zeros[ROWS];
         KD_EACH (i, ROWS)

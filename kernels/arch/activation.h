@@ -2,8 +2,8 @@
  *
  * Each is x * F(x) for a symmetric distribution F, and is computed as relu(x) - |x| * F(-|x|). Only the tail
  * is ever evaluated, so nothing cancels and tiny negative results keep their relative accuracy. */
-#ifndef KD_GELU_FORMULA_H
-#define KD_GELU_FORMULA_H
+#ifndef KD_ARCH_ACTIVATION_H
+#define KD_ARCH_ACTIVATION_H
 
 #include "arch/real.h"
 
@@ -81,9 +81,5 @@ KD_INLINE kd_scaled kd_activate_scaled(enum kd_curve curve, bool slope, kd_real 
     kd_test far = x < underflows_from[curve];
     return (kd_scaled){kd_curve_value(curve, slope, x, far), kd_tail_unit(far)};
 }
-
-#define kd_gelu_erf(x) kd_activate(KD_CURVE_ERF, false, x)
-#define kd_gelu_tanh(x) kd_activate(KD_CURVE_TANH, false, x)
-#define kd_silu(x) kd_activate(KD_CURVE_SILU, false, x)
 
 #endif
