@@ -21,7 +21,7 @@ if(TARGET kerndial-cpu-avx512 AND KD_SIMDE_INCLUDE AND NOT KD_SANITIZE)
   get_target_property(libraries kerndial LINK_LIBRARIES)
   list(TRANSFORM libraries REPLACE "^kerndial-cpu-avx512" kerndial-emulated-avx512)
   target_link_libraries(kerndial-emulated PRIVATE ${libraries})
-  target_include_directories(kerndial-emulated PRIVATE "${PROJECT_SOURCE_DIR}/plugin")
+  target_include_directories(kerndial-emulated PRIVATE "${PROJECT_SOURCE_DIR}/plugin" "${PROJECT_SOURCE_DIR}/kernels")
   target_link_options(kerndial-emulated PRIVATE LINKER:--wrap=kd_cpu_features)
   set_target_properties(kerndial-emulated PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
 

@@ -35,5 +35,7 @@ void expect_floats(int device, host_call call, const double *values, double rela
 TCase *norm_tests(int devices);
 TCase *small_result_tests(int devices);
 TCase *product_tests(int devices);
+TCase *activation_tests(int devices);
+TCase *zero_point_tests(int devices);
 
 #endif

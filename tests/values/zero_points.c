@@ -1,8 +1,6 @@
-/* Any int32 is a zero point. The sum is exact before it is rounded to a float, or saturates in an integer c.
- */
-#include "gemm/suite.h"
-
-#include <math.h>
+/* gemm_i8 takes any int32 as a zero point. The sum is exact before it is rounded to a float, or saturates in
+ * an integer c. */
+#include "values/suite.h"
 
 enum { MOST_BATCH = 2, MOST_M = 45, N = 72, K = 1024, BLOCK = 32, BLOCKS = K / BLOCK };
 
@@ -133,7 +131,7 @@ static void run_problem(int device, const problem *p, expectation *e) {
                             .a_zero = &tensors[3],
                             .b_sum = p->b_sum ? &tensors[4] : NULL,
                             .b_scale = p->block_scales ? &tensors[5] : NULL};
-    run_every_kernel(device, args, check, e);
+    run_every_kernel(device, HOST_CALL(gemm_i8, residual, args.c, &args), check, e);
 }
 
 START_TEST(no_zero_point_makes_a_sum_wrap) {

@@ -1,7 +1,5 @@
-/* alpha multiplies the true activation, however far below the range of f32 that lies. */
-#include "gemm/suite.h"
-
-#include <math.h>
+/* gemm_i8's alpha multiplies the true activation, however far below the range of f32 that lies. */
+#include "values/suite.h"
 
 enum { MOST_M = 45, N = 32, K = 384, BLOCK = 32 };
 
@@ -25,19 +23,10 @@ static double activation(int32_t act, double x) {
     return x / (1 + exp(act == KD_ACT_SILU ? -x : -2 * sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
 }
 
-static void check(const void *of_call, const void *c, const char *kernel) {
-    const problem *p = of_call;
-    for (int at = 0; at < p->m * N; at++) {
-        double x = p->bias[at % N], right = p->alpha * activation(p->act, x), got = ((const float *)c)[at];
-        if (!(fabs(got - right) <= 1e-4 * fabs(right)))
-            ck_abort_msg("%s: %g times activation %d of %g is %g, not %g", kernel, p->alpha, p->act, x, got,
-                         right);
-    }
-}
-
 /* With a = 0, the activation's argument is the bias. */
 static void run_problem(int device, problem *p, bool blocked) {
     static int8_t zeros[MOST_M * K];
+    static double wanted[MOST_M * N];
     static float c[MOST_M * N], scales[N * K / BLOCK];
     kd_tensor tensors[] = {kd_dense(zeros, KD_I8, 2, (int64_t[]){p->m, K}),
                            kd_dense(zeros, KD_I8, 2, (int64_t[]){N, K}),
@@ -47,7 +36,9 @@ static void run_problem(int device, problem *p, bool blocked) {
     kd_gemm_i8_args args = {
         sizeof args,         &tensors[0],        &tensors[1],  &tensors[2], .b_scale = &tensors[3],
         .bias = &tensors[4], .alpha = &p->alpha, .act = p->act};
-    run_every_kernel(device, args, check, p);
+    for (int at = 0; at < p->m * N; at++)
+        wanted[at] = p->alpha * activation(p->act, p->bias[at % N]);
+    expect_floats(device, HOST_CALL(gemm_i8, residual, args.c, &args), wanted, 1e-4, 0);
 }
 
 START_TEST(alpha_comes_before_any_flush) {
