@@ -14,12 +14,7 @@ static bool wait_for_tick(kd_periodic *periodic) {
     due.tv_sec += due.tv_nsec / NS_PER_SECOND;
     due.tv_nsec %= NS_PER_SECOND;
 
-    pthread_mutex_lock(&periodic->lock);
-    while (!periodic->stopping && !pthread_cond_timedwait(&periodic->wake, &periodic->lock, &due))
-        continue;
-    bool going_on = !periodic->stopping;
-    pthread_mutex_unlock(&periodic->lock);
-    return going_on;
+    return sem_clockwait(&periodic->stop, CLOCK_MONOTONIC, &due) != 0;
 }
 
 static void *run(void *user) {
@@ -31,12 +26,8 @@ static void *run(void *user) {
 }
 
 kd_status kd_periodic_start(kd_periodic *periodic, void (*tick)(void *user), void *user) {
-    *periodic = (kd_periodic){.tick = tick, .user = user, .lock = PTHREAD_MUTEX_INITIALIZER};
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&periodic->wake, &monotonic);
-    pthread_condattr_destroy(&monotonic);
+    *periodic = (kd_periodic){.tick = tick, .user = user};
+    sem_init(&periodic->stop, 0, 0);
 
     sigset_t all, hosts;
     sigfillset(&all);
@@ -45,7 +36,6 @@ kd_status kd_periodic_start(kd_periodic *periodic, void (*tick)(void *user), voi
     pthread_sigmask(SIG_SETMASK, &hosts, NULL);
     if (error) {
         char buffer[128];
-        pthread_cond_destroy(&periodic->wake);
         return kd_fail(KD_OUT_OF_MEMORY, "cannot start a thread: %s",
                        strerror_r(error, buffer, sizeof buffer));
     }
@@ -56,12 +46,8 @@ kd_status kd_periodic_start(kd_periodic *periodic, void (*tick)(void *user), voi
 void kd_periodic_stop(kd_periodic *periodic) {
     if (!periodic->running)
         return;
-    pthread_mutex_lock(&periodic->lock);
-    periodic->stopping = true;
-    pthread_cond_signal(&periodic->wake);
-    pthread_mutex_unlock(&periodic->lock);
+    sem_post(&periodic->stop);
     pthread_join(periodic->thread, NULL);
-    pthread_cond_destroy(&periodic->wake);
-    pthread_mutex_destroy(&periodic->lock);
+    sem_destroy(&periodic->stop);
     periodic->running = false;
 }

@@ -5,6 +5,7 @@
 #include "error.h"
 
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdbool.h>
 
 enum { KD_TICKS_PER_SECOND = 10 };
@@ -13,10 +14,9 @@ enum { KD_TICKS_PER_SECOND = 10 };
 typedef struct kd_periodic {
     void (*tick)(void *user);
     void *user;
-    bool running, stopping;
+    bool running;
     pthread_t thread;
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
+    sem_t stop;
 } kd_periodic;
 
 kd_status kd_periodic_start(kd_periodic *periodic, void (*tick)(void *user), void *user);
