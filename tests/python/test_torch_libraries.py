@@ -106,6 +106,19 @@ def test_a_saved_model_comes_back_converted_with_the_same_logits(family, dtype, 
     assert_near(logits(loaded.float()), logits(model).float())
 
 
+@pytest.mark.parametrize("family", ["llama", "gpt2"])
+def test_the_changelogs_steps_upgrade_a_checkpoint_of_version_1_0(family, tmp_path):
+    model, fresh = tiny(family), tiny(family)
+    convert_to_w8a8(model, per="row")
+    state = {name: each.flatten(1) if each.dtype == torch.int8 else each for name, each in model.state_dict().items()}
+    if model.config.tie_word_embeddings:
+        del state["lm_head.weight"]
+    convert_to_w8a8(fresh)
+    fresh.load_state_dict(state, strict=False)
+    fresh.save_pretrained(tmp_path)
+    assert_same(logits(AutoModelForCausalLM.from_pretrained(tmp_path)), logits(model))
+
+
 def test_a_saved_model_is_right_for_a_reader_without_kerndial(tmp_path):
     model = tiny()
     convert_to_w8a8(model)
