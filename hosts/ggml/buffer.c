@@ -40,8 +40,7 @@ static void get_tensor(ggml_backend_buffer_t buffer, const struct ggml_tensor *t
 }
 
 /* ---- Lists of copies. llama.cpp saves a sequence as one: for a transposed V cache, the sequence's ranges of
- * cells in the first row, the same ranges in the second row, and so on. Each range becomes one 2D copy. ----
- */
+ * cells in the first row, the same ranges in the second row, and so on. Each range is one 2D copy. ---- */
 
 typedef struct copy_list {
     const struct ggml_tensor *const *tensors;

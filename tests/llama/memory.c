@@ -64,8 +64,7 @@ START_TEST(quantized_tensors_take_any_range_of_bytes) {
 }
 END_TEST
 
-/* As llama.cpp saves and restores a sequence from transposed V caches: the same ranges of cells in every row.
- */
+/* As llama.cpp saves a sequence from transposed V caches: the same ranges of cells in every row. */
 START_TEST(a_sequence_moves_in_a_few_copies) {
     enum { LAYERS = 2, ROWS = 128, CELLS = 64, RANGES = 2, PIECES = LAYERS * ROWS * RANGES };
     static const enum ggml_type types[] = {GGML_TYPE_F16, GGML_TYPE_BF16, GGML_TYPE_F32};

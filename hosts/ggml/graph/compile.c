@@ -13,8 +13,7 @@ static bool computes(const struct ggml_tensor *node) {
            !has_no_rows;
 }
 
-/* support.c can only foresee where the scheduler will put a tensor, and no kernel may be given a host
- * address. */
+/* support.c can only predict where a tensor will live, and no kernel may be given a host address. */
 static bool is_on_device(const gg_device *device, const struct ggml_tensor *node) {
     for (int i = 0; i < GGML_MAX_SRC; i++)
         if (node->src[i] && !ggml_is_empty(node->src[i]) && !device_holds(device, node->src[i]))

@@ -12,8 +12,7 @@ typedef struct gg_fallback {
 
 bool fallback_computes(const struct ggml_tensor *node);
 
-/* The node's sources must be ready. Warns once for each op. False, with the reason logged, if it cannot be
- * done. */
+/* The node's sources must be ready. Warns once for each op. False, with the reason logged, on failure. */
 bool fallback_run(gg_fallback *fallback, const gg_device *device, struct ggml_tensor *node);
 
 #endif

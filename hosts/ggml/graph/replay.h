@@ -19,8 +19,7 @@ typedef struct gg_cached {
 typedef struct gg_replay {
     gg_device *device;
     kd_stream stream;
-    /* A failed capture leaves a HIP stream unusable, so capturing has one of its own. NULL turns replay off.
-     */
+    /* A failed capture leaves a HIP stream unusable, so capturing has its own. NULL turns replay off. */
     kd_stream capture_stream;
     gg_fallback fallback;
     uint64_t uses;

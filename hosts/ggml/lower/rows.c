@@ -57,8 +57,7 @@ static void add_yarn(gg_step *step, const struct ggml_tensor *node) {
     float high = pair_that_turns(node, ggml_get_op_params_f32(node, ROPE_BETA_SLOW));
     bool whole = !ggml_get_op_params_i32(node, ROPE_UNTRUNCATED);
     float last = (float)step->rope.dims - 1;
-    /* Unset options give infinite bounds. Any beyond the pairs mean the same, and the op takes finite ones.
-     */
+    /* Unset options give infinite bounds. Any beyond the pairs mean the same, and rope needs finite ones. */
     step->rope.yarn_low = fminf(fmaxf(0, whole ? floorf(low) : low), last);
     step->rope.yarn_high = fmaxf(fminf(last, whole ? ceilf(high) : high), 0);
     step->rope.alpha *= 1 + 0.1f * logf(1 / step->rope.scale);
