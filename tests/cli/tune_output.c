@@ -1,6 +1,8 @@
 /* What kerndial tune makes of the file that it writes, against the rigged plugin's clock. */
 #include "shell.h"
 
+#include <signal.h>
+
 #define GENERIC_IS_SLOW RIGGED("generic:40:0 :10:0")
 #define GENERIC_IS_FAST RIGGED("generic:10:0 :40:0")
 #define TUNE "kerndial tune -o my.yaml "
@@ -41,6 +43,7 @@ static const struct {
     const char *event, *message, *check;
     int status;
 } interruptions[] = {
+    {"kill -INT $PPID", "[2/4, ", "cmp before my.yaml", 130},
     {"kill -TERM $PPID", "[2/4, ", "cmp before my.yaml", 143},
     {"kill -KILL $PPID", "[2/4, ", "cmp before my.yaml", 137},
     {"echo \"# mine\" >> my.yaml", "changed while tune ran", "echo '# mine' >> before; cmp before my.yaml",
@@ -48,6 +51,7 @@ static const struct {
 };
 
 START_TEST(a_stopped_run_leaves_the_file_and_the_next_resumes) {
+    signal(SIGINT, SIG_DFL); /* a job in the background inherits it as ignored */
     expect_status(interruptions[_i].status,
                   "RIGGED_WHEN=m=4 RIGGED_DO='%s' " GENERIC_IS_SLOW TUNE
                   "gemm_i8 m=1,2,4,8 n=64 k=64 || exit $?",

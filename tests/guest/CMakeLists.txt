@@ -53,7 +53,7 @@ add_test(NAME guest-real-hip COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/real_hip" "${P
 add_library(abi1-host OBJECT abi1/host.c)
 target_link_libraries(abi1-host PRIVATE kerndial-abi)
 
-foreach(promise abi1 linkage headers)
+foreach(promise abi1 linkage headers setup)
   add_test(NAME guest-${promise} COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/promises" ${promise} "${PROJECT_BINARY_DIR}")
 endforeach()
 set_tests_properties(guest-real-hip guest-abi1 guest-linkage guest-headers PROPERTIES SKIP_RETURN_CODE 77
