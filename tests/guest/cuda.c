@@ -1,5 +1,5 @@
 /* The CUDA driver and NVIDIA's launches, on a runtime that runs nothing and so needs no card. */
-#include "case.h"
+#include "catalog.h"
 #include "stub_cuda.h"
 #include "visit.h"
 
@@ -97,12 +97,12 @@ START_TEST(the_shapes_of_real_models_launch_within_the_cards_limits) {
     ck_assert_str_eq(device.arch, cards[_i].arch);
     kd_call call = {sizeof call, NULL, kd_test_allocate(context, device.workspace_bytes),
                     device.workspace_bytes};
-    for (const kd_op_spec *const *op = kd_op_specs; *op; op++) {
-        for (const char *const *problem = (*op)->model_problems; problem && *problem; problem++) {
+    for (int op = 0; op < KD_OP_COUNT; op++) {
+        for (const char *const *problem = kd_op_specs[op]->model_problems; problem && *problem; problem++) {
             kd_workload *workload;
             ck_assert_msg(!kd_workload_create(api, context, *problem, 0, &workload), "%s",
                           kd_conformance_error());
-            launch_every_variant(context, (*op)->name, workload, call);
+            launch_every_variant(context, kd_ops[op]->name, workload, call);
             kd_workload_destroy(workload);
         }
     }
