@@ -6,6 +6,7 @@
  * in its "kernel params problem". */
 #include <kerndial/loader.h>
 #include <stdbool.h>
+#include <stdio.h>
 
 struct kd_event {
     double microseconds;
@@ -30,7 +31,9 @@ static void do_when_asked(const kd_choice *choice) {
     if (done || !when || !strstr(call, when))
         return;
     done = true;
-    if (system("eval \"$RIGGED_DO\"")) // NOLINT(bugprone-command-processor)
+    /* system() would ignore SIGINT meanwhile. */
+    FILE *shell = popen("eval \"$RIGGED_DO\"", "w"); // NOLINT(bugprone-command-processor)
+    if (!shell || pclose(shell))
         abort();
 }
 
