@@ -1,4 +1,4 @@
-/* The intrinsics of target/gpu.h on AMD. */
+/* The intrinsics of arch/gpu.h on AMD. */
 #ifndef KD_ARCH_AMD_H
 #define KD_ARCH_AMD_H
 
@@ -119,7 +119,7 @@ KD_INLINE void kd_pin_vector(uint32_t *words, int count) {
     }
 }
 
-KD_INLINE void kd_pin(float value) {
+KD_INLINE void kd_pin_value(float value) {
     __asm__ volatile("" ::"v"(value));
 }
 

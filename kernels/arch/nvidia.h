@@ -1,4 +1,4 @@
-/* The intrinsics of target/gpu.h on NVIDIA. */
+/* The intrinsics of arch/gpu.h on NVIDIA. */
 #ifndef KD_ARCH_NVIDIA_H
 #define KD_ARCH_NVIDIA_H
 
@@ -76,7 +76,7 @@ KD_INLINE void kd_pin_vector(const uint32_t *words, int count) {
     (void)words, (void)count;
 }
 
-KD_INLINE void kd_pin(float value) {
+KD_INLINE void kd_pin_value(float value) {
     __asm__ volatile("" ::"f"(value));
 }
 

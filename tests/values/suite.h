@@ -36,5 +36,7 @@ TCase *norm_tests(int devices);
 TCase *small_result_tests(int devices);
 TCase *product_tests(int devices);
 TCase *format_tests(int devices);
+TCase *activation_tests(int devices);
+TCase *zero_point_tests(int devices);
 
 #endif

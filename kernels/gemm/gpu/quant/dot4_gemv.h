@@ -81,7 +81,7 @@ KD_INLINE void dot4_gemv(const kd_gemm_grid_args *args, gemv_variant v, bool str
                 if (m == 0)
                     weights[i] = kd_unpack_group(v.decoder, packed[i], kd_group_in_row(first[i], group));
                 acc[m][i] = __builtin_fmaf(dot_group(traits, &a, &weights[i]), a.scale, acc[m][i]);
-                kd_pin(acc[m][i]);
+                kd_pin_value(acc[m][i]);
             }
         }
     }
