@@ -2,9 +2,11 @@
 #include "gemm/gpu/quant/variants.h"
 #include "gemm/launch_grid.h"
 
+#include <stdlib.h>
 enum {
-    BUSY_THREADS = 1024,      /* of a compute unit, with which a GEMV keeps memory busy */
-    PREFETCH_BYTES = 32 << 10 /* of a workgroup; much more starts to be evicted unread */
+    BUSY_THREADS = 768,      /* of a compute unit, with which a GEMV keeps memory busy */
+    SHORT_WORKGROUP = 20 << 10, /* bytes of weights; an H100 is quickest with many such workgroups */
+    PREFETCH_BYTES = 64 << 10 /* of a workgroup */
 };
 
 /* What one entry of a kernel was compiled for. */
@@ -49,17 +51,20 @@ static const kd_param_info k_waves_param = {.name = "k_waves",
                                             .candidate_count = KD_COUNT(k_waves_candidates),
                                             .candidates = k_waves_candidates};
 
-static int k_waves_log2(const kd_request *request, const entry *of, int wave_rows) {
+static int k_waves_log2(const kd_request *request, const entry *of, int64_t wave_rows, int64_t row_bytes) {
     const int64_t *key = request->problem->key;
     const int wave = request->target->wave, asked = request->kernel->param_count ? request->params[0] : 0;
-    const int64_t threads = kd_ceil_div(key[KD_KEY_N], wave_rows) * wave *
-                            kd_min(key[KD_KEY_BATCH] * kd_ceil_div(key[KD_KEY_M], of->m), 64);
+    const int most = __builtin_ctz(KD_GEMV_THREADS / wave);
+    if (asked)
+        return (int)kd_min(31 - __builtin_clz(asked), most);
+    const int64_t repeats = kd_min(key[KD_KEY_BATCH] * kd_ceil_div(key[KD_KEY_M], of->m), BUSY_THREADS);
+    const int64_t threads = kd_min(kd_ceil_div(key[KD_KEY_N], wave_rows), INT32_MAX) * wave * repeats;
     int log2 = 0;
-    while (wave << (log2 + 1) <= KD_GEMV_THREADS &&
-           (asked ? 2 << log2 <= asked
-                  : threads << log2 < key[KD_KEY_COMPUTE_UNITS] * BUSY_THREADS * 3 / 4 &&
-                        of->k << log2 < key[KD_KEY_K]))
-        log2++;
+    for (; log2 < most && of->k << log2 < key[KD_KEY_K]; log2++) {
+        const bool fills = threads << log2 >= key[KD_KEY_COMPUTE_UNITS] * BUSY_THREADS;
+        if (fills && (request->target->kind != KD_DEVICE_CUDA || (wave_rows << (most - log2)) * row_bytes <= SHORT_WORKGROUP))
+            break;
+    }
     return log2;
 }
 
@@ -67,13 +72,12 @@ static kd_status run_gemv(const kd_job *job, const void *untyped) {
     kd_gemm_work work = *(const kd_gemm_work *)untyped;
     const int index = find_entry(&job->request, 0), wave = job->request.target->wave;
     const entry *of = (const entry *)job->request.kernel->variant + index;
-    const int wave_rows = (job->request.target->kind == KD_DEVICE_CUDA ? of->nvidia_n : of->n) * wave / 32,
-              log2 = k_waves_log2(&job->request, of, wave_rows);
-    const int rows = wave_rows * (KD_GEMV_THREADS / wave) >> log2;
-
     const kd_block_layout layout = kd_layout_of(work.format);
-    const int64_t blocks =
-        kd_min(kd_div(work.k, layout.length), PREFETCH_BYTES / (rows * kd_block_bytes(&layout)));
+    const int64_t row_blocks = kd_div(work.k, layout.length), block_bytes = kd_block_bytes(&layout);
+    const int wave_rows = (job->request.target->kind == KD_DEVICE_CUDA ? of->nvidia_n : of->n) * wave / 32;
+    const int log2 = k_waves_log2(&job->request, of, wave_rows, row_blocks * block_bytes);
+    const int rows = wave_rows * (KD_GEMV_THREADS / wave) >> log2;
+    const int64_t blocks = kd_min(row_blocks, (atoi(getenv("PF") ?: "64") << 10) / (rows * block_bytes));
     for (int which = 0; which < KD_PLANES; which++)
         work.prefetch_bytes[which] = blocks * layout.plane[which].bytes;
     const kd_gemm_tiling tiling = {

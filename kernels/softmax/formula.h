@@ -12,7 +12,7 @@ KD_INLINE bool kd_softmax_amplifies(const kd_softmax_work *work) {
 
 /* Whether results are made from z - max, and not from the exponentials that were summed. */
 KD_INLINE bool kd_softmax_keeps_logits(const kd_softmax_work *work) {
-    return work->algo == KD_SOFTMAX_LOG || kd_softmax_amplifies(work);
+    return __builtin_expect((work->algo == KD_SOFTMAX_LOG) | (__builtin_fabsf(work->blend.alpha) > 1), false);
 }
 
 KD_INLINE kd_scaled kd_exp_scaled(kd_real x) {

@@ -60,10 +60,8 @@ KD_INLINE float total_deviation(kd_row *row, const resident *own, centering by, 
     return kd_team_sum(&row->team, sum.total);
 }
 
-/* Returns what multiplies the deviations: NaN for a row that is not finite, and 0 where all of them are 0. */
-KD_INLINE float measure(const kd_norm_work *work, kd_row *row, const resident *own, centering *by) {
-    float least = __builtin_fmaxf(__builtin_sqrtf(work->eps), KD_SMALLEST_UNIT);
-    *by = (centering){kd_unit_inverse(kd_unit_below(__builtin_fmaxf(peak_of_row(row, own), least)))};
+/* With eps, for a row that is scaled by by->scale. */
+KD_INLINE float variance_of(const kd_norm_work *work, kd_row *row, const resident *own, centering *by) {
     float count = (float)row->space->cols.count;
     if (work->kind == KD_NORM_LAYER) {
         float rough = by->mean = total_deviation(row, own, *by, false) / count;
@@ -71,7 +69,21 @@ KD_INLINE float measure(const kd_norm_work *work, kd_row *row, const resident *o
         by->mean += excess / count;
         by->correction = __builtin_fmaf(rough - by->mean, count, excess) / count;
     }
-    float variance = total_deviation(row, own, *by, true) / count + work->eps * by->scale * by->scale;
+    return total_deviation(row, own, *by, true) / count + work->eps * by->scale * by->scale;
+}
+
+/* Returns what multiplies the deviations: NaN for a row that is not finite, and 0 where all of them are 0. Few rows need
+ * scaling, but a team can find that out and start over only if no other shares its barriers. */
+KD_INLINE float measure(const kd_norm_work *work, kd_row *row, const resident *own, centering *by) {
+    if (row->plan->teams == 1) {
+        *by = (centering){1};
+        float variance = variance_of(work, row, own, by);
+        if (__builtin_expect(variance > 0x1p-80f && variance < 0x1p80f, true))
+            return 1 / __builtin_sqrtf(variance);
+    }
+    float least = __builtin_fmaxf(__builtin_sqrtf(work->eps), KD_SMALLEST_UNIT);
+    *by = (centering){kd_unit_inverse(kd_unit_below(__builtin_fmaxf(peak_of_row(row, own), least)))};
+    float variance = variance_of(work, row, own, by);
     return __builtin_isinf(variance) ? __builtin_nanf("") : variance == 0 ? 0 : 1 / __builtin_sqrtf(variance);
 }
 

@@ -203,8 +203,10 @@ KD_INLINE void reduce(const kd_reduce_call *call, kd_chunk_form form) {
     kd_prefetch_first_chunk(&row);
     kd_pdl_wait();
     enum kd_family family = kd_family_of(work->op);
-    if (family == KD_SUMS) /* they have so little arithmetic that the others' branches would show */
+    if (family == KD_SUMS) /* these two have so little arithmetic that the others' branches would show */
         reduce_rows((task){work, KD_SUMS}, &row);
+    else if (family == KD_EXTREMES)
+        reduce_rows((task){work, KD_EXTREMES}, &row);
     else
         reduce_rows((task){work, family}, &row);
 }

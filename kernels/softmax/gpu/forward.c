@@ -52,7 +52,7 @@ typedef struct normalizer {
 KD_INLINE normalizer normalizer_for(const kd_softmax_work *work, float total) {
     float alpha = work->blend.alpha;
     bool zeroes = work->masked_rows == KD_MASKED_ROWS_ZERO;
-    if (work->algo == KD_SOFTMAX_LOG)
+    if (__builtin_expect(work->algo == KD_SOFTMAX_LOG, false))
         return (normalizer){alpha, kd_add_log1p(0, zeroes && total == -1 ? 0 : total) * -alpha};
     if (kd_softmax_amplifies(work))
         total += 1;

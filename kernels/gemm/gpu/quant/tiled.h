@@ -11,6 +11,13 @@
 
 enum { MOST_PASSES = 4 };
 
+/* Given several blocks at once, ptxas loads so far ahead that it spills. */
+#ifdef __NVPTX__
+#define KD_UNROLL_BLOCKS KD_ROLLED
+#else
+#define KD_UNROLL_BLOCKS KD_UNROLL
+#endif
+
 /* Constant in each kernel. */
 typedef struct quant_tile {
     kd_tile tile;
@@ -197,10 +204,9 @@ KD_INLINE void mainloop(quant_tile q, const kd_gemm_work *work, kd_k_iterator it
             load_groups(q, &in, group, staged);
             kd_k_advance(tile, &iterator);
         }
-        KD_EACH (block, blocks_of(tile)) {
-            KD_EACH (part, KD_QUANT_PARTS(q.traits))
-                multiply_part(q, lds, stage, block, part, acc);
-        }
+        KD_UNROLL_BLOCKS
+        for (uint32_t part = 0; part < (uint32_t)blocks_of(tile) * KD_QUANT_PARTS(q.traits); part++)
+            multiply_part(q, lds, stage, (int)(part / KD_QUANT_PARTS(q.traits)), (int)(part % KD_QUANT_PARTS(q.traits)), acc);
         stage ^= (tile.stages - 1) * KD_QUANT_STAGE_BYTES(tile.m, tile.n, tile.k, q.traits);
     } while (steps_left);
 }

@@ -13,13 +13,13 @@ enum { KD_GEMV_THREADS = 256, KD_DL_GEMV_LANES = 16, KD_MMA_GEMV_LANES = 4, KD_M
  * unit. On dot4 the last two are given for AMD, and then for NVIDIA. */
 /* clang-format off */
 #define KD_QUANT_DL_GEMV_VARIANTS(X)   \
-    X(1, KD_OWN_DECODERS, 1, 8, 2, 5)  \
-    X(2, KD_FEW_DECODERS, 2, 4, 2, 4)  \
-    X(4, KD_FEW_DECODERS, 2, 3, 2, 3)  \
-    X(8, KD_FEW_DECODERS, 4, 2, 2, 2)
+    X(1, KD_OWN_DECODERS, 1, 8, 2, 4)  \
+    X(2, KD_FEW_DECODERS, 2, 4, 2, 3)  \
+    X(4, KD_FEW_DECODERS, 2, 3, 2, 2)  \
+    X(8, KD_FEW_DECODERS, 4, 2, 4, 1)
 
 #define KD_QUANT_MMA_GEMV_VARIANTS(X)               \
-    X( 8, KD_FEW_DECODERS, KD_MMA_GEMV_ROWS, 3)     \
+    X( 8, KD_FEW_DECODERS, KD_MMA_GEMV_ROWS, 2)     \
     X(16, KD_FEW_DECODERS, KD_MMA_GEMV_ROWS, 2)
 
 /* X(name, m, n, k, rows, columns, groups), as for gemm_i8's tiles. */

@@ -5,7 +5,7 @@
 #include "arch/nvidia_matrix.h"
 #include "gemm/gpu/quant/gemv.h"
 
-enum { ROWS = 16, GROUPS = KD_MMA_GEMV_LANES, COLUMNS = 8, MOST_TILES = 2 };
+enum { ROWS = 16, GROUPS = KD_MMA_GEMV_LANES, COLUMNS = 8, MOST_TILES = 2, STEPS_AHEAD = 3 };
 
 typedef struct exchange {
     kd_i32x4 codes[ROWS][2 * GROUPS]; /* swizzled, so that neither the stores nor ldmatrix conflict */
@@ -70,29 +70,38 @@ KD_INLINE kd_f32x4 part_products(int traits, int part, kd_i32x4 weights, kd_i32x
            KD_MAGIC;
 }
 
-KD_INLINE void multiply(gemv_variant v, KD_LOCAL exchange *own, const fragments *a, kd_f32x4 *acc) {
-    const int traits = kd_traits_of(v.decoder);
+KD_INLINE fragments load_step(int traits, const kd_quant_inputs *in, uint32_t m, uint32_t first, bool whole) {
+    return whole ? load_fragments(traits, in, m, first, true) : load_fragments(traits, in, m, first, false);
+}
+
+KD_INLINE kd_f32x4 multiply(int traits, KD_LOCAL exchange *own, const fragments *a, kd_f32x4 acc) {
     KD_EACH (group, GROUPS) {
-        const kd_i32x4 weights =
-            kd_ldmatrix_x4(kd_address_of(chunk_at(own, kd_lane() % ROWS, 2 * group + kd_lane() / ROWS)));
-        KD_EACH (tile, v.m / COLUMNS) {
-            kd_f32x4 sum = -0.0f;
-            KD_EACH (term, 4) {
-                const int part = term % 2;
-                const bool is_minimum = term >= 2;
-                if (part >= KD_QUANT_PARTS(traits) || (is_minimum && !(traits & KD_MINIMUM)))
-                    continue;
-                const kd_f32x2 factors = {
-                    (*(KD_LOCAL const kd_f32x4 *)own->floats[term][kd_lane() / 4])[group],
-                    (*(KD_LOCAL const kd_f32x4 *)own->floats[term][kd_lane() / 4 + 8])[group]};
-                const kd_f32x4 products =
-                    part_products(traits, part, is_minimum ? KD_BYTE_ONES : weights, a[tile].codes[group]);
-                sum = kd_fma_vec4(is_minimum ? products.xyxy : products, factors.xxyy, sum);
-            }
-            const kd_f32x2 scales = {a[tile].scales[0][group], a[tile].scales[1][group]};
-            acc[tile] = kd_fma_vec4(sum, scales.xyxy, acc[tile]);
+        const kd_i32x4 weights = kd_ldmatrix_x4(kd_address_of(chunk_at(own, kd_lane() % ROWS, 2 * group + kd_lane() / ROWS)));
+        kd_f32x4 sum = -0.0f;
+        KD_EACH (term, 4) {
+            const int part = term % 2;
+            const bool is_minimum = term >= 2;
+            if (part >= KD_QUANT_PARTS(traits) || (is_minimum && !(traits & KD_MINIMUM)))
+                continue;
+            const kd_f32x2 factors = {(*(KD_LOCAL const kd_f32x4 *)own->floats[term][kd_lane() / 4])[group],
+                                      (*(KD_LOCAL const kd_f32x4 *)own->floats[term][kd_lane() / 4 + 8])[group]};
+            const kd_f32x4 products = part_products(traits, part, is_minimum ? KD_BYTE_ONES : weights, a->codes[group]);
+            sum = kd_fma_vec4(is_minimum ? products.xyxy : products, factors.xxyy, sum);
         }
+        const kd_f32x2 scales = {a->scales[0][group], a->scales[1][group]};
+        acc = kd_fma_vec4(sum, scales.xyxy, acc);
     }
+    return acc;
+}
+
+/* A warp has one step's loads in flight, which is too few to cover memory's latency; the L2 reads further ahead. */
+KD_INLINE void prefetch_group(int decoder, const kd_quant_inputs *in, uint32_t number) {
+    if (decoder >= KD_BLOCK_FORMAT_COUNT)
+        return;
+    const kd_block_layout layout = kd_layout_of(decoder);
+    KD_EACH (which, KD_PLANES)
+        if (layout.plane[which].bytes)
+            kd_prefetch_l2(in->planes.plane[which] + (uint64_t)number * layout.plane[which].bytes / (layout.length / KD_GROUP_WEIGHTS));
 }
 
 KD_INLINE void mma_gemv(const kd_gemm_grid_args *args, gemv_variant v, KD_LOCAL exchange *exchanges) {
@@ -118,14 +127,7 @@ KD_INLINE void mma_gemv(const kd_gemm_grid_args *args, gemv_variant v, KD_LOCAL 
         packed[i] = kd_load_weights(v.decoder, &in, first[i], group);
     KD_ROLLED
     for (uint32_t at = share.first_group; at < groups; at += share.step) {
-        fragments a[MOST_TILES];
-        if (whole) {
-            KD_EACH (tile, v.m / COLUMNS)
-                a[tile] = load_fragments(traits, &in, share.m + tile * COLUMNS, at, true);
-        } else {
-            KD_EACH (tile, v.m / COLUMNS)
-                a[tile] = load_fragments(traits, &in, share.m + tile * COLUMNS, at, false);
-        }
+        fragments a = load_step(traits, &in, share.m, at, whole);
         kd_sync_warp();
         KD_EACH (i, v.rows)
             share_group(traits, own, row_in_wave(v, i),
@@ -136,7 +138,18 @@ KD_INLINE void mma_gemv(const kd_gemm_grid_args *args, gemv_variant v, KD_LOCAL 
             KD_EACH (i, v.rows)
                 packed[i] = kd_load_weights(v.decoder, &in, first[i], group);
         }
-        multiply(v, own, a, acc);
+        if (group + STEPS_AHEAD * share.step < groups) {
+            KD_EACH (i, v.rows)
+                prefetch_group(v.decoder, &in, first[i] + group + STEPS_AHEAD * share.step);
+        }
+        KD_ROLLED /* to spare registers; so the accumulators take turns in the first place */
+        for (int tile = 1; tile <= v.m / COLUMNS; tile++) {
+            const kd_f32x4 sum = multiply(traits, own, &a, acc[0]);
+            acc[0] = acc[v.m / COLUMNS - 1];
+            acc[v.m / COLUMNS - 1] = sum;
+            if (tile < v.m / COLUMNS)
+                a = load_step(traits, &in, share.m + tile * COLUMNS, at, whole);
+        }
     }
 
     KD_LOCAL float *partials = (KD_LOCAL float *)exchanges;
@@ -150,7 +163,7 @@ KD_INLINE void mma_gemv(const kd_gemm_grid_args *args, gemv_variant v, KD_LOCAL 
 }
 
 #define KERNEL(decoder, m, rows, groups)                                                                  \
-    KD_KERNEL(gemm_quant_mma_gemv_##m##_##decoder, KD_GEMV_THREADS, KD_IS_TUNED_##decoder ? (groups) : 2, \
+    KD_KERNEL(gemm_quant_mma_gemv_##m##_##decoder, KD_GEMV_THREADS, KD_TRAITS_##decoder == KD_BOTH ? 1 : (groups), \
               kd_gemm_grid_args) {                                                                        \
         KD_SHARED exchange exchanges[GEMV_WAVES];                                                         \
         _Static_assert((m) <= MOST_TILES * COLUMNS && (m) * ROWS * sizeof(float) <= sizeof(exchange),     \
