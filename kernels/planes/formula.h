@@ -14,7 +14,7 @@ KD_INLINE void kd_gather_group(const kd_gather_quant_work *work, const kd_offset
             kd_skip_blocks(work->planes, &work->layout, row->of[KD_LAYER_X] + index * work->row_blocks);
         group = kd_decode_group(KD_DECODER_any, work->format, &from, (kd_group_index){number, number % 8});
     }
-    const int64_t stride = space->cols.dim[0].stride[KD_LAYER_Y];
+    const int64_t stride = space->dim[KD_COL].stride[KD_LAYER_Y];
     KD_EACH (i, KD_GROUP_WEIGHTS)
         kd_store(space->operand[KD_LAYER_Y],
                  row->of[KD_LAYER_Y] + ((int64_t)number * KD_GROUP_WEIGHTS + i) * stride,

@@ -77,6 +77,6 @@ kd_status kd_run_gather_quant(kd_op_call *call, const kd_gather_quant_args *args
     codes->tensor = &row_0;
     kd_canonical_last_axis(call, KD_LAYER_OTHER + 1, true, &work.space);
     codes->tensor = args->codes;
-    work.space.cols.count = work.space.cols.dim[0].size = length / KD_GROUP_WEIGHTS;
+    work.space.cols.count = work.space.dim[KD_COL].size = length / KD_GROUP_WEIGHTS;
     return kd_run(call, &work, y->count);
 }
