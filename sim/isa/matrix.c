@@ -1,6 +1,7 @@
-// The int8 matrix instructions, D = A x B + C on a square tile, with the lane layouts of AMD's Matrix
+// The matrix instructions, D = A x B + C on a square tile, with the lane layouts of AMD's Matrix
 // Instruction Calculator. The wave's lanes form groups of `size`. Lane n of a group holds row n of A and
 // column n of B, C and D; the groups share out K, and take the rows of C and D in turns of `run`.
+#include "isa/numbers.h"
 #include "isa/pairs.h"
 #include "isa/vector.h"
 #include "machine/wave.h"
@@ -14,15 +15,18 @@ typedef struct matrix_shape {
     unsigned depth; // K
     unsigned run;
     uint16_t cycles;
+    unsigned float_bits; // of A and B; 0 for int8
 } matrix_shape;
 
 // The calculator lacks gfx950's two deeper instructions. Their results follow the same layout, and the
 // order of K cannot matter while A and B share it.
 static const matrix_shape shapes[] = {
-    {"v_mfma_i32_16x16x16i8", 9, 16, 16, 4, 32},    {"v_mfma_i32_32x32x8i8", 9, 32, 8, 4, 64},
-    {"v_mfma_i32_16x16x32_i8", 9, 16, 32, 4, 16},   {"v_mfma_i32_32x32x16_i8", 9, 32, 16, 4, 32},
-    {"v_mfma_i32_16x16x64_i8", 9, 16, 64, 4, 16},   {"v_mfma_i32_32x32x32_i8", 9, 32, 32, 4, 32},
-    {"v_wmma_i32_16x16x16_iu8", 11, 16, 16, 1, 32}, {"v_wmma_i32_16x16x16_iu8", 12, 16, 16, 8, 8},
+    {"v_mfma_i32_16x16x16i8", 9, 16, 16, 4, 32},     {"v_mfma_i32_32x32x8i8", 9, 32, 8, 4, 64},
+    {"v_mfma_i32_16x16x32_i8", 9, 16, 32, 4, 16},    {"v_mfma_i32_32x32x16_i8", 9, 32, 16, 4, 32},
+    {"v_mfma_i32_16x16x64_i8", 9, 16, 64, 4, 16},    {"v_mfma_i32_32x32x32_i8", 9, 32, 32, 4, 32},
+    {"v_wmma_i32_16x16x16_iu8", 11, 16, 16, 1, 32},  {"v_wmma_i32_16x16x16_iu8", 12, 16, 16, 8, 8},
+    {"v_mfma_f32_16x16x4f32", 9, 16, 4, 4, 32, 32},  {"v_mfma_f32_16x16x16f16", 9, 16, 16, 4, 32, 16},
+    {"v_mfma_f32_16x16x4_f32", 9, 16, 4, 4, 32, 32}, {"v_mfma_f32_16x16x16_f16", 9, 16, 16, 4, 16, 16},
 };
 
 // [2 * dword of K + 0 or 1][row of A, or column of B]: two elements, widened to 16 bits.
@@ -40,6 +44,18 @@ static void widen(sim_wave *wave, const sim_operand *operand, const matrix_shape
     }
 }
 
+// For floats it is [k][row or column], as f32.
+static void widen_floats(sim_wave *wave, const sim_operand *operand, const matrix_shape *shape, widened to) {
+    const size_t per_dword = 32 / shape->float_bits;
+    for (size_t k = 0; k < shape->depth; k++) {
+        const size_t dword = k / per_dword;
+        const uint32_t *from =
+            sim_row(wave, operand->reg + (dword % operand->dwords)) + (dword / operand->dwords * shape->size);
+        for (size_t n = 0; n < shape->size; n++)
+            to[k][n] = per_dword == 1 ? from[n] : f32_bits(as_f16(from[n] >> (k % 2 * 16)));
+    }
+}
+
 // On gfx11 one group holds all of K, and the other must repeat it.
 static void check_repeated(sim_wave *wave, const sim_step *step, const sim_operand *operand, unsigned size) {
     for (size_t i = 0; i < operand->dwords; i++) {
@@ -53,16 +69,26 @@ static void check_repeated(sim_wave *wave, const sim_step *step, const sim_opera
 
 // Sixteen lanes of one register of D.
 static void accumulate(uint32_t *to, const uint32_t *from, widened a, size_t row, widened b, size_t column,
-                       size_t pairs) {
+                       size_t depth) {
     octet left = *(const octet *)from;
     octet right = *(const octet *)(from + OCTET);
-    for (size_t pair = 0; pair < pairs; pair++) {
+    for (size_t pair = 0; pair < depth / 2; pair++) {
         const octet spread = (octet){0} + a[pair][row];
         left += multiply_pairs(spread, *(const octet *)&b[pair][column]);
         right += multiply_pairs(spread, *(const octet *)&b[pair][column + OCTET]);
     }
     *(octet *)to = left;
     *(octet *)(to + OCTET) = right;
+}
+
+static void accumulate_floats(uint32_t *to, const uint32_t *from, widened a, size_t row, widened b,
+                              size_t column, size_t depth) {
+    for (size_t lane = 0; lane < 16; lane++) {
+        float sum = as_f32(from[lane]);
+        for (size_t k = 0; k < depth; k++)
+            sum = fmaf(as_f32(a[k][row]), as_f32(b[k][column + lane]), sum);
+        to[lane] = f32_bits(sum);
+    }
 }
 
 static void multiply(sim_wave *wave, const sim_step *step) {
@@ -74,8 +100,13 @@ static void multiply(sim_wave *wave, const sim_step *step) {
         check_repeated(wave, step, &step->src[i], shape->size);
     widened a;
     widened b;
-    widen(wave, &step->src[0], shape, step->k & 1, a);
-    widen(wave, &step->src[1], shape, step->k & 2, b);
+    if (shape->float_bits) {
+        widen_floats(wave, &step->src[0], shape, a);
+        widen_floats(wave, &step->src[1], shape, b);
+    } else {
+        widen(wave, &step->src[0], shape, step->k & 1, a);
+        widen(wave, &step->src[1], shape, step->k & 2, b);
+    }
 
     const size_t groups = wave->lanes / shape->size;
     const uint32_t *c = sim_operand_rows(wave, &step->src[2], 2);
@@ -87,8 +118,9 @@ static void multiply(sim_wave *wave, const sim_step *step) {
         const size_t first_row = (reg / shape->run * shape->run * groups) + (reg % shape->run);
         for (size_t group = 0, lane = 0; group < groups; group++)
             for (size_t column = 0; column < shape->size; column += 16, lane += 16)
-                accumulate(sim_row(wave, step->dst.reg + reg) + lane, c + (reg * c_stride) + lane, a,
-                           first_row + (group * shape->run), b, column, shape->depth / 2);
+                (shape->float_bits ? accumulate_floats : accumulate)(
+                    sim_row(wave, step->dst.reg + reg) + lane, c + (reg * c_stride) + lane, a,
+                    first_row + (group * shape->run), b, column, shape->depth);
     }
 }
 
@@ -103,7 +135,8 @@ bool sim_decode_matrix(sim_decoder *decoder, sim_syntax *syntax) {
                                      .k = i << SHAPE_SHIFT | (signs & BOTH_SIGNED),
                                      .dst = terms[0].operand,
                                      .src = {terms[1].operand, terms[2].operand,
-                                             sim_source(decoder, &terms[3], SIM_I32)}});
+                                             sim_source(decoder, &terms[3],
+                                                        shapes[i].float_bits ? SIM_F32 : SIM_I32)}});
         decoder->instruction->class = KDSIM_MATRIX;
         decoder->instruction->cycles = shapes[i].cycles;
         return true;

@@ -94,6 +94,25 @@ START_TEST(wrong_matrix_layout_shows) {
     ck_assert_int_gt(wrong_products(true), 128);
 }
 
+// Small whole numbers make every sum exact.
+START_TEST(mfma_multiplies_f32_and_f16) {
+    rig_use(amd_targets[_i]);
+    float operands[2][16][16], products[16][16];
+    for (int i = 0; i < 2 * 16 * 16; i++)
+        operands[i / 256][i / 16 % 16][i % 16] = (float)(rig_random() % 255) - 127;
+    for (uint32_t as_f16 = 0; as_f16 < 2; as_f16++) {
+        probe_args args = {rig_buffer(NULL, sizeof products), rig_buffer(operands, sizeof operands), as_f16};
+        ck_assert_hip(rig_launch(rig_kernel("probes", "multiply_floats"), 1, args, NULL));
+        rig_download(products, args.out, sizeof products);
+        for (int i = 0; i < 16 * 16; i++) {
+            float sum = 1;
+            for (int k = 0; k < 16; k++)
+                sum += operands[0][i / 16][k] * operands[1][i % 16][k];
+            ck_assert_float_eq(products[i / 16][i % 16], sum);
+        }
+    }
+}
+
 START_TEST(matrix_instructions_need_the_whole_wave) {
     rig_use(amd_targets[_i]);
     const probe_args args = {rig_buffer(NULL, 1024), rig_buffer(NULL, 1024)};
@@ -137,6 +156,9 @@ TCase *findings_case(void) {
     tcase_add_test(tests, missing_early_clobber_shows);
     rig_add_matrix_test(tests, wrong_matrix_layout_shows);
     rig_add_matrix_test(tests, matrix_instructions_need_the_whole_wave);
+    for (int i = 0; i < amd_target_count; i++)
+        if (matrix_prefix_of(amd_targets[i]) && strstr(matrix_prefix_of(amd_targets[i]), "mfma"))
+            tcase_add_loop_test(tests, mfma_multiplies_f32_and_f16, i, i + 1);
     tcase_add_loop_test(tests, everything_starts_as_garbage, 0, amd_target_count);
     tcase_add_test(tests, freed_and_foreign_memory_is_refused);
     return tests;

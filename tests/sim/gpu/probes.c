@@ -77,6 +77,25 @@ PROBE(multiply_tile) {
         args->out[16 * (interleaved ? groups * i + group : registers * group + i) + n] = (uint32_t)d[i];
 }
 
+#ifdef HAS_MFMA
+// The same for f32, or with args->choice for those rounded to f16.
+PROBE(multiply_floats) {
+    typedef _Float16 f16x4 __attribute__((ext_vector_type(4)));
+    const uint32_t n = kd_lane() % 16, group = kd_lane() / 16;
+    const KD_GLOBAL kd_f32x4 *rows = (const KD_GLOBAL kd_f32x4 *)args->in + 4 * n + group;
+    const kd_f32x4 a = rows[0], b = rows[64];
+    kd_f32x4 d = 1;
+    if (args->choice)
+        d = __builtin_amdgcn_mfma_f32_16x16x16f16(__builtin_convertvector(a, f16x4),
+                                                  __builtin_convertvector(b, f16x4), d, 0, 0, 0);
+    else
+        KD_EACH (i, 4)
+            d = __builtin_amdgcn_mfma_f32_16x16x4f32(a[i], b[i], d, 0, 0, 0);
+    KD_EACH (i, 4)
+        args->out[16 * (4 * group + i) + n] = kd_bits_of(d[i]);
+}
+#endif
+
 PROBE(multiply_in_some_lanes) {
     if (kd_lane() != 3)
         multiply_tile_body(args);
