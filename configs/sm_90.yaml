@@ -138,6 +138,10 @@ ops:
       use: dot_8
     - when: {m: {max: 16}, k: {max: 512}}
       use: dot_32
+    - when: {m: {max: 1}, n: {min: 1024}}
+      use: dot_1x4
+    - when: {m: {max: 16}, n: {min: 2048}}
+      use: dot_4x8
     - when: {m: {max: 16}}
       use: dot_256
     - use: tiled_64x128

@@ -51,6 +51,7 @@ Suite *kd_suite(void) {
         kd_skip_suite("the build has no AMD target");
     Suite *suite = suite_create("amd");
     add_count_tests(suite);
+    add_float_tests(suite);
     add_instruction_tests(suite);
     add_slice_tests(suite);
     return suite;

@@ -23,6 +23,7 @@ typedef struct gemm_counts {
 gemm_counts count_gemm(const char *arch, gemm_shape shape);
 
 void add_count_tests(Suite *suite);
+void add_float_tests(Suite *suite);
 void add_instruction_tests(Suite *suite);
 void add_slice_tests(Suite *suite);
 

@@ -51,8 +51,10 @@ static void fill(kd_case *c) {
 static void draw(kd_case *c) {
     int32_t dtypes[] = {KD_F32, KD_F16, KD_F32};
     for (int slot = A; slot <= C; slot++)
-        if (kd_one_in(c, 6))
+        if (kd_one_in(c, 3))
             dtypes[slot] = kd_draw_float_type(c);
+    if (kd_one_in(c, 6))
+        dtypes[A] = dtypes[B];
     int64_t outer = (int64_t)KD_PICK(c, 1, 1, 2, 3), inner = (int64_t)KD_PICK(c, 1, 1, 2, 4);
     int64_t m = kd_draw_length(c, kd_one_in(c, 2) ? 9 : 140), n = kd_draw_length(c, 300);
     int64_t k = kd_draw_length(c, kd_max(8 * c->budget / (outer * inner * m * n), 24));
@@ -97,6 +99,53 @@ static void attention(kd_case *c, int variant) {
     fill(c);
 }
 
+/* Each pair of types, with whole and partial tiles, and K as whole vectors and not. */
+static void type_pairs(kd_case *c, int variant) {
+    static const int32_t types[] = {KD_F32, KD_F16, KD_BF16};
+    declare_tensors(c, variant < 9 ? KD_SHAPE(1, 1, 18, 36, 72) : KD_SHAPE(1, 1, 5, 9, 43), 0,
+                    (const int32_t[]){types[variant % 3], types[variant / 3 % 3], KD_F32});
+    fill(c);
+}
+
+/* What splitting an f32 for matrix cores could lose: its low bits, either end of its range, and an infinity
+ * times a piece that is zero. */
+static void whole_f32(kd_case *c, int variant) {
+    static const double pairs[][2] = {{0x1.003ffep0, 1},   {0x1.234568p-126, 0x1p120},
+                                      {0x3p-149, 0x1p127}, {0x1.234568p120, 0x1p-120},
+                                      {1, INFINITY},       {-INFINITY, 0.5}};
+    declare_tensors(c, KD_SHAPE(1, 1, 2, 4, 16), 0, (const int32_t[]){KD_F32, KD_BF16, KD_F32});
+    kd_set(c, A, KD_VALUES(pairs[variant][0]));
+    kd_set(c, B, KD_VALUES(pairs[variant][1]));
+}
+
+/* Some instructions flush a subnormal, and others keep fewer bits of the terms beside its product. */
+static void subnormals(kd_case *c, int variant) {
+    static const int32_t types[][3] = {{KD_F32, KD_F16, KD_F32},
+                                       {KD_F16, KD_F16, KD_F32},
+                                       {KD_F32, KD_BF16, KD_F32},
+                                       {KD_BF16, KD_BF16, KD_F32}};
+    bool f16 = types[variant][B] == KD_F16;
+    double smallest = f16 ? 0x1p-24 : 0x1p-133, large = f16 ? 1 : 0x1p60;
+    declare_tensors(c, KD_SHAPE(1, 1, 2, 4, 16), 0, types[variant]);
+    double terms[16];
+    for (int k = 0; k < 16; k++)
+        terms[k] = k ? 0x1.fep-19 * large : large;
+    kd_set(c, A, terms, 16);
+    kd_set(c, B, KD_VALUES(smallest));
+}
+
+/* After one large term come many that an accumulator which truncates would drop. */
+static void small_terms(kd_case *c, int variant) {
+    enum { K = 1024 };
+    double *terms = KD_SCRATCH(c, double, K);
+    for (int k = 0; k < K; k++)
+        terms[k] = k ? 0x1.fep-26 : 1;
+    declare_tensors(c, KD_SHAPE(1, 1, 1, 4, K), 0,
+                    (const int32_t[]){variant ? KD_BF16 : KD_F32, KD_BF16, KD_F32});
+    kd_set(c, A, terms, K);
+    kd_set(c, B, KD_VALUES(1));
+}
+
 const kd_op_spec kd_spec_gemm_float = {
     .draw = draw,
     .declare = declare,
@@ -108,6 +157,10 @@ const kd_op_spec kd_spec_gemm_float = {
             {"long_context", 1, long_context},
             {"longer_context", 4, long_context, .heavy = true},
             {"attention", 2, attention},
+            {"type_pairs", 18, type_pairs},
+            {"whole_f32", 6, whole_f32},
+            {"subnormals", 4, subnormals},
+            {"small_terms", 2, small_terms},
             {0},
         },
     .model_problems =

@@ -2,60 +2,54 @@
 #ifndef KD_GEMM_GPU_FLOAT_VARIANTS_H
 #define KD_GEMM_GPU_FLOAT_VARIANTS_H
 
-#include "arch/convert.h"
 #include "gemm/args.h"
 
-/* X(threads that share a square of c, threads of a workgroup, summary) */
-#define KD_DOT_VARIANTS(X)                                             \
-    X(8, 64, "for few rows of a and a short K, as in decode's scores") \
-    X(32, 64, "for few rows of a and a K of some hundreds")            \
-    X(256, 256, "for few rows of a and a long K, as in decode's sum over a long context")
+/* The dot kernels: X(rows, columns, smallest team), where a team of threads computes such a block of c. */
+#define KD_DOT_BLOCKS(X) X(1, 4, 64) X(4, 4, 8) X(4, 8, 64)
+
+/* clang-format off */
+/* Their entries: X(name, b's dtype, whether a is f16 too, ...). Otherwise a has any type. */
+#define KD_DOT_TYPES(X, ...)             \
+    X(f32, KD_F32, false, __VA_ARGS__)   \
+    X(f16, KD_F16, false, __VA_ARGS__)   \
+    X(bf16, KD_BF16, false, __VA_ARGS__) \
+    X(f16_f16, KD_F16, true, __VA_ARGS__)
+
+/* The entries of the tensor-core kernels: X(name, a's dtype, b's dtype, ...). */
+#define KD_FLOAT_MMA_TYPES(X, ...)            \
+    X(f32_f16, KD_F32, KD_F16, __VA_ARGS__)   \
+    X(f32_bf16, KD_F32, KD_BF16, __VA_ARGS__) \
+    X(f16_f16, KD_F16, KD_F16, __VA_ARGS__)   \
+    X(bf16_bf16, KD_BF16, KD_BF16, __VA_ARGS__)
+/* clang-format on */
 
 enum {
-    KD_DOT_SIDE = 4,   /* of the square of c that a team computes */
     KD_DOT_VECTOR = 8, /* along K, per thread and step */
+    KD_DOT_MOST_THREADS = 256,
     KD_FLOAT_TILE_M = 64,
     KD_FLOAT_TILE_N = 128,
     KD_FLOAT_TILE_THREADS = 256
 };
 
-/* The grid has tiles along n as x, along m as y, and batches as z. A larger problem takes several. */
+enum {
+    KD_FLOAT_MMA_K = 64,
+    KD_FLOAT_MMA_THREADS = 128,
+    KD_FLOAT_MMA_DECODE_M = 16,
+    KD_FLOAT_MMA_DECODE_N = 32,
+    /* Two stages, whose rows are padded by 16 bytes. */
+    KD_FLOAT_MMA_STAGE_BYTES =
+        KD_FLOAT_TILE_M * (4 * KD_FLOAT_MMA_K + 16) + KD_FLOAT_TILE_N * (2 * KD_FLOAT_MMA_K + 16),
+    KD_FLOAT_MMA_SHARED_BYTES = 2 * KD_FLOAT_MMA_STAGE_BYTES
+};
+
+/* The grid has tiles along n as x, along m as y, and batches as z. A larger problem takes several. The low
+ * bits of x count along m too, so that workgroups which read the same rows of b run together. */
 typedef struct kd_float_grid_args {
     int64_t first_n, first_m, first_batch;
+    int32_t m_bits;
+    int32_t team_log2, teams; /* of a dot kernel's workgroup */
+    int32_t aligned;          /* the layout of a and b */
     kd_gemm_work work;
 } kd_float_grid_args;
-
-typedef struct kd_float_matrices {
-    kd_matrix a, b, c;
-} kd_float_matrices;
-
-/* A tile's extent where `left` rows or columns remain. */
-KD_INLINE int kd_within(int64_t left, int tile) {
-    return (int)(left < tile ? left : tile);
-}
-
-KD_INLINE void kd_skip_elements(kd_matrix *matrix, int64_t count) {
-    matrix->view.data += count * matrix->view.element_bytes;
-}
-
-/* One batch's matrices, from row m of a and row n of b on. */
-KD_INLINE kd_float_matrices kd_float_matrices_at(const kd_gemm_work *work, uint64_t batch, int64_t m,
-                                                 int64_t n) {
-    kd_float_matrices at = {work->operand[KD_GEMM_A], work->operand[KD_GEMM_B], work->operand[KD_GEMM_C]};
-    int64_t a = m * at.a.row, b = n * at.b.row, c = m * at.c.row + n * at.c.col;
-    for (int d = 0; d < work->batch_rank; d++) {
-        const kd_batch_dim *dim = &work->batch_dim[d];
-        uint64_t outer = d + 1 < work->batch_rank ? batch / (uint64_t)dim->size : 0;
-        int64_t index = (int64_t)(batch - outer * (uint64_t)dim->size);
-        a += index * dim->stride[KD_GEMM_A];
-        b += index * dim->stride[KD_GEMM_B];
-        c += index * dim->stride[KD_GEMM_C];
-        batch = outer;
-    }
-    kd_skip_elements(&at.a, a);
-    kd_skip_elements(&at.b, b);
-    kd_skip_elements(&at.c, c);
-    return at;
-}
 
 #endif

@@ -1,0 +1,47 @@
+/* AMD's instructions that add several products of floats to an f32. */
+#ifndef KD_ARCH_FLOAT_PRODUCTS_H
+#define KD_ARCH_FLOAT_PRODUCTS_H
+
+#include "arch/gpu.h"
+
+/* Whether the dot and matrix instructions take a subnormal f16 for 0. */
+#ifdef __gfx90a__
+#define KD_FLUSHES_PACKED_F16 1
+#else
+#define KD_FLUSHES_PACKED_F16 0
+#endif
+
+#if defined(__AMDGPU__) && __has_builtin(__builtin_amdgcn_mfma_f32_16x16x4f32)
+#define KD_HAS_MFMA 1
+#else
+#define KD_HAS_MFMA 0
+#endif
+
+typedef _Float16 kd_f16x2 __attribute__((ext_vector_type(2)));
+typedef _Float16 kd_f16x8 __attribute__((ext_vector_type(8)));
+
+/* acc + a . b, for two f16 in each word, on any GPU. */
+KD_INLINE float kd_dot2(int32_t a, int32_t b, float acc) {
+    kd_f16x2 x = __builtin_bit_cast(kd_f16x2, a), y = __builtin_bit_cast(kd_f16x2, b);
+#if defined(__AMDGPU__) && !KD_FLUSHES_PACKED_F16
+    return __builtin_amdgcn_fdot2(x, y, acc, false);
+#else
+    return __builtin_fmaf(x.y, y.y, __builtin_fmaf(x.x, y.x, acc));
+#endif
+}
+
+#if KD_HAS_MFMA
+/* acc[i][j] += x[i] . y[j], for 16 rows of 64 bytes each, of f32 or f16. A lane supplies chunk lane / 16 of
+ * row lane % 16, and receives the four i from lane / 16 * 4 on, for j = lane % 16. */
+KD_INLINE kd_f32x4 kd_mfma_chunks(int32_t dtype, kd_i32x4 x, kd_i32x4 y, kd_f32x4 acc) {
+    if (dtype == KD_F16) {
+        acc = __builtin_amdgcn_mfma_f32_16x16x16f16(((kd_f16x8)x).lo, ((kd_f16x8)y).lo, acc, 0, 0, 0);
+        return __builtin_amdgcn_mfma_f32_16x16x16f16(((kd_f16x8)x).hi, ((kd_f16x8)y).hi, acc, 0, 0, 0);
+    }
+    KD_EACH (i, 4)
+        acc = __builtin_amdgcn_mfma_f32_16x16x4f32(kd_float_of(x[i]), kd_float_of(y[i]), acc, 0, 0, 0);
+    return acc;
+}
+#endif
+
+#endif
