@@ -6,9 +6,14 @@ set_property(GLOBAL PROPERTY KD_CPU_SOURCES "${KD_CPU_SOURCES}")
 # kd_cpu_kernels(<target> <GENERIC|AVX2|AVX512|AVX512_VNNI> [flags...]) makes an object library of them.
 function(kd_cpu_kernels target isa)
   get_property(sources GLOBAL PROPERTY KD_CPU_SOURCES)
-  if(isa STREQUAL AVX512_VNNI) # only gemm_i8 has a use for it
+  if(isa STREQUAL AVX512_VNNI) # only the integer GEMMs have a use for it
     list(FILTER sources INCLUDE REGEX "/(arch|gemm)/cpu/[^/]*$")
     list(FILTER sources EXCLUDE REGEX "/float\\.c$")
+  endif()
+  if(isa STREQUAL GENERIC) # gemm_quant has one kernel for plain C, and others for vector units
+    list(FILTER sources EXCLUDE REGEX "/quant_(gemv|pack|tiled)\\.c$")
+  else()
+    list(FILTER sources EXCLUDE REGEX "/quant_generic\\.c$")
   endif()
   add_library(${target} OBJECT ${sources})
   set_target_properties(${target} PROPERTIES C_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON)

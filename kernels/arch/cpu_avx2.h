@@ -116,23 +116,51 @@ KD_INLINE kd_words kd_run_totals(kd_words *vectors, int count) {
            (kd_words)_mm256_permute2x128_si256(first, second, 0x21);
 }
 
-/* The loads pair row i with row i + 4, which leaves only shuffles within 128 bits. */
+/* Four words of each of eight rows. The loads pair row i with row i + 4, which leaves only shuffles within 128
+ * bits. */
+KD_INLINE void kd_load_four_columns(const char *rows, int64_t pitch, kd_words columns[4]) {
+    __m256i row[4];
+    KD_UNROLLED_FOR (i, 4)
+        row[i] = _mm256_loadu2_m128i((const void *)(rows + (i + 4) * pitch), (const void *)(rows + i * pitch));
+    __m256i low01 = _mm256_unpacklo_epi32(row[0], row[1]), high01 = _mm256_unpackhi_epi32(row[0], row[1]);
+    __m256i low23 = _mm256_unpacklo_epi32(row[2], row[3]), high23 = _mm256_unpackhi_epi32(row[2], row[3]);
+    columns[0] = (kd_words)_mm256_unpacklo_epi64(low01, low23);
+    columns[1] = (kd_words)_mm256_unpackhi_epi64(low01, low23);
+    columns[2] = (kd_words)_mm256_unpacklo_epi64(high01, high23);
+    columns[3] = (kd_words)_mm256_unpackhi_epi64(high01, high23);
+}
+
 KD_INLINE void kd_load_columns(const char *rows, int64_t pitch, kd_words columns[KD_LANES]) {
-    KD_UNROLL
-    for (int first = 0; first < KD_LANES; first += 4) {
-        __m256i row[4];
-        KD_UNROLL
-        for (int i = 0; i < 4; i++) {
-            const char *low = rows + i * pitch + 4 * first;
-            row[i] = _mm256_loadu2_m128i((const void *)(low + 4 * pitch), (const void *)low);
-        }
-        __m256i low01 = _mm256_unpacklo_epi32(row[0], row[1]), high01 = _mm256_unpackhi_epi32(row[0], row[1]);
-        __m256i low23 = _mm256_unpacklo_epi32(row[2], row[3]), high23 = _mm256_unpackhi_epi32(row[2], row[3]);
-        columns[first] = (kd_words)_mm256_unpacklo_epi64(low01, low23);
-        columns[first + 1] = (kd_words)_mm256_unpackhi_epi64(low01, low23);
-        columns[first + 2] = (kd_words)_mm256_unpacklo_epi64(high01, high23);
-        columns[first + 3] = (kd_words)_mm256_unpackhi_epi64(high01, high23);
+    kd_load_four_columns(rows, pitch, columns);
+    kd_load_four_columns(rows + 16, pitch, columns + 4);
+}
+
+KD_INLINE void kd_deinterleave(const char *from, int count, kd_words *to) {
+    if (count == 1) {
+        to[0] = kd_load_words(from);
+    } else if (count == 2) {
+        const __m256 a = _mm256_loadu2_m128((const void *)(from + 32), (const void *)from);
+        const __m256 b = _mm256_loadu2_m128((const void *)(from + 48), (const void *)(from + 16));
+        to[0] = (kd_words)_mm256_shuffle_ps(a, b, _MM_SHUFFLE(2, 0, 2, 0));
+        to[1] = (kd_words)_mm256_shuffle_ps(a, b, _MM_SHUFFLE(3, 1, 3, 1));
+    } else {
+        KD_UNROLLED_FOR (i, count / 4)
+            kd_load_four_columns(from + 16 * i, 4 * count, to + 4 * i);
     }
+}
+
+KD_INLINE kd_words kd_load_lane_bytes(const char *from) {
+    return (kd_words)_mm256_cvtepu8_epi32(_mm_loadu_si64(from));
+}
+
+KD_INLINE kd_halves kd_load_runs_of_halves(const char *from, int pitch) {
+    (void)pitch;
+    return kd_load_halves(from);
+}
+
+KD_INLINE kd_words kd_lookup_bytes(const uint32_t table[4], kd_words indices) {
+    const kd_words tables = {table[0], table[1], table[2], table[3], table[0], table[1], table[2], table[3]};
+    return (kd_words)_mm256_shuffle_epi8((__m256i)tables, (__m256i)indices);
 }
 
 #endif

@@ -159,4 +159,32 @@ KD_INLINE void kd_load_columns(const char *rows, int64_t pitch, kd_words columns
     }
 }
 
+/* Each round parts the even words from the odd ones. */
+KD_INLINE void kd_deinterleave(const char *from, int count, kd_words *to) {
+    const kd_words even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+    KD_UNROLLED_FOR (i, count)
+        to[i] = kd_load_words(from + i * KD_VECTOR_BYTES);
+    KD_UNROLLED_FOR (round, __builtin_ctz(count)) {
+        kd_words parted[8];
+        KD_UNROLLED_FOR (i, count)
+            parted[i] = (kd_words)_mm512_permutex2var_epi32((__m512i)to[2 * i % count], (__m512i)(even + 2 * i / count),
+                                                            (__m512i)to[(2 * i + 1) % count]);
+        KD_UNROLLED_FOR (i, count)
+            to[i] = parted[i];
+    }
+}
+
+KD_INLINE kd_words kd_load_lane_bytes(const char *from) {
+    return (kd_words)_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)from));
+}
+
+KD_INLINE kd_halves kd_load_runs_of_halves(const char *from, int pitch) {
+    return (kd_halves)_mm256_loadu2_m128i((const void *)(from + pitch), (const void *)from);
+}
+
+KD_INLINE kd_words kd_lookup_bytes(const uint32_t table[4], kd_words indices) {
+    const __m512i tables = _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)table));
+    return (kd_words)_mm512_shuffle_epi8(tables, (__m512i)indices);
+}
+
 #endif

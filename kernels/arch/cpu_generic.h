@@ -132,4 +132,33 @@ KD_INLINE void kd_load_columns(const char *rows, int64_t pitch, kd_words columns
     }
 }
 
+/* Reads KD_LANES records of `count` words: lane i of vector j is word j of record i. `count` is a constant:
+ * 1, 2, 4 or 8. */
+KD_INLINE void kd_deinterleave(const char *from, int count, kd_words *to) {
+    for (int i = 0; i < count * KD_LANES; i++) {
+        uint32_t word;
+        memcpy(&word, from + i * sizeof word, sizeof word);
+        to[i % count][i / count] = word;
+    }
+}
+
+/* A byte for each lane. */
+KD_INLINE kd_words kd_load_lane_bytes(const char *from) {
+    KD_EACH_LANE(kd_words, (uint8_t)from[i]);
+}
+
+/* Runs of eight halves, which start `pitch` bytes apart. */
+KD_INLINE kd_halves kd_load_runs_of_halves(const char *from, int pitch) {
+    (void)pitch;
+    return kd_load_halves(from);
+}
+
+/* Each byte, which is below 16, picks one of the table's. */
+KD_INLINE kd_words kd_lookup_bytes(const uint32_t table[4], kd_words indices) {
+    kd_bytes bytes = (kd_bytes)indices;
+    for (int i = 0; i < KD_VECTOR_BYTES; i++)
+        bytes[i] = ((const uint8_t *)table)[bytes[i]];
+    return (kd_words)bytes;
+}
+
 #endif

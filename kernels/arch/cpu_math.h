@@ -65,6 +65,13 @@ KD_INLINE float kd_greatest(kd_floats x) {
     return x[0];
 }
 
+KD_INLINE float kd_total_of_floats(kd_floats x) {
+    KD_UNROLL
+    for (int distance = KD_LANES / 2; distance; distance /= 2)
+        x += kd_exchange(x, distance);
+    return x[0];
+}
+
 KD_INLINE double kd_total_of_doubles(kd_doubles x) {
     KD_UNROLL
     for (int distance = KD_LANES / 2; distance > 1; distance /= 2)

@@ -25,6 +25,8 @@ typedef union emulated {
 #define _mm512_cvtepu16_epi32(x) WIDEN(_mm256_cvtepu16_epi32, x).integers
 #undef _mm512_cvtepi8_epi16
 #define _mm512_cvtepi8_epi16(x) WIDEN(_mm256_cvtepi8_epi16, x).integers
+#undef _mm512_cvtepu8_epi32
+#define _mm512_cvtepu8_epi32(x) _mm512_cvtepu16_epi32(_mm256_cvtepu8_epi16(x))
 #undef _mm512_cvtph_ps
 #define _mm512_cvtph_ps(x) WIDEN(_mm256_cvtph_ps, x).floats
 #define DOUBLES_OF(x) _mm256_cvtps_pd((__m128)(x))

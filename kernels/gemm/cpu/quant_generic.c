@@ -2,8 +2,6 @@
 #include "formats/blocks.h"
 #include "gemm/cpu/operands.h"
 
-#ifdef KD_CPU_GENERIC
-
 enum { HALF = KD_GROUP_WEIGHTS / 2 };
 
 typedef struct state {
@@ -57,5 +55,3 @@ static void multiply(const kd_gemm_task *task, void *scratch) {
 }
 
 const kd_gemm_kernel kd_gemm_quant_generic = {multiply};
-
-#endif

@@ -10,6 +10,7 @@ enum {
     KD_TILED_ROWS = 264,
     KD_TILED_ROW_STEP = 6, /* every tile divides these two steps */
     KD_TILED_COL_STEP = 64,
+    KD_QUANT_ROW_STEP = 8, /* in gemm_quant */
     KD_BROADCAST_ROWS = 128,
     KD_BROADCAST_STEP = 16, /* of rows and of columns */
     KD_GEMV_TASK_ROWS = 16,
@@ -33,5 +34,7 @@ typedef struct kd_gemm_kernel {
 } kd_gemm_kernel;
 
 extern const kd_gemm_kernel kd_gemm_quant_generic;
+extern const kd_gemm_kernel kd_quant_gemv_avx2, kd_quant_gemv_avx512, kd_quant_gemv_avx512_vnni;
+extern const kd_gemm_kernel kd_quant_tiled_avx2, kd_quant_tiled_avx512, kd_quant_tiled_avx512_vnni;
 
 #endif
