@@ -10,10 +10,10 @@ function(kd_cpu_kernels target isa)
     list(FILTER sources INCLUDE REGEX "/(arch|gemm)/cpu/[^/]*$")
     list(FILTER sources EXCLUDE REGEX "/float\\.c$")
   endif()
-  if(isa STREQUAL GENERIC) # gemm_quant has one kernel for plain C, and others for vector units
+  if(isa STREQUAL GENERIC) # these need vector units
     list(FILTER sources EXCLUDE REGEX "/quant_(gemv|pack|tiled)\\.c$")
   else()
-    list(FILTER sources EXCLUDE REGEX "/quant_generic\\.c$")
+    list(FILTER sources EXCLUDE REGEX "_generic\\.c$")
   endif()
   add_library(${target} OBJECT ${sources})
   set_target_properties(${target} PROPERTIES C_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON)

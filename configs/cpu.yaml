@@ -38,6 +38,22 @@ ops:
     - use: avx2_folded
     - use: avx2_tiled
 
+  # gemv unpacks the weights again for every 16 rows; tiled does so once, but then has to transpose them.
+  gemm_quant:
+    - when: {m: {max: 16}}
+      use: avx512_vnni_gemv
+    - use: avx512_vnni_tiled
+    - when: {m: {min: 9}, format: q8_0}
+      use: avx512_folded
+    - when: {m: {max: 16}}
+      use: avx512_gemv
+    - use: avx512_tiled
+    - when: {m: {min: 9}, format: q8_0}
+      use: avx2_folded
+    - when: {m: {max: 16}}
+      use: avx2_gemv
+    - use: avx2_tiled
+
   # A `_split` kernel shares each long row between threads. For softmax that costs a second exponential, which
   # a row too long for a thread's scratch pays anyway.
   softmax:
@@ -99,6 +115,10 @@ ops:
     - use: avx2
 
   gather:
+    - use: avx512
+    - use: avx2
+
+  gather_quant:
     - use: avx512
     - use: avx2
 

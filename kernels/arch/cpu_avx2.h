@@ -116,12 +116,13 @@ KD_INLINE kd_words kd_run_totals(kd_words *vectors, int count) {
            (kd_words)_mm256_permute2x128_si256(first, second, 0x21);
 }
 
-/* Four words of each of eight rows. The loads pair row i with row i + 4, which leaves only shuffles within 128
- * bits. */
+/* Four words of each of eight rows. The loads pair row i with row i + 4, which leaves only shuffles within
+ * 128 bits. */
 KD_INLINE void kd_load_four_columns(const char *rows, int64_t pitch, kd_words columns[4]) {
     __m256i row[4];
     KD_UNROLLED_FOR (i, 4)
-        row[i] = _mm256_loadu2_m128i((const void *)(rows + (i + 4) * pitch), (const void *)(rows + i * pitch));
+        row[i] =
+            _mm256_loadu2_m128i((const void *)(rows + (i + 4) * pitch), (const void *)(rows + i * pitch));
     __m256i low01 = _mm256_unpacklo_epi32(row[0], row[1]), high01 = _mm256_unpackhi_epi32(row[0], row[1]);
     __m256i low23 = _mm256_unpacklo_epi32(row[2], row[3]), high23 = _mm256_unpackhi_epi32(row[2], row[3]);
     columns[0] = (kd_words)_mm256_unpacklo_epi64(low01, low23);
@@ -147,6 +148,10 @@ KD_INLINE void kd_deinterleave(const char *from, int count, kd_words *to) {
         KD_UNROLLED_FOR (i, count / 4)
             kd_load_four_columns(from + 16 * i, 4 * count, to + 4 * i);
     }
+}
+
+KD_INLINE kd_words kd_gather_words(const char *base, kd_words offsets) {
+    return (kd_words)_mm256_i32gather_epi32((const void *)base, (__m256i)offsets, 1);
 }
 
 KD_INLINE kd_words kd_load_lane_bytes(const char *from) {

@@ -167,11 +167,16 @@ KD_INLINE void kd_deinterleave(const char *from, int count, kd_words *to) {
     KD_UNROLLED_FOR (round, __builtin_ctz(count)) {
         kd_words parted[8];
         KD_UNROLLED_FOR (i, count)
-            parted[i] = (kd_words)_mm512_permutex2var_epi32((__m512i)to[2 * i % count], (__m512i)(even + 2 * i / count),
+            parted[i] = (kd_words)_mm512_permutex2var_epi32((__m512i)to[2 * i % count],
+                                                            (__m512i)(even + 2 * i / count),
                                                             (__m512i)to[(2 * i + 1) % count]);
         KD_UNROLLED_FOR (i, count)
             to[i] = parted[i];
     }
+}
+
+KD_INLINE kd_words kd_gather_words(const char *base, kd_words offsets) {
+    return (kd_words)_mm512_i32gather_epi32((__m512i)offsets, base, 1);
 }
 
 KD_INLINE kd_words kd_load_lane_bytes(const char *from) {

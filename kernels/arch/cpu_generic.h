@@ -142,6 +142,11 @@ KD_INLINE void kd_deinterleave(const char *from, int count, kd_words *to) {
     }
 }
 
+/* The words that start so many bytes from `base`. */
+KD_INLINE kd_words kd_gather_words(const char *base, kd_words offsets) {
+    KD_EACH_LANE(kd_words, *(const uint32_t *)memcpy(&(uint32_t){0}, base + offsets[i], sizeof(uint32_t)));
+}
+
 /* A byte for each lane. */
 KD_INLINE kd_words kd_load_lane_bytes(const char *from) {
     KD_EACH_LANE(kd_words, (uint8_t)from[i]);

@@ -1,5 +1,6 @@
-/* Unpacks block formats on the CPU's vector units, a run of KD_LANES groups at a time. Each lane takes a group,
- * so these are the steps of the formats' own headers, which explain the bytes. A run is whole blocks. */
+/* Unpacks block formats on the CPU's vector units, a run of KD_LANES groups at a time. Each lane takes a
+ * group, so these are the steps of the formats' own headers, which explain the bytes. A run is whole blocks.
+ */
 #ifndef KD_FORMATS_VECTORS_H
 #define KD_FORMATS_VECTORS_H
 
@@ -12,26 +13,33 @@ typedef struct kd_groups {
     kd_floats scale[2], minimum[2];
 } kd_groups;
 
-/* Dot instructions take unsigned bytes, so codes are unpacked plus an `offset`. Without VNNI a group's products
- * are added in 16 bits. Where those could overflow, they fit once `center` is taken from each code. Codes
- * that fill their byte fit neither way, and stay signed there.
+/* Into how many parts, each with its own scale, a group falls. */
+KD_INLINE int kd_scale_parts(int traits) {
+    return traits & KD_HALVES ? 2 : 1;
+}
+
+/* Dot instructions take unsigned bytes, so codes are unpacked plus an `offset`. Without VNNI a group's
+ * products are added in 16 bits. Where those could overflow, they fit once `center` is taken from each code.
+ * Codes that fill their byte fit neither way, and stay signed there.
  *
  * X(name, offset, center, ...) */
-#define KD_VECTOR_FORMATS(X, ...)   \
-    X(q8_0, 128, 0, __VA_ARGS__)    \
-    X(q4_0, 8, 0, __VA_ARGS__)      \
-    X(q4_1, 0, 0, __VA_ARGS__)      \
-    X(q5_0, 16, 15, __VA_ARGS__)    \
-    X(q5_1, 0, 15, __VA_ARGS__)     \
-    X(q2_k, 0, 0, __VA_ARGS__)      \
-    X(q3_k, 4, 0, __VA_ARGS__)      \
-    X(q4_k, 0, 0, __VA_ARGS__)      \
-    X(q5_k, 0, 15, __VA_ARGS__)     \
-    X(q6_k, 32, 31, __VA_ARGS__)    \
-    X(iq4_nl, 128, 0, __VA_ARGS__)  \
-    X(iq4_xs, 128, 0, __VA_ARGS__)  \
-    X(mxfp4, 12, 12, __VA_ARGS__)   \
-    X(q2_0, 1, 0, __VA_ARGS__)      \
+#define KD_VECTOR_FORMATS(X, ...)  \
+    X(q8_0, 128, 0, __VA_ARGS__)   \
+    X(q4_0, 8, 0, __VA_ARGS__)     \
+    X(q4_1, 0, 0, __VA_ARGS__)     \
+    X(q5_0, 16, 15, __VA_ARGS__)   \
+    X(q5_1, 0, 15, __VA_ARGS__)    \
+    X(q2_k, 0, 0, __VA_ARGS__)     \
+    X(q3_k, 4, 0, __VA_ARGS__)     \
+    X(q4_k, 0, 0, __VA_ARGS__)     \
+    X(q5_k, 0, 15, __VA_ARGS__)    \
+    X(q6_k, 32, 31, __VA_ARGS__)   \
+    X(iq4_nl, 128, 0, __VA_ARGS__) \
+    X(iq4_xs, 128, 0, __VA_ARGS__) \
+    X(mxfp4, 12, 12, __VA_ARGS__)  \
+    X(nvfp4, 12, 0, __VA_ARGS__)   \
+    X(q1_0, 1, 0, __VA_ARGS__)     \
+    X(q2_0, 1, 0, __VA_ARGS__)     \
     X(tq2_0, 1, 0, __VA_ARGS__)
 
 typedef struct kd_code_form {
@@ -48,7 +56,7 @@ KD_INLINE kd_code_form kd_form_for_isa(int offset, int center) {
 #define KD_CODE_FORM_CASE(name, offset, center, ...) \
     case KD_DECODER_##name: return kd_form_for_isa(offset, center);
 
-/* The other formats are decoded a group at a time, to whole bytes. */
+/* The codes of the other formats are whole bytes. */
 KD_INLINE kd_code_form kd_code_form_of(int decoder) {
     switch (decoder) {
         KD_VECTOR_FORMATS(KD_CODE_FORM_CASE)
@@ -70,7 +78,8 @@ KD_INLINE void kd_add_fields(const char *plane, int bits, int to, kd_words *code
     KD_EACH (word, KD_GROUP_WORDS) {
         const int shift = to - word / bits * bits;
         const kd_words fields = packed[word % bits];
-        codes[word] |= (shift >= 0 ? fields << shift : fields >> -shift) & KD_EACH_BYTE(((1 << bits) - 1) << to);
+        codes[word] |=
+            (shift >= 0 ? fields << shift : fields >> -shift) & KD_EACH_BYTE(((1 << bits) - 1) << to);
     }
 }
 
@@ -79,17 +88,18 @@ KD_INLINE void kd_unpack_codes(int format, const kd_planes *run, kd_words *codes
     const int bits = layout.plane[KD_PLANE_CODES].bytes * 8 / layout.length;
     KD_EACH (word, KD_GROUP_WORDS)
         codes[word] = (kd_words){0};
-    kd_add_fields(run->plane[KD_PLANE_CODES], bits, 0, codes);
+    kd_add_fields(run->plane[KD_PLANE_CODES], bits, format == KD_Q1_0 ? 1 : 0, codes);
     if (layout.plane[KD_PLANE_EXTRA].bits)
         kd_add_fields(run->plane[KD_PLANE_EXTRA], layout.plane[KD_PLANE_EXTRA].bits, bits, codes);
 
     const kd_code_form form = kd_code_form_of(format);
     const uint32_t iq4_values[] = KD_IQ4_VALUES, fp4_values[] = KD_FP4_VALUES;
+    const bool fp4 = format == KD_MXFP4 || format == KD_NVFP4;
     uint32_t table[4];
     KD_EACH (i, 4)
-        table[i] = kd_to_code_form(kd_words_of(format == KD_MXFP4 ? fp4_values[i] : iq4_values[i]), form)[0];
+        table[i] = kd_to_code_form(kd_words_of(fp4 ? fp4_values[i] : iq4_values[i]), form)[0];
     KD_EACH (word, KD_GROUP_WORDS) {
-        if (format == KD_IQ4_NL || format == KD_IQ4_XS || format == KD_MXFP4)
+        if (format == KD_IQ4_NL || format == KD_IQ4_XS || fp4)
             codes[word] = kd_lookup_bytes(table, codes[word]);
         else if (format == KD_Q8_0)
             codes[word] = kd_to_code_form(codes[word], form);
@@ -117,8 +127,9 @@ KD_INLINE kd_words kd_header_words(kd_headers from, int offset) {
 
 KD_INLINE kd_floats kd_header_f16(kd_headers from, int offset) {
     if (from.groups == 1)
-        return kd_floats_from_f16(from.bytes == 2 ? kd_load_halves(from.data)
-                                                  : kd_narrow(kd_load_words(from.data) >> 8 * offset & 0xffff));
+        return kd_floats_from_f16(from.bytes == 2
+                                      ? kd_load_halves(from.data)
+                                      : kd_narrow(kd_load_words(from.data) >> 8 * offset & 0xffff));
     const kd_halves blocks = __builtin_convertvector(kd_lane_numbers() / from.groups, kd_halves);
     kd_halves halves = {0};
     KD_EACH (block, KD_LANES / from.groups) {
@@ -166,8 +177,8 @@ KD_INLINE kd_words kd_six_bit_fields(kd_headers from, int which) {
 KD_INLINE void kd_q6_k_scales(kd_headers from, kd_groups *to) {
     const kd_words pairs = kd_widen(kd_load_runs_of_halves(from.data, from.bytes));
     KD_EACH (half, 2)
-        to->scale[half] =
-            kd_times_sub_scale(kd_header_f16(from, 16), (kd_words)((kd_ints)(pairs << (24 - 8 * half)) >> 24));
+        to->scale[half] = kd_times_sub_scale(kd_header_f16(from, 16),
+                                             (kd_words)((kd_ints)(pairs << (24 - 8 * half)) >> 24));
 }
 
 KD_INLINE kd_floats kd_iq4_xs_scales(kd_headers from) {
@@ -178,7 +189,15 @@ KD_INLINE kd_floats kd_iq4_xs_scales(kd_headers from) {
 
 KD_INLINE kd_floats kd_mxfp4_scales(kd_headers from) {
     const kd_words exponent = kd_load_lane_bytes(from.data);
-    return kd_select((kd_ints)exponent < 2, (kd_floats)((exponent + 1) << 21), (kd_floats)((exponent - 1) << 23));
+    return kd_select((kd_ints)exponent < 2, (kd_floats)((exponent + 1) << 21),
+                     (kd_floats)((exponent - 1) << 23));
+}
+
+KD_INLINE void kd_nvfp4_scales(kd_headers from, kd_groups *to) {
+    KD_EACH (half, 2) {
+        const kd_halves byte = kd_load_halves(from.data) >> 8 * half & 0xff;
+        to->scale[half] = kd_floats_from_f16((byte & 0x7f) << 7 & (kd_halves)(byte != 0x7f)) * 128;
+    }
 }
 
 /* `format` is a constant of KD_VECTOR_FORMATS, and the planes start with the run. */
@@ -197,6 +216,7 @@ KD_INLINE void kd_unpack_groups(int format, const kd_planes *run, kd_groups *to)
     case KD_Q6_K: kd_q6_k_scales(headers, to); break;
     case KD_IQ4_XS: to->scale[0] = kd_iq4_xs_scales(headers); break;
     case KD_MXFP4: to->scale[0] = kd_mxfp4_scales(headers); break;
+    case KD_NVFP4: kd_nvfp4_scales(headers, to); break;
     default:
         to->scale[0] = kd_header_f16(headers, 0);
         if (layout.traits & KD_MINIMUM)

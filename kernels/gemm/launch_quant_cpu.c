@@ -34,15 +34,23 @@ static kd_status run_folded(const kd_job *job, const void *untyped) {
      .run = run_##kind,                       \
      __VA_ARGS__}
 
-#define GEMV(isa) \
-    KERNEL(isa, gemv, kd_quant_gemv, "for a few rows: unpacks the weights in registers", .constraints = "any call")
-#define TILED(isa) \
-    KERNEL(isa, tiled, kd_quant_tiled, "for many rows: unpacks the weights into panels", .constraints = "any call")
-#define FOLDED(isa)                                                                                 \
+#define GEMV(isa)                                                                        \
+    KERNEL(isa, gemv, kd_quant_gemv, "for a few rows: unpacks the weights in registers", \
+           .constraints = "any call")
+#define TILED(isa)                                                                       \
+    KERNEL(isa, tiled, kd_quant_tiled, "for many rows: unpacks the weights into panels", \
+           .constraints = "any call")
+#define FOLDED(isa)                                                                     \
     KERNEL(isa, folded, kd_gemm_folded, "for many rows: gemm_i8's kernel of this name", \
            .constraints = "format=q8_0", .decline = decline_folded)
 
 static const kd_kernel kernels[] = {KD_CPU_KERNEL(generic, kd_gemm_quant, run_tiled),
-                                    GEMV(avx2), TILED(avx2), FOLDED(avx2), GEMV(avx512), TILED(avx512), FOLDED(avx512),
-                                    GEMV(avx512_vnni), TILED(avx512_vnni)};
+                                    GEMV(avx2),
+                                    TILED(avx2),
+                                    FOLDED(avx2),
+                                    GEMV(avx512),
+                                    TILED(avx512),
+                                    FOLDED(avx512),
+                                    GEMV(avx512_vnni),
+                                    TILED(avx512_vnni)};
 KD_KERNEL_LIST(kd_gemm_quant_cpu_kernels, kernels);

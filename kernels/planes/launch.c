@@ -1,6 +1,6 @@
 /* The kernels of repack and gather_quant. */
 #include "rows/launch.h"
-#include "planes/args.h"
+#include "planes/cpu/repack.h"
 
 enum { MOST_WORKGROUPS = 1 << 23, TASK_BLOCKS = 1024 };
 
@@ -17,18 +17,22 @@ static kd_status repack_on_gpu(const kd_job *job, const void *untyped) {
     return KD_OK;
 }
 
+typedef struct repack_plan {
+    kd_repack_work work;
+    int32_t format;
+} repack_plan;
+
 static void repack_task(const void *args, int64_t task, void *scratch) {
     (void)scratch;
-    const kd_repack_work *work = args;
-    const int64_t first = task * TASK_BLOCKS, blocks = kd_min(work->count - first, TASK_BLOCKS);
-    for (int which = 0; which < KD_PLANES; which++)
-        for (uint32_t at = 0; at < blocks * work->layout.plane[which].bytes; at++)
-            kd_repack_byte(work, which, first, at);
+    const repack_plan *plan = args;
+    const int64_t first = task * TASK_BLOCKS;
+    kd_repack_blocks(&plan->work, plan->format, first, (int)kd_min(plan->work.count - first, TASK_BLOCKS));
 }
 
-static kd_status repack_on_cpu(const kd_job *job, const void *untyped) {
-    const kd_repack_work *work = untyped;
-    return kd_launch_tasks(job, repack_task, kd_ceil_div(work->count, TASK_BLOCKS), work, sizeof *work);
+static kd_status repack_on_cpu(const kd_job *job, const void *work) {
+    const repack_plan plan = {*(const kd_repack_work *)work,
+                              (int32_t)job->request.problem->key[KD_KEY_REPACK_FORMAT]};
+    return kd_launch_tasks(job, repack_task, kd_ceil_div(plan.work.count, TASK_BLOCKS), &plan, sizeof plan);
 }
 
 static const kd_kernel repack_kernels[] = {{.name = "generic",

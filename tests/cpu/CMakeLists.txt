@@ -1,7 +1,7 @@
 add_library(kerndial-cpu-test-support STATIC problems.c)
 target_link_libraries(kerndial-cpu-test-support PUBLIC kerndial-test-support kerndial-conformance)
 
-foreach(suite threads guest graphs)
+foreach(suite threads guest graphs saturation)
   kd_add_suite(cpu-${suite} ${suite}.c)
   target_link_libraries(test-cpu-${suite} PRIVATE kerndial-cpu-test-support)
 endforeach()

@@ -45,6 +45,12 @@ typedef union emulated {
 #undef _mm512_madd_epi16
 #define _mm512_madd_epi16 simde_mm512_madd_epi16
 
+#define GATHER_HALF(offsets, base, scale, i) \
+    _mm256_i32gather_epi32((const void *)(base), (emulated){.integers = (offsets)}.integer_half[i], scale)
+#undef _mm512_i32gather_epi32
+#define _mm512_i32gather_epi32(...) \
+    (emulated){.integer_half = {GATHER_HALF(__VA_ARGS__, 0), GATHER_HALF(__VA_ARGS__, 1)}}.integers
+
 /* The real instruction faults on any other address. */
 #undef _mm512_stream_ps
 #define _mm512_stream_ps(to, x) ((uintptr_t)(to) % 64 ? __builtin_trap() : simde_mm512_storeu_ps(to, x))

@@ -29,6 +29,9 @@ const char *const kd_cpu_problems[] = {
     "gemm_i8 m=7 n=130 k=608 batch=3 scales=32 a_zero=32",
     "gemm_quant m=1 n=1100 k=512 format=q4_k",
     "gemm_quant m=21 n=270 k=1056 format=q4_0 act=silu",
+    "gemm_quant m=267 n=19 k=1280 format=q5_k",
+    "gemm_quant m=16 n=3 k=24576 format=q6_k",
+    "gemm_quant m=9 n=70 k=1056 batch=2 format=q8_0",
     "gather_quant rows=70 cols=1024 format=q6_k",
     "repack blocks=5000 format=q5_k",
 };

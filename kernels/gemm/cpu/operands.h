@@ -34,7 +34,8 @@ typedef struct kd_packed_row {
 /* A row of a task's accumulators in memory: integers, or with block scales floats. */
 typedef uint32_t kd_sums_row[KD_SUMS_PITCH];
 
-/* The values of k whose part of a is packed at one time. It starts on a piece. */
+/* A stretch of K, such as the one for which a is packed at one time. gemm_i8 counts it in values of k, from
+ * the start of a piece. */
 typedef struct kd_span {
     int first, end;
 } kd_span;
@@ -59,12 +60,16 @@ KD_INLINE enum kd_format kd_task_format(const kd_gemm_task *task) {
     return kd_format_of(task->operand[KD_GEMM_B].view.dtype);
 }
 
-/* Row `n` of gemm_quant's weights. */
-KD_INLINE kd_planes kd_planes_of_row(const kd_gemm_task *task, int n) {
+/* Of gemm_quant's weights. */
+KD_INLINE const kd_matrix *kd_task_plane(const kd_gemm_task *task, enum kd_plane which) {
     const enum kd_gemm_operand operands[KD_PLANES] = {KD_GEMM_B, KD_GEMM_B_EXTRA, KD_GEMM_B_SCALE};
+    return &task->operand[operands[which]];
+}
+
+KD_INLINE kd_planes kd_planes_of_row(const kd_gemm_task *task, int n) {
     kd_planes planes = {.codebook = task->work->codebook};
     KD_UNROLLED_FOR (which, KD_PLANES) {
-        const kd_matrix *plane = &task->operand[operands[which]];
+        const kd_matrix *plane = kd_task_plane(task, which);
         planes.plane[which] = plane->view.data ? plane->view.data + n * plane->row : NULL;
     }
     return planes;

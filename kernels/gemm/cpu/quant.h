@@ -20,11 +20,6 @@ typedef struct kd_a_run {
 /* Room for a row of weights that is shorter than a run. No plane has more than a byte for a weight. */
 typedef char kd_padded_row[KD_PLANES][KD_RUN_WEIGHTS];
 
-/* Into how many parts, each with its own scale, a group falls. */
-KD_INLINE int kd_scale_parts(int traits) {
-    return traits & KD_HALVES ? 2 : 1;
-}
-
 KD_INLINE int kd_run_count(const kd_gemm_task *task) {
     return (task->work->k + KD_RUN_WEIGHTS - 1) / KD_RUN_WEIGHTS;
 }

@@ -1,4 +1,5 @@
 /* Brings gemm_quant's operands into runs. */
+#include "formats/vector_codebooks.h"
 #include "gemm/cpu/quant.h"
 
 static void load_a(const kd_gemm_task *task, int m, int run, kd_a_run *to) {
@@ -58,10 +59,10 @@ void kd_pad_row(const kd_gemm_task *task, kd_planes *row, kd_padded_row padded) 
 
 KD_INLINE bool has_vector_unpack(int32_t format) {
 #define IS_FORMAT(name, ...) format == KD_DECODER_##name ||
-    return KD_VECTOR_FORMATS(IS_FORMAT) false;
+    return KD_VECTOR_FORMATS(IS_FORMAT) KD_CODEBOOK_FORMATS(IS_FORMAT) false;
 }
 
-/* Decodes group by group, and transposes. */
+/* For a format without a vector unpack: decodes group by group, and transposes. */
 static void decode_run(int32_t format, const kd_planes *row, uint32_t first, kd_groups *to) {
     enum { COLUMNS = 16 };
     union {
@@ -84,16 +85,21 @@ static void decode_run(int32_t format, const kd_planes *row, uint32_t first, kd_
     }
 }
 
-#define UNPACK_CASE(name, ...)                                                    \
-    case KD_DECODER_##name: {                                                     \
-        const kd_planes run = kd_skip_groups(*row, KD_DECODER_##name, first);     \
-        kd_unpack_groups(KD_DECODER_##name, &run, to);                            \
-        break;                                                                    \
-    }
+KD_INLINE void unpack_run(int format, const kd_planes *row, uint32_t first, kd_groups *to) {
+    const kd_planes run = kd_skip_groups(*row, format, first);
+    if (kd_layout_of(format).codebook_bytes)
+        kd_unpack_codebook_groups(format, &run, to);
+    else
+        kd_unpack_groups(format, &run, to);
+}
+
+#define UNPACK_CASE(name, ...) \
+    case KD_DECODER_##name: unpack_run(KD_DECODER_##name, row, first, to); break;
 
 void kd_unpack_run(int32_t format, const kd_planes *row, uint32_t first, kd_groups *to) {
     switch (format) {
         KD_VECTOR_FORMATS(UNPACK_CASE)
+        KD_CODEBOOK_FORMATS(UNPACK_CASE)
     default: decode_run(format, row, first, to);
     }
 }

@@ -1,5 +1,5 @@
-/* gemm_quant for many rows. A run of some rows of weights is unpacked and transposed into a panel that stays in
- * the first-level cache, while a's packed rows pass it a tile at a time, each word broadcast. */
+/* gemm_quant for many rows. A run of some rows of weights is unpacked and transposed into a panel that stays
+ * in the first-level cache, while a's packed rows pass it a tile at a time, each word broadcast. */
 #include "gemm/cpu/quant.h"
 
 #include <stddef.h>
@@ -20,7 +20,8 @@ typedef struct state {
 } state;
 
 _Static_assert(sizeof(state) <= KD_GEMM_SCRATCH_BYTES, "the state must fit in scratch");
-_Static_assert(KD_QUANT_ROW_STEP % HEIGHT == 0 && KD_TILED_ROWS % KD_QUANT_ROW_STEP == 0, "tiles must be whole");
+_Static_assert(KD_QUANT_ROW_STEP % HEIGHT == 0 && KD_TILED_ROWS % KD_QUANT_ROW_STEP == 0,
+               "tiles must be whole");
 
 /* One vector of each staged row, `offset` bytes into its kd_groups. */
 static void transpose(size_t offset, int vector, state *s) {
@@ -30,26 +31,33 @@ static void transpose(size_t offset, int vector, state *s) {
         kd_store_words((char *)&s->panel[group][vector] + offset, columns[group]);
 }
 
-/* Each row fetches the same run of the row that takes its place in the next panel. */
-static void pack_panel(const kd_gemm_task *task, int n, int run, state *s) {
+/* The same run of the rows of the next panel. */
+static void prefetch_panel(const kd_gemm_task *task, int n, uint32_t first) {
     const int32_t format = task->work->format;
-    const kd_block_layout layout = kd_layout_of(format);
+    const kd_planes run = kd_skip_groups(kd_planes_of_row(task, n), format, first);
+    KD_EACH (which, KD_PLANES) {
+        const int64_t pitch = kd_task_plane(task, which)->row;
+        for (int at = 0, bytes = kd_run_bytes(format, which); at < bytes; at += KD_CACHE_LINE)
+            KD_EACH (i, KD_LANES)
+                kd_prefetch(run.plane[which], (WIDTH + i) * pitch + at);
+    }
+}
+
+static void pack_panel(const kd_gemm_task *task, int n, int run, state *s) {
+    const int traits = kd_layout_of(task->work->format).traits;
     const uint32_t first = kd_run_start(task, run);
-    const int blocks = KD_RUN_WEIGHTS / layout.length, skipped = (int)first * KD_GROUP_WEIGHTS / layout.length;
-    for (int vector = 0; vector < VECTORS; vector++) {
-        for (int lane = 0; lane < KD_LANES; lane++, n++) {
-            const kd_planes row = kd_readable_row(task, n, s->padded);
-            const kd_planes next = kd_planes_of_row(task, kd_least(n + WIDTH, task->cols - 1));
-            KD_EACH (which, KD_PLANES)
-                for (int at = 0, bytes = layout.plane[which].bytes; at < blocks * bytes; at += KD_CACHE_LINE)
-                    kd_prefetch(next.plane[which], skipped * bytes + at);
-            kd_unpack_run(format, &row, first, &s->stage[lane]);
+    for (int vector = 0; vector < VECTORS; vector++, n += KD_LANES) {
+        for (int lane = 0; lane < KD_LANES; lane++) {
+            const kd_planes row = kd_readable_row(task, n + lane, s->padded);
+            kd_unpack_run(task->work->format, &row, first, &s->stage[lane]);
         }
+        if (n + WIDTH < task->cols)
+            prefetch_panel(task, n, first);
         for (int word = 0; word < KD_GROUP_WORDS; word++)
             transpose(offsetof(kd_groups, codes) + word * sizeof(kd_words), vector, s);
-        for (int part = 0; part < kd_scale_parts(layout.traits); part++) {
+        for (int part = 0; part < kd_scale_parts(traits); part++) {
             transpose(offsetof(kd_groups, scale) + part * sizeof(kd_floats), vector, s);
-            if (layout.traits & KD_MINIMUM)
+            if (traits & KD_MINIMUM)
                 transpose(offsetof(kd_groups, minimum) + part * sizeof(kd_floats), vector, s);
         }
     }
@@ -57,7 +65,7 @@ static void pack_panel(const kd_gemm_task *task, int n, int run, state *s) {
 
 typedef kd_floats tile[HEIGHT][VECTORS];
 
-#define EACH_ACC(i, j)   \
+#define EACH_ACC(i, j)  \
     KD_EACH (i, HEIGHT) \
         KD_EACH (j, VECTORS)
 
@@ -78,15 +86,15 @@ KD_INLINE void microkernel(tile scaled, const kd_a_run *a, const kd_groups *b, i
                            variant v) {
     const int words = KD_GROUP_WORDS / v.parts;
     kd_words acc[HEIGHT][VECTORS];
-    EACH_ACC (i, j)
-        acc[i][j] = v.centered ? broadcast(&a[i].start[part], group) : (kd_words){0};
+    EACH_ACC(i, j)
+    acc[i][j] = v.centered ? broadcast(&a[i].start[part], group) : (kd_words){0};
     KD_EACH (step, words) {
         const int word = part * words + step;
-        EACH_ACC (i, j)
-            acc[i][j] = kd_dot_codes(acc[i][j], b[j].codes[word], broadcast(&a[i].values[word], group),
-                                     broadcast(&a[i].negative[word], group), v.is_signed);
+        EACH_ACC(i, j)
+        acc[i][j] = kd_dot_codes(acc[i][j], b[j].codes[word], broadcast(&a[i].values[word], group),
+                                 broadcast(&a[i].negative[word], group), v.is_signed);
     }
-    EACH_ACC (i, j) {
+    EACH_ACC(i, j) {
         const kd_words exact = kd_code_total(acc[i][j], v.is_signed) - broadcast(&a[i].excess[part], group);
         scaled[i][j] = kd_fused(kd_floats_from_words(exact) * (kd_floats)broadcast(&a[i].scale, group),
                                 b[j].scale[part], scaled[i][j]);
@@ -98,11 +106,11 @@ KD_INLINE void start_tile(tile scaled, const kd_a_run *a, kd_span groups, int pa
     tile acc = {0};
     for (int part = 0; part < parts; part++)
         for (int64_t group = groups.first; group < groups.end; group++)
-            EACH_ACC (i, j)
-                acc[i][j] = kd_fused((kd_floats)broadcast(&a[i].sum[part], group),
-                                     s->panel[group][j].minimum[part], acc[i][j]);
-    EACH_ACC (i, j)
-        scaled[i][j] = acc[i][j];
+            EACH_ACC(i, j)
+    acc[i][j] =
+        kd_fused((kd_floats)broadcast(&a[i].sum[part], group), s->panel[group][j].minimum[part], acc[i][j]);
+    EACH_ACC(i, j)
+    scaled[i][j] = acc[i][j];
 }
 
 /* The run's groups are added up apart from the earlier runs', which keeps rounding errors small. */
@@ -112,8 +120,8 @@ KD_INLINE void multiply_tiles(const kd_a_run *a, int rows, int n, kd_span groups
         tile memory;
         kd_floats(*scaled)[VECTORS] = memory;
         __asm__("" : "+r"(scaled)); /* keeps them there: the registers are the integer accumulators' */
-        EACH_ACC (i, j)
-            kd_prefetch_near(s->sums[m + i] + n, j * KD_VECTOR_BYTES);
+        EACH_ACC(i, j)
+        kd_prefetch_near(s->sums[m + i] + n, j * KD_VECTOR_BYTES);
         start_tile(scaled, a, groups, minimums ? v.parts : 0, s);
         for (int64_t group = groups.first; group < groups.end; group++) {
             KD_EACH (i, HEIGHT) /* the next tile's rows */
@@ -122,7 +130,7 @@ KD_INLINE void multiply_tiles(const kd_a_run *a, int rows, int n, kd_span groups
             for (int part = 0; part < v.parts; part++)
                 microkernel(scaled, a, s->panel[group], group, part, v);
         }
-        EACH_ACC (i, j) {
+        EACH_ACC(i, j) {
             uint32_t *to = s->sums[m + i] + n + j * KD_LANES;
             kd_store_floats(to, kd_load_floats(to) + scaled[i][j]);
         }
