@@ -7,12 +7,13 @@ import pytest
 from programs import BUILD, DEVICES, environment, run
 
 # test-backend-ops reports success for no cases at all, so they are counted. These are for the pinned llama.cpp.
-CLAIMED, OF_WEIGHTS, SAMPLED = 3585, 1985, 156
+CLAIMED, OF_WEIGHTS, SAMPLED = 3585, 1985, 128
 
 WEIGHT_OPS = ("MUL_MAT", "GET_ROWS")
 QUANTIZED = r"^type(_a)?=(i?q\d|tq\d|..fp4)"
-# For each type, rows of a view and products of 1 and 9 tokens; for some, also a permuted batch.
-SAMPLE = QUANTIZED + r".*(be1=7,be2=1,v=1|m=16,n=[19],k=256,bs=\[1,1\],nr=\[1,1\]|n=8,.*per=\[0,2,1,3\])"
+# For each type, rows of a view and products of 1 and 9 tokens; for some, also a permuted batch. ggml takes many seconds
+# to prepare for IQ1 and IQ2.
+SAMPLE = rf"(?!.*=iq[12]){QUANTIZED}.*(be1=7,be2=1,v=1|m=16,n=[19],k=256,bs=\[1,1\],nr=\[1,1\]|n=8,.*per=\[0,2,1,3\])"
 
 
 def claimed_cases(device, *arguments, backend="KD0"):
