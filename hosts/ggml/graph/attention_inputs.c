@@ -63,7 +63,8 @@ static void join_ropes(gg_program *program) {
     gg_step *k = program_last(program), *q = k - 1, like_q = *k;
     kd_tensor heads = view_trailing(q->rope.y, 2), more = view_trailing(k->rope.y, 2);
     like_q.rope.x = like_q.rope.y = q->rope.y;
-    if (memcmp((const void *)&like_q, (const void *)q, sizeof *q) || !views_equal(&k->rope.x, &k->rope.y) ||
+    const void *bytes = &like_q, *q_bytes = q;
+    if (memcmp(bytes, q_bytes, sizeof *q) != 0 || !views_equal(&k->rope.x, &k->rope.y) ||
         view_elements(&more) != view_elements(&k->rope.y) || heads.shape[1] != more.shape[1] ||
         (char *)heads.data + view_bytes(&heads) != more.data)
         return;
