@@ -25,6 +25,8 @@ typedef union emulated {
 #define _mm512_cvtepu16_epi32(x) WIDEN(_mm256_cvtepu16_epi32, x).integers
 #undef _mm512_cvtepi8_epi16
 #define _mm512_cvtepi8_epi16(x) WIDEN(_mm256_cvtepi8_epi16, x).integers
+#undef _mm512_cvtepu8_epi32
+#define _mm512_cvtepu8_epi32(x) _mm512_cvtepu16_epi32(_mm256_cvtepu8_epi16(x))
 #undef _mm512_cvtph_ps
 #define _mm512_cvtph_ps(x) WIDEN(_mm256_cvtph_ps, x).floats
 #define DOUBLES_OF(x) _mm256_cvtps_pd((__m128)(x))
@@ -42,6 +44,12 @@ typedef union emulated {
 #define _mm512_shuffle_f32x4 simde_mm512_shuffle_f32x4
 #undef _mm512_madd_epi16
 #define _mm512_madd_epi16 simde_mm512_madd_epi16
+
+#define GATHER_HALF(offsets, base, scale, i) \
+    _mm256_i32gather_epi32((const void *)(base), (emulated){.integers = (offsets)}.integer_half[i], scale)
+#undef _mm512_i32gather_epi32
+#define _mm512_i32gather_epi32(...) \
+    (emulated){.integer_half = {GATHER_HALF(__VA_ARGS__, 0), GATHER_HALF(__VA_ARGS__, 1)}}.integers
 
 /* The real instruction faults on any other address. */
 #undef _mm512_stream_ps
