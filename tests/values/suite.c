@@ -48,8 +48,8 @@ static bool run_kernel(kd_context *context, const host_call *on, kd_call call, v
 /* Opening one loads every kernel, so it is kept until the device changes. */
 static kd_context *context_for(int device) {
     static kd_context *context;
-    static int open = -1;
-    if (open != device) {
+    static int open;
+    if (!context || open != device) {
         kd_test_api()->context_destroy(context);
         context = kd_test_context(devices[open = device].id, NULL);
     }
@@ -60,15 +60,18 @@ void run_every_kernel(int device, host_call call, check_fn *check, const void *e
     const kd_api *api = kd_test_api();
     kd_context *context = context_for(device);
     void *result = call.output->data;
-    const kd_tensor **slots = (const kd_tensor **)call.args + 1, *on_host[MOST_TENSORS];
+    const kd_tensor **slots = (const kd_tensor **)call.args + 1, *on_host[MOST_TENSORS] = {0};
     kd_tensor on_device[MOST_TENSORS] = {0};
+    host_call uploaded = call;
     for (int i = 0; i < call.tensor_count; i++) {
-        if (!(on_host[i] = slots[i]))
+        if (!slots[i])
             continue;
+        on_host[i] = slots[i];
         on_device[i] = *slots[i];
         on_device[i].data = kd_test_allocate(context, bytes_of(slots[i]));
         ck_assert_ok(api->copy(context, on_device[i].data, slots[i]->data, bytes_of(slots[i]), NULL));
-        call.output = call.output == slots[i] ? &on_device[i] : call.output;
+        if (call.output == slots[i])
+            uploaded.output = &on_device[i];
         slots[i] = &on_device[i];
     }
 
@@ -80,7 +83,7 @@ void run_every_kernel(int device, host_call call, check_fn *check, const void *e
             snprintf(label, sizeof label, "%s %s%s on %s", call.op, kernel.name, split ? " split_k=3" : "",
                      devices[device].id);
             kd_call forced = {sizeof forced, .kernel = kernel.name, .params = split ? "split_k=3" : NULL};
-            if (run_kernel(context, &call, forced, result))
+            if (run_kernel(context, &uploaded, forced, result))
                 check(expected, result, label);
         }
     }

@@ -24,6 +24,7 @@ KD_INLINE void make_logits(const kd_softmax_work *work, const kd_chunk *chunk, c
                 kd_load_chunk(&slice, KD_SOFTMAX_MASK, 0, mask_words);
             kd_unpack(&slice, KD_SOFTMAX_MASK, mask_words, mask);
             KD_EACH (i, kd_values_of(slice.form))
+                // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): no slice has a count of 0
                 z[at + i] = __builtin_fmaf(scale, z[at + i], mask[i]);
         }
         kd_pin_all(z + at, kd_values_of(slice.form));
