@@ -147,7 +147,9 @@ ops:
     - use: tiled_64x128
 
   gemm_quant:
-    - when: {m: {max: 2}}
+    - when: {m: {min: 5, max: 96}}
+      use: wgmma_decode
+    - when: {m: {max: 4}}
       use: dl_gemv
     - when: {m: {max: 32}}
       use: mma_gemv

@@ -59,12 +59,13 @@ static int k_waves_log2(const kd_request *request, const entry *of, int64_t wave
         return (int)kd_min(31 - __builtin_clz(asked), most);
     const int64_t repeats = kd_min(key[KD_KEY_BATCH] * kd_ceil_div(key[KD_KEY_M], of->m), BUSY_THREADS);
     const int64_t threads = kd_min(kd_ceil_div(key[KD_KEY_N], wave_rows), INT32_MAX) * wave * repeats;
+    /* With more rows of a, fewer threads fit a compute unit, and reading a for few weights costs more. */
+    const bool few = of->m <= 2, wants_short = few && request->target->kind == KD_DEVICE_CUDA;
+    const int64_t enough = key[KD_KEY_COMPUTE_UNITS] * (few ? BUSY_THREADS : BUSY_THREADS / 2);
     int log2 = 0;
-    for (; log2 < most && of->k << log2 < key[KD_KEY_K]; log2++) {
-        const bool fills = threads << log2 >= key[KD_KEY_COMPUTE_UNITS] * BUSY_THREADS;
-        if (fills && (request->target->kind != KD_DEVICE_CUDA || (wave_rows << (most - log2)) * row_bytes <= SHORT_WORKGROUP))
-            break;
-    }
+    while (log2 < most && of->k << log2 < key[KD_KEY_K] &&
+           (threads << log2 < enough || (wants_short && (wave_rows << (most - log2)) * row_bytes > SHORT_WORKGROUP)))
+        log2++;
     return log2;
 }
 
@@ -77,7 +78,7 @@ static kd_status run_gemv(const kd_job *job, const void *untyped) {
     const int wave_rows = (job->request.target->kind == KD_DEVICE_CUDA ? of->nvidia_n : of->n) * wave / 32;
     const int log2 = k_waves_log2(&job->request, of, wave_rows, row_blocks * block_bytes);
     const int rows = wave_rows * (KD_GEMV_THREADS / wave) >> log2;
-    const int64_t blocks = kd_min(row_blocks, (atoi(getenv("PF") ?: "64") << 10) / (rows * block_bytes));
+    const int64_t blocks = kd_min(row_blocks, (atoi(getenv("PF") ?: "16") << 10) / (rows * block_bytes));
     for (int which = 0; which < KD_PLANES; which++)
         work.prefetch_bytes[which] = blocks * layout.plane[which].bytes;
     const kd_gemm_tiling tiling = {
@@ -164,5 +165,5 @@ static const kd_kernel kernels[] = {
     KD_QUANT_DL_VARIANTS(DL) KD_QUANT_MFMA_VARIANTS(MFMA) KD_QUANT_WMMA_VARIANTS(WMMA)
         KD_QUANT_MMA_VARIANTS(MMA)};
 
-extern const kd_kernel_list kd_gemm_quant_cpu_kernels;
-KD_KERNEL_LIST(kd_gemm_quant_kernels, kernels, &kd_gemm_quant_cpu_kernels);
+extern const kd_kernel_list kd_gemm_quant_sm90_kernels;
+KD_KERNEL_LIST(kd_gemm_quant_kernels, kernels, &kd_gemm_quant_sm90_kernels);

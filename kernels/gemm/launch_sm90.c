@@ -187,6 +187,16 @@ static kd_status run(const kd_job *job, const void *gemm) {
     return kd_launch(job, p.entry, grid, &args);
 }
 
+static const char *decline_shape(const int64_t *key) {
+    if (key[KD_KEY_BATCH] > 1)
+        return "needs batch=1";
+    /* This keeps coordinates and tile numbers in 31 bits. */
+    if (key[KD_KEY_M] > 1 << 24 || key[KD_KEY_N] > 1 << 24 ||
+        key[KD_KEY_M] * key[KD_KEY_N] > INT64_C(1) << 33)
+        return "needs m and n up to 2^24, and m * n up to 2^33";
+    return NULL;
+}
+
 static const char *decline(const kd_request *request, uint64_t *workspace_bytes) {
     (void)workspace_bytes;
     const int64_t *key = request->problem->key;
@@ -195,13 +205,27 @@ static const char *decline(const kd_request *request, uint64_t *workspace_bytes)
         return family->blocked ? "needs scales=32" : "needs scales=row";
     if (key[KD_KEY_WEIGHTS] != KD_I8)
         return "needs weights=i8";
-    if (key[KD_KEY_BATCH] > 1)
-        return "needs batch=1";
-    /* This keeps coordinates and tile numbers in 31 bits. */
-    if (key[KD_KEY_M] > 1 << 24 || key[KD_KEY_N] > 1 << 24 ||
-        key[KD_KEY_M] * key[KD_KEY_N] > INT64_C(1) << 33)
-        return "needs m and n up to 2^24, and m * n up to 2^33";
-    return kd_decline_on_tensor_cores(key);
+    const char *reason = decline_shape(key);
+    return reason ? reason : kd_decline_on_tensor_cores(key);
+}
+
+static const char *decline_q8_0(const kd_request *request, uint64_t *workspace_bytes) {
+    (void)workspace_bytes;
+    const int64_t *key = request->problem->key;
+    if (key[KD_KEY_FORMAT] != KD_Q8_0)
+        return "needs format=q8_0";
+    if (key[KD_KEY_LAYOUT] != KD_LAYOUT_ALIGNED || !key[KD_KEY_K])
+        return "needs layout=aligned and k > 0";
+    return decline_shape(key);
+}
+
+/* The planes of Q8_0 are gemm_i8's b, and its f16 b_scale. */
+static kd_status run_q8_0(const kd_job *job, const void *untyped) {
+    kd_gemm_work work = *(const kd_gemm_work *)untyped;
+    kd_matrix *scales = &work.operand[KD_GEMM_B_SCALE];
+    work.operand[KD_GEMM_B].view.dtype = KD_I8;
+    *scales = (kd_matrix){{scales->view.data, KD_F16, sizeof(uint16_t)}, scales->row / 2, 1};
+    return run(job, &work);
 }
 
 #define WGMMA_TILE(m, consumers) {m, consumers},
@@ -209,17 +233,13 @@ static const char *decline(const kd_request *request, uint64_t *workspace_bytes)
 #define WGMMA_ENTRY_32(m, consumers) {"gemm_wgmma_blocks", "wgmma_blocks_" #m "_" #consumers, SHARED_BYTES},
 #define WGMMA_BLOCKED_row false
 #define WGMMA_BLOCKED_32 true
-#define WGMMA(symbol, scales, tiles, parameters, text)                                                   \
-    {.name = #symbol,                                                                                    \
-     .summary = (text),                                                                                  \
-     .constraints = "scales=" #scales ", weights=i8, batch=1, " KD_TENSOR_CORE_CONSTRAINTS,              \
-     .needs = KD_ON_SM90,                                                                                \
-     .params = params,                                                                                   \
-     .param_count = (parameters),                                                                        \
-     KD_ENTRIES(tiles(WGMMA_ENTRY_##scales)),                                                            \
+#define WGMMA_FOR(symbol, limits, suffix, scales, tiles, parameters, text) \
+    {.name = #symbol, .summary = (text), .constraints = (limits), .needs = KD_ON_SM90, .params = params, .param_count = (parameters), \
+     KD_ENTRIES(tiles(WGMMA_ENTRY_##scales)), \
      .variant = &(const tile_family){(const tile_size[]){tiles(WGMMA_TILE){0}}, WGMMA_BLOCKED_##scales}, \
-     .decline = decline,                                                                                 \
-     .run = run},
+     .decline = decline##suffix, .run = run##suffix},
+#define WGMMA(symbol, scales, ...) WGMMA_FOR(symbol, "scales=" #scales ", weights=i8, batch=1, " KD_TENSOR_CORE_CONSTRAINTS, , scales, __VA_ARGS__)
+#define WGMMA_Q8_0(symbol, ...) WGMMA_FOR(symbol, "format=q8_0, batch=1, layout=aligned, k > 0", _q8_0, 32, __VA_ARGS__)
 
 /* clang-format off */
 static const kd_kernel kernels[] = {
@@ -228,6 +248,14 @@ static const kd_kernel kernels[] = {
     WGMMA(wgmma_decode_b32, 32, KD_WGMMA_BLOCK_DECODE_TILES, 1, "wgmma with block scales, tiles of up to 32 x 64")
     WGMMA(wgmma_prefill_b32, 32, KD_WGMMA_BLOCK_PREFILL_TILES, 1, "wgmma with block scales, 64 x 128 tiles")
 };
+
+static const kd_kernel q8_0_kernels[] = {
+    WGMMA_Q8_0(wgmma_decode, KD_WGMMA_BLOCK_DECODE_TILES, 1, "wgmma, tiles of up to 32 x 64")
+    WGMMA_Q8_0(wgmma_prefill, KD_WGMMA_BLOCK_PREFILL_TILES, 1, "wgmma, 64 x 128 tiles")
+};
 /* clang-format on */
 
 KD_KERNEL_LIST(kd_gemm_i8_sm90_kernels, kernels);
+
+extern const kd_kernel_list kd_gemm_quant_cpu_kernels;
+KD_KERNEL_LIST(kd_gemm_quant_sm90_kernels, q8_0_kernels, &kd_gemm_quant_cpu_kernels);

@@ -34,7 +34,7 @@ KD_INLINE void add(task of, const kd_chunk *chunk, int width, float *values, kd_
     if (of.family != KD_EXTREMES && __builtin_expect(of.work->nan == KD_NAN_SKIP, false))
         skip_nans(of, own, values, count);
     kd_exp_sum sum = {own->level, own->sum};
-    switch (of.family) {
+    switch (__builtin_expect(of.family, KD_EXTREMES)) {
     case KD_SUMS: kd_sums_add(of.work->op, own, values, count); break;
     case KD_SQUARES: kd_squares_add(own, values, count); break;
     case KD_LOGSUMEXP:
@@ -48,7 +48,7 @@ KD_INLINE void add(task of, const kd_chunk *chunk, int width, float *values, kd_
 
 KD_INLINE void merge(enum kd_family family, kd_reduction *own, kd_row_partial part) {
     kd_exp_sum sum = {own->level, own->sum};
-    switch (family) {
+    switch (__builtin_expect(family, KD_EXTREMES)) {
     case KD_SUMS:
     case KD_SQUARES:
         kd_unit_raise(family, own, part.first);
@@ -68,11 +68,11 @@ KD_INLINE void merge(enum kd_family family, kd_reduction *own, kd_row_partial pa
 }
 
 KD_INLINE kd_reduction across_team(task of, kd_team *team, kd_reduction own) {
-    if (of.family == KD_EXTREMES)
+    if (__builtin_expect(of.family == KD_EXTREMES, true))
         return kd_team_extreme(team, own, of.work->space.cols.count);
     if (of.family == KD_PRODUCT) {
         own = kd_team_scaled_product(team, own);
-    } else if (of.family == KD_LOGSUMEXP) {
+    } else if (__builtin_expect(of.family == KD_LOGSUMEXP, false)) {
         kd_exp_sum all = kd_team_log_sum(team, (kd_exp_sum){own.level, own.sum});
         own = (kd_reduction){all.base, all.sum};
     } else {
@@ -88,7 +88,7 @@ KD_INLINE kd_reduction across_team(task of, kd_team *team, kd_reduction own) {
 KD_INLINE float result_of(task of, kd_reduction all) {
     int32_t op = of.work->op;
     float alpha = of.work->blend.alpha, total = all.sum.total;
-    switch (of.family) {
+    switch (__builtin_expect(of.family, KD_EXTREMES)) {
     case KD_SUMS:
         return (op == KD_REDUCE_MEAN ? total / (float)(of.work->space.cols.count - all.tally) : total) *
                alpha * all.level;
@@ -203,10 +203,8 @@ KD_INLINE void reduce(const kd_reduce_call *call, kd_chunk_form form) {
     kd_prefetch_first_chunk(&row);
     kd_pdl_wait();
     enum kd_family family = kd_family_of(work->op);
-    if (family == KD_SUMS) /* these two have so little arithmetic that the others' branches would show */
+    if (family == KD_SUMS) /* they have so little arithmetic that the others' branches would show */
         reduce_rows((task){work, KD_SUMS}, &row);
-    else if (family == KD_EXTREMES)
-        reduce_rows((task){work, KD_EXTREMES}, &row);
     else
         reduce_rows((task){work, family}, &row);
 }

@@ -36,6 +36,8 @@ enum { KD_GEMV_THREADS = 256, KD_DL_GEMV_LANES = 16, KD_MMA_GEMV_LANES = 4, KD_M
     X(wmma_128x64,  128,  64,  64, 2, 16, 2)
 
 #define KD_QUANT_MMA_VARIANTS(X)                \
+    X(mma_16x64,     16,  64, 128, 2,  4, 5)    \
+    X(mma_16x128,    16, 128, 128, 2,  4, 3)    \
     X(mma_32x64,     32,  64, 128, 4,  4, 4)    \
     X(mma_64x64,     64,  64, 128, 4,  8, 3)    \
     X(mma_128x128,  128, 128, 128, 4, 16, 1)
