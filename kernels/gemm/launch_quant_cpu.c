@@ -26,6 +26,11 @@ static kd_status run_folded(const kd_job *job, const void *untyped) {
     return kd_run_gemm_tasks(job, &work, KD_TILED_ROWS, KD_TILED_ROW_STEP, KD_TILED_COL_STEP);
 }
 
+extern const kd_gemm_kernel kd_gemm_quant_generic;
+KD_DECLARE_CPU_CODE(kd_gemm_kernel, kd_quant_gemv), kd_quant_gemv_avx512_vnni;
+KD_DECLARE_CPU_CODE(kd_gemm_kernel, kd_quant_tiled), kd_quant_tiled_avx512_vnni;
+KD_DECLARE_CPU_CODE(kd_gemm_kernel, kd_gemm_folded);
+
 #define KERNEL(isa, kind, code, text, ...)    \
     {.name = #isa "_" #kind,                  \
      .summary = KD_ISA_TITLE_##isa ", " text, \

@@ -33,8 +33,4 @@ typedef struct kd_gemm_kernel {
     void (*multiply)(const kd_gemm_task *task, void *scratch);
 } kd_gemm_kernel;
 
-extern const kd_gemm_kernel kd_gemm_quant_generic;
-extern const kd_gemm_kernel kd_quant_gemv_avx2, kd_quant_gemv_avx512, kd_quant_gemv_avx512_vnni;
-extern const kd_gemm_kernel kd_quant_tiled_avx2, kd_quant_tiled_avx512, kd_quant_tiled_avx512_vnni;
-
 #endif
