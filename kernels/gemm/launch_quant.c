@@ -2,11 +2,11 @@
 #include "gemm/gpu/quant/variants.h"
 #include "gemm/launch_grid.h"
 
-#include <stdlib.h>
+
 enum {
     BUSY_THREADS = 768,      /* of a compute unit, with which a GEMV keeps memory busy */
     SHORT_WORKGROUP = 20 << 10, /* bytes of weights; an H100 is quickest with many such workgroups */
-    PREFETCH_BYTES = 64 << 10 /* of a workgroup */
+    PREFETCH_BYTES = 16 << 10 /* of a workgroup */
 };
 
 /* What one entry of a kernel was compiled for. */
@@ -78,7 +78,7 @@ static kd_status run_gemv(const kd_job *job, const void *untyped) {
     const int wave_rows = (job->request.target->kind == KD_DEVICE_CUDA ? of->nvidia_n : of->n) * wave / 32;
     const int log2 = k_waves_log2(&job->request, of, wave_rows, row_blocks * block_bytes);
     const int rows = wave_rows * (KD_GEMV_THREADS / wave) >> log2;
-    const int64_t blocks = kd_min(row_blocks, (atoi(getenv("PF") ?: "16") << 10) / (rows * block_bytes));
+    const int64_t blocks = kd_min(row_blocks, PREFETCH_BYTES / (rows * block_bytes));
     for (int which = 0; which < KD_PLANES; which++)
         work.prefetch_bytes[which] = blocks * layout.plane[which].bytes;
     const kd_gemm_tiling tiling = {
