@@ -82,7 +82,7 @@ def call_example(package, op, x):
     """Returns the first floating result."""
     operands, keywords = {name: rest for name, *rest in example_calls(x)}[op]
     results = getattr(package, op)(*operands, **keywords)
-    return results if isinstance(results, torch.Tensor) else results[op == "quantize"]
+    return results if isinstance(results, torch.Tensor) else results[1 if op == "quantize" else 0]
 
 
 def test_every_op_has_an_example():
