@@ -54,14 +54,13 @@ KD_INLINE kd_code_form kd_form_for_isa(int offset, int center) {
 }
 
 #define KD_CODE_FORM_CASE(name, offset, center, ...) \
-    case KD_DECODER_##name: return kd_form_for_isa(offset, center);
+    if (decoder == KD_DECODER_##name)                \
+        return kd_form_for_isa(offset, center);
 
 /* The codes of the other formats are whole bytes. */
 KD_INLINE kd_code_form kd_code_form_of(int decoder) {
-    switch (decoder) {
-        KD_VECTOR_FORMATS(KD_CODE_FORM_CASE)
-    default: return kd_form_for_isa(128, 0);
-    }
+    KD_VECTOR_FORMATS(KD_CODE_FORM_CASE)
+    return kd_form_for_isa(128, 0);
 }
 
 /* From i8 codes. */

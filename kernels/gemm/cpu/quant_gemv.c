@@ -83,8 +83,10 @@ KD_VECTOR_FORMATS(FORMAT_MAINLOOP)
 MAINLOOP(plain, KD_DECODER_any, 0)
 MAINLOOP(halves, KD_DECODER_any, KD_HALVES)
 
+// NOLINTBEGIN(bugprone-macro-parentheses): they are the terms of a sum
 #define IF_MINIMUM(name, number, length, codes, extra, scales, codebook, traits, ...) +((traits) & KD_MINIMUM)
 #define IF_VECTOR_MINIMUM(name, ...) +(KD_TRAITS_##name & KD_MINIMUM)
+// NOLINTEND(bugprone-macro-parentheses)
 _Static_assert(0 KD_BLOCK_FORMATS(IF_MINIMUM) == 0 KD_VECTOR_FORMATS(IF_VECTOR_MINIMUM),
                "a format with minimums needs a vector unpack");
 

@@ -15,8 +15,9 @@ static void load_a(const kd_gemm_task *task, int m, int run, kd_a_run *to) {
     }
     kd_deinterleave(from, KD_GROUP_WORDS, to->values);
     to->scale = kd_floats_of(0);
-    for (int lane = run * KD_LANES - first; lane < length / KD_GROUP_WEIGHTS; lane++)
-        to->scale[lane] = ((const float *)scale->view.data)[m * scale->row + (first + lane) * scale->col];
+    for (int lane = 0; lane < KD_LANES && lane * KD_GROUP_WEIGHTS < length; lane++)
+        if (first + lane >= run * KD_LANES)
+            to->scale[lane] = ((const float *)scale->view.data)[m * scale->row + (first + lane) * scale->col];
 }
 
 void kd_pack_a_run(const kd_gemm_task *task, int m, int run, kd_a_run *to) {

@@ -146,9 +146,9 @@ static void multiply_panel(const kd_gemm_task *task, const kd_a_run *a, int n, i
     KD_EACH (halves, 2) {
         if (kd_scale_parts(traits) != 1 + halves)
             continue;
-        if (!KD_FAST_BYTES && form.is_signed)
+        if (form.is_signed)
             multiply_tiles(a, rows, n, groups, minimums, (variant){1 + halves, .is_signed = true}, s);
-        else if (!KD_FAST_BYTES && form.center)
+        else if (form.center)
             multiply_tiles(a, rows, n, groups, minimums, (variant){1 + halves, .centered = true}, s);
         else
             multiply_tiles(a, rows, n, groups, minimums, (variant){1 + halves}, s);
