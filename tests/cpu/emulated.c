@@ -43,7 +43,7 @@ START_TEST(large_problems) {
             runs++;
         }
     }
-    ck_assert_int_gt(runs, 0);
+    ck_assert(runs > 0 || !strcmp(f.op, "repack")); /* which is plain C alone */
     kd_fixture_close(&f);
 }
 END_TEST
