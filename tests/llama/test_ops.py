@@ -7,7 +7,7 @@ import pytest
 from programs import BUILD, DEVICES, environment, run
 
 # test-backend-ops reports success for no cases at all, so they are counted. These are for the pinned llama.cpp.
-CLAIMED, OF_WEIGHTS, SAMPLED = 3585, 1985, 128
+CLAIMED, OF_WEIGHTS, SAMPLED = 5667, 1985, 128
 
 WEIGHT_OPS = ("MUL_MAT", "GET_ROWS")
 QUANTIZED = r"^type(_a)?=(i?q\d|tq\d|..fp4)"
