@@ -85,14 +85,27 @@ ops:
 
   # Attention's two products. In decode, m is the heads that share a key, and the context is n or k.
   gemm_float:
+    - when: {m: {min: 5, max: 16}, k: {max: 256}}
+      use: mma_decode_4
+    - when: {m: {min: 5, max: 32}, n: {min: 8192}}
+      use: mma_decode_4
+    - when: {m: {min: 33, max: 128}, n: {max: 256}, k: {min: 257}}
+      use: mma_decode_4
+    - when: {m: {min: 5, max: 64}, n: {max: 8191}, k: {min: 257}}
+      use: mma_decode_16
+    - when: {m: {min: 17}}
+      use: mma_64x128
+    # Up to 4 rows, and what the tensor-core kernels decline.
     - when: {m: {max: 16}, k: {max: 128}}
       use: dot_8
     - when: {m: {max: 16}, k: {max: 512}}
       use: dot_32
-    - when: {m: {max: 1}, n: {min: 1024}}
+    - when: {m: {max: 1}, n: {min: 8192}}
       use: dot_1x4
-    - when: {m: {max: 16}, n: {min: 2048}}
+    - when: {m: {max: 4}, n: {min: 2048, max: 8191}}
       use: dot_4x8
+    - when: {m: {max: 16}, n: {min: 2048}}
+      use: dot_32
     - when: {m: {max: 16}}
       use: dot_256
     - use: tiled_64x128
