@@ -160,14 +160,41 @@ ops:
     - use: tiled_64x128
 
   gemm_quant:
-    - when: {m: {min: 5, max: 96}}
-      use: wgmma_decode
     - when: {m: {max: 4}}
       use: dl_gemv
-    - when: {m: {max: 32}}
+    - when: {format: q8_0, m: {max: 8}, n: {max: 4096}, k: {max: 4096}, batch: 1}
+      use: wgmma_decode
+      params: {split_k: 2}
+    - when: {format: q8_0, m: {max: 128}}
+      use: wgmma_decode
+    - when: {format: q8_0}
+      use: wgmma_prefill
+    - when: {m: {max: 8}}
       use: mma_gemv
-    - when: {m: {max: 128}}
+    - when: {m: {max: 16}, n: {max: 2048}}
+      use: mma_gemv
+    - when: {m: {max: 16}}
+      use: mma_16x64
+      params: {split_k: 8}
+    - when: {m: {max: 32}, n: {max: 8192}}
+      use: mma_32x64
+      params: {split_k: 8}
+    - when: {m: {max: 32}}
+      use: mma_32x64
+      params: {split_k: 4}
+    - when: {m: {max: 128}, n: {max: 2048}}
       use: mma_64x64
-    - when: {n: {max: 2048}, m: {max: 1024}}
+      params: {split_k: 4}
+    - when: {m: {max: 64}}
       use: mma_64x64
+      params: {split_k: 2}
+    - when: {m: {max: 128}, n: {max: 8192}}
+      use: mma_128x128
+      params: {split_k: 4}
+    - when: {m: {max: 256}, n: {max: 4096}}
+      use: mma_128x128
+      params: {split_k: 2}
+    - when: {m: {max: 512}, n: {max: 1024}}
+      use: mma_128x128
+      params: {split_k: 2}
     - use: mma_128x128

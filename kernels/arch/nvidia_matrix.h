@@ -79,11 +79,6 @@ KD_INLINE kd_i32x4 kd_mma_sync_16(kd_i32x2 rows, int32_t columns, kd_i32x4 acc) 
     return (kd_i32x4){x, y, z, w};
 }
 
-/* Orders the shared memory of the warp's lanes. */
-KD_INLINE void kd_sync_warp(void) {
-    __nvvm_bar_warp_sync(~0u);
-}
-
 #if __CUDA_ARCH__ >= 900
 
 /* ---- sm_90: clusters and mbarriers ---- */

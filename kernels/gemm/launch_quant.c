@@ -60,7 +60,7 @@ static int k_waves_log2(const kd_request *request, const entry *of, int64_t wave
     const int64_t repeats = kd_min(key[KD_KEY_BATCH] * kd_ceil_div(key[KD_KEY_M], of->m), BUSY_THREADS);
     const int64_t threads = kd_min(kd_ceil_div(key[KD_KEY_N], wave_rows), INT32_MAX) * wave * repeats;
     /* With more rows of a, fewer threads fit a compute unit, and reading a for few weights costs more. */
-    const bool few = of->m <= 2, wants_short = few && request->target->kind == KD_DEVICE_CUDA;
+    const bool few = of->m == 1, wants_short = few && request->target->kind == KD_DEVICE_CUDA;
     const int64_t enough = key[KD_KEY_COMPUTE_UNITS] * (few ? BUSY_THREADS : BUSY_THREADS / 2);
     int log2 = 0;
     while (log2 < most && of->k << log2 < key[KD_KEY_K] &&
@@ -160,7 +160,7 @@ static const kd_kernel kernels[] = {
      .run = run_gemv},
     GEMV("dl_gemv", KD_ON_GPU, "decode on the dot4 instruction; reads each weight once for up to 8 rows of a",
          KD_QUANT_DL_GEMV_VARIANTS, DL_GEMV_ENTRIES, DL_GEMV_SYMBOLS),
-    GEMV("mma_gemv", KD_ON_SM80, "decode on the tensor cores; reads each weight once for up to 16 rows of a",
+    GEMV("mma_gemv", KD_ON_SM80, "decode on the tensor cores; reads each weight once for up to 8 rows of a",
          KD_QUANT_MMA_GEMV_VARIANTS, MMA_GEMV_ENTRIES, MMA_GEMV_SYMBOLS),
     KD_QUANT_DL_VARIANTS(DL) KD_QUANT_MFMA_VARIANTS(MFMA) KD_QUANT_WMMA_VARIANTS(WMMA)
         KD_QUANT_MMA_VARIANTS(MMA)};

@@ -1,4 +1,5 @@
 /* Plans and launches gemm_i8's kernels of gpu/sm90/. */
+#include "gemm/launch.h"
 #include "gemm/gpu/sm90/variants.h"
 #include "gemm/launch_grid.h"
 
@@ -188,8 +189,6 @@ static kd_status run(const kd_job *job, const void *gemm) {
 }
 
 static const char *decline_shape(const int64_t *key) {
-    if (key[KD_KEY_BATCH] > 1)
-        return "needs batch=1";
     /* This keeps coordinates and tile numbers in 31 bits. */
     if (key[KD_KEY_M] > 1 << 24 || key[KD_KEY_N] > 1 << 24 ||
         key[KD_KEY_M] * key[KD_KEY_N] > INT64_C(1) << 33)
@@ -205,6 +204,8 @@ static const char *decline(const kd_request *request, uint64_t *workspace_bytes)
         return family->blocked ? "needs scales=32" : "needs scales=row";
     if (key[KD_KEY_WEIGHTS] != KD_I8)
         return "needs weights=i8";
+    if (key[KD_KEY_BATCH] > 1)
+        return "needs batch=1";
     const char *reason = decline_shape(key);
     return reason ? reason : kd_decline_on_tensor_cores(key);
 }
@@ -216,16 +217,25 @@ static const char *decline_q8_0(const kd_request *request, uint64_t *workspace_b
         return "needs format=q8_0";
     if (key[KD_KEY_LAYOUT] != KD_LAYOUT_ALIGNED || !key[KD_KEY_K])
         return "needs layout=aligned and k > 0";
+    if (key[KD_KEY_BATCH] > 2)
+        return "needs batch <= 2";
     return decline_shape(key);
 }
 
-/* The planes of Q8_0 are gemm_i8's b, and its f16 b_scale. */
+/* The planes of Q8_0 are gemm_i8's b, and its f16 b_scale. A pair, such as gate and up, takes two launches. */
 static kd_status run_q8_0(const kd_job *job, const void *untyped) {
-    kd_gemm_work work = *(const kd_gemm_work *)untyped;
-    kd_matrix *scales = &work.operand[KD_GEMM_B_SCALE];
-    work.operand[KD_GEMM_B].view.dtype = KD_I8;
-    *scales = (kd_matrix){{scales->view.data, KD_F16, sizeof(uint16_t)}, scales->row / 2, 1};
-    return run(job, &work);
+    const kd_gemm_work *pair = untyped;
+    for (int i = 0; i < job->request.problem->key[KD_KEY_BATCH]; i++) {
+        kd_gemm_work work = *pair;
+        kd_matrix *scales = &work.operand[KD_GEMM_B_SCALE];
+        if (i)
+            kd_skip_along(pair, 0, i, work.operand);
+        work.batch_rank = 0;
+        work.operand[KD_GEMM_B].view.dtype = KD_I8;
+        *scales = (kd_matrix){{scales->view.data, KD_F16, sizeof(uint16_t)}, scales->row / 2, 1};
+        KD_TRY(run(job, &work));
+    }
+    return KD_OK;
 }
 
 #define WGMMA_TILE(m, consumers) {m, consumers},
@@ -239,7 +249,7 @@ static kd_status run_q8_0(const kd_job *job, const void *untyped) {
      .variant = &(const tile_family){(const tile_size[]){tiles(WGMMA_TILE){0}}, WGMMA_BLOCKED_##scales}, \
      .decline = decline##suffix, .run = run##suffix},
 #define WGMMA(symbol, scales, ...) WGMMA_FOR(symbol, "scales=" #scales ", weights=i8, batch=1, " KD_TENSOR_CORE_CONSTRAINTS, , scales, __VA_ARGS__)
-#define WGMMA_Q8_0(symbol, ...) WGMMA_FOR(symbol, "format=q8_0, batch=1, layout=aligned, k > 0", _q8_0, 32, __VA_ARGS__)
+#define WGMMA_Q8_0(symbol, ...) WGMMA_FOR(symbol, "format=q8_0, batch <= 2, layout=aligned, k > 0", _q8_0, 32, __VA_ARGS__)
 
 /* clang-format off */
 static const kd_kernel kernels[] = {

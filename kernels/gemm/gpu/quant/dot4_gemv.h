@@ -5,8 +5,6 @@
 
 #include "gemm/gpu/quant/gemv.h"
 
-enum { MOST_M = 8, MOST_ROWS = 4 };
-
 /* A group of one row of a. */
 typedef struct activations {
     uint32_t codes[KD_GROUP_WORDS];
@@ -14,18 +12,9 @@ typedef struct activations {
 } activations;
 
 KD_INLINE activations load_activations(const kd_quant_inputs *in, bool strided, uint32_t m, uint32_t group) {
-    const kd_matrix a = in->a, scales = in->a_scales;
-    KD_GLOBAL const char *row = a.view.data + m * a.row, *row_scales = scales.view.data + m * scales.row * 4;
     activations loaded = {0};
-    if (strided) {
-        KD_EACH (i, KD_GROUP_WEIGHTS)
-            loaded.codes[i / 4] |= (uint32_t)(uint8_t)row[(group * KD_GROUP_WEIGHTS + i) * a.col]
-                                   << i % 4 * 8;
-    } else {
-        kd_read_bytes(row + group * (uint32_t)KD_GROUP_WEIGHTS, KD_GROUP_WEIGHTS, loaded.codes);
-    }
-    loaded.scale =
-        *(KD_GLOBAL const float *)(strided ? row_scales + group * scales.col * 4 : row_scales + group * 4U);
+    load_codes(in, strided, m, group, loaded.codes);
+    loaded.scale = load_scale(in, strided, m, group);
     return loaded;
 }
 
@@ -74,10 +63,9 @@ KD_INLINE void dot4_gemv(const kd_gemm_grid_args *args, gemv_variant v, bool str
         KD_EACH (m, v.m) {
             const activations a = next;
             if (m + 1 < v.m)
-                next = load_activations(&in, strided, kd_min_u32(share.m + m + 1, in.last_m), group);
+                next = load_activations(&in, strided, share.m + m + 1, group);
             KD_EACH (i, v.rows) {
-                kd_sched_barrier(); /* else all loads and unpacking come first, which takes too many registers
-                                     */
+                kd_sched_barrier(); /* else all loads and unpacking come first, in too many registers */
                 if (m == 0)
                     weights[i] = kd_unpack_group(v.decoder, packed[i], kd_group_in_row(first[i], group));
                 acc[m][i] = __builtin_fmaf(dot_group(traits, &a, &weights[i]), a.scale, acc[m][i]);
@@ -85,27 +73,9 @@ KD_INLINE void dot4_gemv(const kd_gemm_grid_args *args, gemv_variant v, bool str
             }
         }
     }
-
-    KD_EACH (m, v.m) {
-        KD_EACH (i, v.rows) {
-            KD_EACH (bit, __builtin_ctz(v.lanes))
-                acc[m][i] += kd_float_of(kd_lane_xor(kd_bits_of(acc[m][i]), 1 << bit));
-            if (kd_lane() % v.lanes == 0)
-                *partial_at(v, partials, kd_wave(), m, row_in_wave(v, i)) = acc[m][i];
-        }
-    }
-    finish(v, args, share, partials);
+    finish(v, args, share, acc, partials);
 }
 
-/* A decoder that is not tuned holds its groups unpacked, and so cannot keep to the fewest registers. */
-#define KD_GEMV_GROUPS(decoder, groups) (KD_IS_TUNED_##decoder ? (groups) : ((groups) + 1) / 2)
-
-#define KD_DOT4_GEMV(decoder, m, rows, groups, strided)                                                      \
-    KD_KERNEL(gemm_quant_dl_gemv_##m##_##decoder, KD_GEMV_THREADS, KD_GEMV_GROUPS(decoder, groups),          \
-              kd_gemm_grid_args) {                                                                           \
-        _Static_assert((m) <= MOST_M && (rows) <= MOST_ROWS, "a thread's arrays must hold its part");        \
-        KD_SHARED float partials[(m) * (rows) * KD_GEMV_THREADS / KD_DL_GEMV_LANES];                         \
-        dot4_gemv(args, (gemv_variant){KD_DECODER_##decoder, m, KD_DL_GEMV_LANES, rows}, strided, partials); \
-    }
+#define KD_DOT4_GEMV(decoder, m, rows, groups, strided) KD_GEMV(dl_gemv, decoder, m, KD_DL_GEMV_LANES, rows, groups, dot4_gemv(args, v, strided, partials))
 
 #endif

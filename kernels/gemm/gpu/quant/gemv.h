@@ -6,7 +6,7 @@
 #include "gemm/gpu/epilogue.h"
 #include "gemm/gpu/quant/weights.h"
 
-enum { GEMV_WAVES = KD_GEMV_THREADS / KD_WAVE };
+enum { GEMV_WAVES = KD_GEMV_THREADS / KD_WAVE, MOST_M = 16, MOST_ROWS = 4 };
 
 /* Constant in each kernel. */
 typedef struct gemv_variant {
@@ -63,17 +63,41 @@ KD_INLINE void prefetch_weights(gemv_variant v, const kd_gemm_grid_args *args, g
         kd_prefetch(from + skipped, (bytes - skipped) / KD_CHUNK_BYTES * KD_CHUNK_BYTES);
 }
 
+/* A group's codes, into zeros, and its scale. Rows of a past the end repeat the last. */
+KD_INLINE void load_codes(const kd_quant_inputs *in, bool strided, uint32_t m, uint32_t group, uint32_t *codes) {
+    KD_GLOBAL const char *row = in->a.view.data + kd_min_u32(m, in->last_m) * in->a.row;
+    if (strided) {
+        KD_EACH (i, KD_GROUP_WEIGHTS)
+            codes[i / 4] |= (uint32_t)(uint8_t)row[(group * KD_GROUP_WEIGHTS + i) * in->a.col] << i % 4 * 8;
+    } else {
+        kd_read_bytes(row + group * (uint32_t)KD_GROUP_WEIGHTS, KD_GROUP_WEIGHTS, codes);
+    }
+}
+
+KD_INLINE float load_scale(const kd_quant_inputs *in, bool strided, uint32_t m, uint32_t group) {
+    KD_GLOBAL const char *row = in->a_scales.view.data + kd_min_u32(m, in->last_m) * in->a_scales.row * 4;
+    return *(KD_GLOBAL const float *)(strided ? row + group * in->a_scales.col * 4 : row + group * 4U);
+}
+
 /* Where a wave leaves its sum for a row of a and one of its rows of weights. */
 KD_INLINE KD_LOCAL float *partial_at(gemv_variant v, KD_LOCAL float *partials, uint32_t wave, uint32_t m,
                                      uint32_t row) {
     return &partials[(m * GEMV_WAVES + wave) * wave_rows(v) + row];
 }
 
-/* Adds the waves' sums in their order, and applies the epilogue. */
+/* Adds the lanes' sums, then the waves' in their order, and applies the epilogue. */
 KD_INLINE void finish(gemv_variant v, const kd_gemm_grid_args *args, gemv_share share,
-                      KD_LOCAL float *partials) {
+ float (*acc)[MOST_ROWS], KD_LOCAL float *partials) {
     const kd_gemm_work *work = &args->work;
     const uint32_t rows_log2 = __builtin_ctz(wave_rows(v) * GEMV_WAVES) - args->k_waves_log2;
+    KD_EACH (m, v.m) {
+        KD_EACH (i, v.rows) {
+            KD_EACH (bit, __builtin_ctz(v.lanes))
+                acc[m][i] += kd_float_of(kd_lane_xor(kd_bits_of(acc[m][i]), 1 << bit));
+            if (kd_lane() % v.lanes == 0)
+                *partial_at(v, partials, kd_wave(), m, row_in_wave(v, i)) = acc[m][i];
+        }
+    }
     kd_barrier();
     KD_ROLLED
     for (uint32_t at = kd_thread(); at < (uint32_t)v.m << rows_log2; at += KD_GEMV_THREADS) {
@@ -90,5 +114,15 @@ KD_INLINE void finish(gemv_variant v, const kd_gemm_grid_args *args, gemv_share 
                             bias.view.data ? sum + kd_load(bias.view, n * bias.row) : sum);
     }
 }
+
+/* `body` sees `args`, `v` and `partials`. A decoder that is not tuned holds its groups unpacked, and so cannot
+ * keep to the fewest registers. */
+#define KD_GEMV(name, decoder, m, lanes, rows, groups, body) \
+    KD_KERNEL(gemm_quant_##name##_##m##_##decoder, KD_GEMV_THREADS, KD_IS_TUNED_##decoder ? (groups) : ((groups) + 1) / 2, kd_gemm_grid_args) { \
+        _Static_assert((m) <= MOST_M && (rows) <= MOST_ROWS, "a thread's arrays must hold its part"); \
+        KD_SHARED float partials[(m) * (rows) * KD_GEMV_THREADS / (lanes)]; \
+        const gemv_variant v = {KD_DECODER_##decoder, m, lanes, rows}; \
+        body; \
+    }
 
 #endif

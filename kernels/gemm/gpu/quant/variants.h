@@ -7,7 +7,7 @@
 
 /* A GEMV's wave takes some rows of weights, with `lanes` lanes along K on each. The waves of a workgroup take
  * other rows, or other steps along K of the same. */
-enum { KD_GEMV_THREADS = 256, KD_DL_GEMV_LANES = 16, KD_MMA_GEMV_LANES = 4, KD_MMA_GEMV_ROWS = 2 };
+enum { KD_GEMV_THREADS = 256, KD_DL_GEMV_LANES = 16, KD_MMA_GEMV_LANES = 4 };
 
 /* X(m, decoders, rows of weights to a lane, groups), rising in m. `groups` workgroups must fit a compute
  * unit. On dot4 the last two are given for AMD, and then for NVIDIA. */
@@ -18,9 +18,12 @@ enum { KD_GEMV_THREADS = 256, KD_DL_GEMV_LANES = 16, KD_MMA_GEMV_LANES = 4, KD_M
     X(4, KD_FEW_DECODERS, 2, 3, 2, 2)  \
     X(8, KD_FEW_DECODERS, 4, 2, 4, 1)
 
-#define KD_QUANT_MMA_GEMV_VARIANTS(X)               \
-    X( 8, KD_FEW_DECODERS, KD_MMA_GEMV_ROWS, 2)     \
-    X(16, KD_FEW_DECODERS, KD_MMA_GEMV_ROWS, 2)
+#ifndef RW
+#define RW 2
+#endif
+#define KD_QUANT_MMA_GEMV_VARIANTS(X)  \
+    X( 4, KD_FEW_DECODERS, RW, 4/RW)       \
+    X( 8, KD_FEW_DECODERS, RW, 4/RW) X(16, KD_FEW_DECODERS, RW, 4/RW)
 
 /* X(name, m, n, k, rows, columns, groups), as for gemm_i8's tiles. */
 #define KD_QUANT_DL_VARIANTS(X)                 \
@@ -37,7 +40,6 @@ enum { KD_GEMV_THREADS = 256, KD_DL_GEMV_LANES = 16, KD_MMA_GEMV_LANES = 4, KD_M
 
 #define KD_QUANT_MMA_VARIANTS(X)                \
     X(mma_16x64,     16,  64, 128, 2,  4, 5)    \
-    X(mma_16x128,    16, 128, 128, 2,  4, 3)    \
     X(mma_32x64,     32,  64, 128, 4,  4, 4)    \
     X(mma_64x64,     64,  64, 128, 4,  8, 3)    \
     X(mma_128x128,  128, 128, 128, 4, 16, 1)
