@@ -89,6 +89,8 @@ ops:
       use: mma_decode_4
     - when: {m: {min: 5, max: 32}, n: {min: 8192}}
       use: mma_decode_4
+    - when: {m: {min: 17, max: 128}, n: {max: 256}, k: {max: 256}}
+      use: mma_decode_4
     - when: {m: {min: 33, max: 128}, n: {max: 256}, k: {min: 257}}
       use: mma_decode_4
     - when: {m: {min: 5, max: 64}, n: {max: 8191}, k: {min: 257}}
@@ -113,10 +115,43 @@ ops:
   gemm_quant:
     - when: {m: {max: 2}}
       use: dl_gemv
-    - when: {m: {max: 32}}
+    # Few rows of weights, as for K and V, make too few warps on the tensor cores.
+    - when: {m: {max: 4}, n: {max: 2048}}
+      use: dl_gemv
+    - when: {m: {max: 8}, n: {max: 2048}}
+      use: dl_gemv
+      params: {k_waves: 4}
+    - when: {m: {max: 16}, n: {max: 2048}}
+      use: mma_16x64
+      params: {split_k: 8}
+    - when: {m: {max: 8}}
       use: mma_gemv
-    - when: {m: {max: 128}}
+    # split_k keeps the SMs busy while there are few tiles.
+    - when: {m: {max: 16}}
+      use: mma_16x64
+      params: {split_k: 8}
+    - when: {m: {max: 32}, n: {max: 8192}}
+      use: mma_32x64
+      params: {split_k: 8}
+    - when: {m: {max: 32}}
+      use: mma_32x64
+      params: {split_k: 4}
+    - when: {m: {max: 128}, n: {max: 2048}}
       use: mma_64x64
-    - when: {n: {max: 2048}, m: {max: 1024}}
+      params: {split_k: 4}
+    - when: {m: {max: 64}}
       use: mma_64x64
+      params: {split_k: 2}
+    - when: {m: {max: 128}, n: {max: 8192}}
+      use: mma_128x128
+      params: {split_k: 4}
+    - when: {m: {max: 256}, n: {max: 4096}}
+      use: mma_128x128
+      params: {split_k: 2}
+    - when: {m: {max: 512}, n: {max: 1024}, batch: 1}
+      use: mma_128x128
+      params: {split_k: 4}
+    - when: {m: {max: 512}, n: {max: 1024}}
+      use: mma_128x128
+      params: {split_k: 2}
     - use: mma_128x128

@@ -138,6 +138,8 @@ ops:
       use: mma_decode_4
     - when: {m: {min: 5, max: 32}, n: {min: 8192}}
       use: mma_decode_4
+    - when: {m: {min: 17, max: 128}, n: {max: 256}, k: {max: 256}}
+      use: mma_decode_4
     - when: {m: {min: 33, max: 128}, n: {max: 256}, k: {min: 257}}
       use: mma_decode_4
     - when: {m: {min: 5, max: 64}, n: {max: 8191}, k: {min: 257}}
@@ -160,9 +162,19 @@ ops:
     - use: tiled_64x128
 
   gemm_quant:
-    - when: {m: {max: 4}}
+    - when: {m: {max: 2}}
       use: dl_gemv
-    - when: {format: q8_0, m: {max: 8}, n: {max: 4096}, k: {max: 4096}, batch: 1}
+    # Few rows of weights, as for K and V, make too few warps on the tensor cores.
+    - when: {m: {max: 4}, n: {max: 2048}}
+      use: dl_gemv
+    - when: {m: {max: 8}, n: {max: 2048}}
+      use: dl_gemv
+      params: {k_waves: 4}
+    - when: {m: {max: 16}, n: {max: 2048}}
+      use: mma_16x64
+      params: {split_k: 8}
+    # Q8_0 needs no unpacking, so the copy engine can feed it to the tensor cores.
+    - when: {format: q8_0, m: {max: 8}, n: {max: 4096}, k: {max: 4096}}
       use: wgmma_decode
       params: {split_k: 2}
     - when: {format: q8_0, m: {max: 128}}
@@ -171,8 +183,7 @@ ops:
       use: wgmma_prefill
     - when: {m: {max: 8}}
       use: mma_gemv
-    - when: {m: {max: 16}, n: {max: 2048}}
-      use: mma_gemv
+    # split_k keeps the SMs busy while there are few tiles.
     - when: {m: {max: 16}}
       use: mma_16x64
       params: {split_k: 8}
@@ -194,6 +205,9 @@ ops:
     - when: {m: {max: 256}, n: {max: 4096}}
       use: mma_128x128
       params: {split_k: 2}
+    - when: {m: {max: 512}, n: {max: 1024}, batch: 1}
+      use: mma_128x128
+      params: {split_k: 4}
     - when: {m: {max: 512}, n: {max: 1024}}
       use: mma_128x128
       params: {split_k: 2}

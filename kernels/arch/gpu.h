@@ -10,16 +10,16 @@
  *   kd_barrier()                             for the workgroup, ordering its shared memory
  *   kd_lane_xor(bits, distance)              the bits of lane ^ distance, a constant power of two; every lane
  *                                            of the wave must call it
- *   kd_readlane(bits, lane)                 the bits of one lane; only where a wave has 64
+ *   kd_readlane(bits, lane)                  the bits of one lane; only where a wave has 64
  *   kd_dot4(a, b, sum)                       of four signed bytes each
  *   kd_permute_bytes(low, high, selector)    result byte i is the source byte that nibble i of selector names
- *   kd_lookup_nibbles(nibbles, table, low, high)   the bytes of a table of 16 for the low and the high
- * nibbles kd_exp2(x), kd_log2(x), kd_rcp(x)        the hardware's approximations, which flush subnormals
- *   kd_pin_vector(words, count)           has 2 or 4 words in neighbouring registers at this point
- *   kd_pin_value(value)                   has the value computed by this point
- *   KD_HAS_PDL, kd_pdl_wait()     see kd_grid.pdl
+ *   kd_lookup_nibbles(nibbles, table, ...)   the bytes of a table of 16, for the low and the high nibbles
+ *   kd_exp2(x), kd_log2(x), kd_rcp(x)        the hardware's approximations, which flush subnormals
+ *   kd_pin_vector(words, count)              has 2 or 4 words in neighbouring registers at this point
+ *   kd_pin_value(value)                      has the value computed by this point
+ *   KD_HAS_PDL, kd_pdl_wait()                see kd_grid.pdl
  *   kd_prefetch_l2(address)                  into the L2, which is safe before that wait
- *   kd_pdl_launch_dependents()                        lets the next kernel start, up to its own wait
+ *   kd_pdl_launch_dependents()               lets the next kernel start, up to its own wait
  */
 #ifndef KD_ARCH_GPU_H
 #define KD_ARCH_GPU_H

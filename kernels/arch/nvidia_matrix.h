@@ -58,6 +58,12 @@ KD_INLINE kd_i32x2 kd_ldmatrix_x2(uint32_t row) {
     return (kd_i32x2){x, y};
 }
 
+/* Keeps what is computed from the value inside the loop. */
+KD_INLINE uint32_t kd_opaque(uint32_t value) {
+    __asm__ volatile("" : "+r"(value));
+    return value;
+}
+
 /* 16 rows by 8 columns by 32. Lane i holds columns 2 * (i % 4) and the next, of rows i / 4 and 8 below. */
 KD_INLINE kd_i32x4 kd_mma_sync(kd_i32x4 rows, kd_i32x2 columns, kd_i32x4 acc) {
     int32_t x, y, z, w;

@@ -2,11 +2,10 @@
 #include "gemm/gpu/quant/variants.h"
 #include "gemm/launch_grid.h"
 
-
 enum {
-    BUSY_THREADS = 768,      /* of a compute unit, with which a GEMV keeps memory busy */
+    BUSY_THREADS = 768,         /* of a compute unit, with which a GEMV keeps memory busy */
     SHORT_WORKGROUP = 20 << 10, /* bytes of weights; an H100 is quickest with many such workgroups */
-    PREFETCH_BYTES = 16 << 10 /* of a workgroup */
+    PREFETCH_BYTES = 16 << 10   /* of a workgroup */
 };
 
 /* What one entry of a kernel was compiled for. */
@@ -64,7 +63,8 @@ static int k_waves_log2(const kd_request *request, const entry *of, int64_t wave
     const int64_t enough = key[KD_KEY_COMPUTE_UNITS] * (few ? BUSY_THREADS : BUSY_THREADS / 2);
     int log2 = 0;
     while (log2 < most && of->k << log2 < key[KD_KEY_K] &&
-           (threads << log2 < enough || (wants_short && (wave_rows << (most - log2)) * row_bytes > SHORT_WORKGROUP)))
+           (threads << log2 < enough ||
+            (wants_short && (wave_rows << (most - log2)) * row_bytes > SHORT_WORKGROUP)))
         log2++;
     return log2;
 }

@@ -1,6 +1,6 @@
 /* Plans and launches gemm_i8's kernels of gpu/sm90/. */
-#include "gemm/launch.h"
 #include "gemm/gpu/sm90/variants.h"
+#include "gemm/launch.h"
 #include "gemm/launch_grid.h"
 
 enum { SHARED_BYTES = 227 << 10 }; /* all that a workgroup can have */
@@ -222,7 +222,8 @@ static const char *decline_q8_0(const kd_request *request, uint64_t *workspace_b
     return decline_shape(key);
 }
 
-/* The planes of Q8_0 are gemm_i8's b, and its f16 b_scale. A pair, such as gate and up, takes two launches. */
+/* The planes of Q8_0 are gemm_i8's b, and its f16 b_scale. A pair, such as gate and up, takes two launches.
+ */
 static kd_status run_q8_0(const kd_job *job, const void *untyped) {
     const kd_gemm_work *pair = untyped;
     for (int i = 0; i < job->request.problem->key[KD_KEY_BATCH]; i++) {
@@ -243,13 +244,22 @@ static kd_status run_q8_0(const kd_job *job, const void *untyped) {
 #define WGMMA_ENTRY_32(m, consumers) {"gemm_wgmma_blocks", "wgmma_blocks_" #m "_" #consumers, SHARED_BYTES},
 #define WGMMA_BLOCKED_row false
 #define WGMMA_BLOCKED_32 true
-#define WGMMA_FOR(symbol, limits, suffix, scales, tiles, parameters, text) \
-    {.name = #symbol, .summary = (text), .constraints = (limits), .needs = KD_ON_SM90, .params = params, .param_count = (parameters), \
-     KD_ENTRIES(tiles(WGMMA_ENTRY_##scales)), \
+#define WGMMA_FOR(symbol, limits, suffix, scales, tiles, parameters, text)                               \
+    {.name = #symbol,                                                                                    \
+     .summary = (text),                                                                                  \
+     .constraints = (limits),                                                                            \
+     .needs = KD_ON_SM90,                                                                                \
+     .params = params,                                                                                   \
+     .param_count = (parameters),                                                                        \
+     KD_ENTRIES(tiles(WGMMA_ENTRY_##scales)),                                                            \
      .variant = &(const tile_family){(const tile_size[]){tiles(WGMMA_TILE){0}}, WGMMA_BLOCKED_##scales}, \
-     .decline = decline##suffix, .run = run##suffix},
-#define WGMMA(symbol, scales, ...) WGMMA_FOR(symbol, "scales=" #scales ", weights=i8, batch=1, " KD_TENSOR_CORE_CONSTRAINTS, , scales, __VA_ARGS__)
-#define WGMMA_Q8_0(symbol, ...) WGMMA_FOR(symbol, "format=q8_0, batch <= 2, layout=aligned, k > 0", _q8_0, 32, __VA_ARGS__)
+     .decline = decline##suffix,                                                                         \
+     .run = run##suffix},
+#define WGMMA(symbol, scales, ...)                                                                      \
+    WGMMA_FOR(symbol, "scales=" #scales ", weights=i8, batch=1, " KD_TENSOR_CORE_CONSTRAINTS, , scales, \
+              __VA_ARGS__)
+#define WGMMA_Q8_0(symbol, ...) \
+    WGMMA_FOR(symbol, "format=q8_0, batch <= 2, layout=aligned, k > 0", _q8_0, 32, __VA_ARGS__)
 
 /* clang-format off */
 static const kd_kernel kernels[] = {

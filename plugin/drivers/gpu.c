@@ -7,7 +7,13 @@
 #include <string.h>
 
 /* The two runtimes agree on these numbers. */
-enum { STREAM_NON_BLOCKING = 1, CAPTURE_THREAD_LOCAL = 1, HOST_MAPPED = 2, ERROR_OUT_OF_MEMORY = 2 };
+enum {
+    STREAM_NON_BLOCKING = 1,
+    CAPTURE_THREAD_LOCAL = 1,
+    CAPTURE_RELAXED = 2,
+    HOST_MAPPED = 2,
+    ERROR_OUT_OF_MEMORY = 2
+};
 
 /* The errors after which a runtime refuses all further work. Those that HIP has, it numbers as CUDA does. */
 static bool is_fatal(int error) {
@@ -47,6 +53,16 @@ kd_status kd_gpu_check(const kd_gpu *gpu, const char *function, int error) {
 
 #define RETURN_CALL(function, ...) RETURN_ON_DEVICE(KD_GPU_CALL(gpu, gpu->function, __VA_ARGS__))
 
+/* A host may open or close a context while it captures, as PyTorch does at an op's first call. Only a relaxed
+ * thread may then allocate or free. */
+static kd_status beside_captures(kd_gpu *gpu, kd_status (*work)(kd_gpu *gpu)) {
+    int mode = CAPTURE_RELAXED;
+    KD_TRY(KD_GPU_CALL(gpu, gpu->exchange_capture_mode, &mode));
+    kd_status status = work(gpu);
+    kd_status restored = KD_GPU_CALL(gpu, gpu->exchange_capture_mode, &mode);
+    return restored != KD_OK ? restored : status;
+}
+
 static kd_status map_faults(kd_gpu *gpu) {
     size_t bytes = KD_FAULT_RECORDS * sizeof(kd_index_fault);
     void *memory;
@@ -56,7 +72,7 @@ static kd_status map_faults(kd_gpu *gpu) {
 }
 
 kd_status kd_gpu_attach(kd_device *device) {
-    RETURN_ON_DEVICE(map_faults(gpu));
+    RETURN_ON_DEVICE(beside_captures(gpu, map_faults));
 }
 
 static kd_status release_all(kd_gpu *gpu) {
@@ -68,7 +84,7 @@ static kd_status release_all(kd_gpu *gpu) {
 }
 
 static kd_status undo_attach(kd_device *device) {
-    RETURN_ON_DEVICE(release_all(gpu));
+    RETURN_ON_DEVICE(beside_captures(gpu, release_all));
 }
 
 void kd_gpu_close(kd_device *device) {

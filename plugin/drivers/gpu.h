@@ -32,6 +32,8 @@
     X(event_synchronize, hipEventSynchronize, cuEventSynchronize, (void *event))                             \
     X(event_elapsed, hipEventElapsedTime, cuEventElapsedTime, (float *milliseconds, void *start, void *end)) \
     X(is_capturing, hipStreamIsCapturing, cuStreamIsCapturing, (void *stream, int *capturing))               \
+    X(exchange_capture_mode, hipThreadExchangeStreamCaptureMode, cuThreadExchangeStreamCaptureMode,          \
+      (int *mode))                                                                                           \
     X(capture_begin, hipStreamBeginCapture, cuStreamBeginCapture_v2, (void *stream, int mode))               \
     X(capture_end, hipStreamEndCapture, cuStreamEndCapture, (void *stream, void **recording))                \
     X(recording_destroy, hipGraphDestroy, cuGraphDestroy, (void *recording))                                 \

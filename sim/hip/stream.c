@@ -43,12 +43,30 @@ static hipError_t invalidate(hipGraph_t capture, hipError_t error) {
     return error;
 }
 
+static _Thread_local hipStreamCaptureMode thread_mode = hipStreamCaptureModeGlobal;
+
+static hipError_t exchange_mode(hipStreamCaptureMode *mode) {
+    if (!mode || (unsigned)*mode > hipStreamCaptureModeRelaxed)
+        return hipErrorInvalidValue;
+    const hipStreamCaptureMode previous = thread_mode;
+    thread_mode = *mode;
+    *mode = previous;
+    return hipSuccess;
+}
+
+hipError_t hipThreadExchangeStreamCaptureMode(hipStreamCaptureMode *mode) {
+    SIM_HIP_CALL(exchange_mode(mode));
+}
+
 hipError_t sim_refuse_in_capture(void) {
+    if (thread_mode == hipStreamCaptureModeRelaxed)
+        return hipSuccess;
     hipError_t error = hipSuccess;
     for (sim_object *object = sim_first(SIM_GRAPH); object; object = object->next) {
         hipGraph_t graph = (hipGraph_t)object;
         if (graph->origin && graph->mode != hipStreamCaptureModeRelaxed &&
-            (graph->mode == hipStreamCaptureModeGlobal || pthread_equal(graph->thread, pthread_self())))
+            ((graph->mode == hipStreamCaptureModeGlobal && thread_mode == hipStreamCaptureModeGlobal) ||
+             pthread_equal(graph->thread, pthread_self())))
             error = invalidate(graph, hipErrorStreamCaptureUnsupported);
     }
     return error;

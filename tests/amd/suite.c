@@ -52,6 +52,7 @@ Suite *kd_suite(void) {
     Suite *suite = suite_create("amd");
     add_count_tests(suite);
     add_float_tests(suite);
+    add_format_tests(suite);
     add_instruction_tests(suite);
     add_slice_tests(suite);
     return suite;

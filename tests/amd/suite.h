@@ -24,6 +24,7 @@ gemm_counts count_gemm(const char *arch, gemm_shape shape);
 
 void add_count_tests(Suite *suite);
 void add_float_tests(Suite *suite);
+void add_format_tests(Suite *suite);
 void add_instruction_tests(Suite *suite);
 void add_slice_tests(Suite *suite);
 

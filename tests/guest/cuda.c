@@ -43,7 +43,8 @@ static void check_call(const char *function, kd_status status) {
 /* The plugin itself repeats a call that only tidies up, and follows a cubin with its PTX. */
 static bool is_repeated(const char *function) {
     return strstr(
-        "cuCtxGetCurrent cuCtxPushCurrent_v2 cuModuleUnload cuMemFreeHost cuGraphDestroy cuModuleLoadData",
+        "cuCtxGetCurrent cuCtxPushCurrent_v2 cuModuleUnload cuMemFreeHost cuGraphDestroy cuModuleLoadData "
+        "cuThreadExchangeStreamCaptureMode",
         function);
 }
 

@@ -17,7 +17,9 @@ static void check_call(const char *function, kd_status status) {
 
 /* The plugin itself repeats a call that only tidies up. */
 static bool is_tidying(const char *function) {
-    return strstr("hipGetDevice hipSetDevice hipModuleUnload hipHostFree hipGraphDestroy", function);
+    return strstr("hipGetDevice hipSetDevice hipModuleUnload hipHostFree hipGraphDestroy "
+                  "hipThreadExchangeStreamCaptureMode",
+                  function);
 }
 
 START_TEST(a_failure_is_told_with_its_cause_and_leaves_a_working_context_and_no_leak) {

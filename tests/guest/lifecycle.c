@@ -110,6 +110,20 @@ START_TEST(first_calls_are_captured_and_their_graphs_replay_at_once) {
 }
 END_TEST
 
+START_TEST(a_capture_outlasts_another_context) {
+    kd_context *context = kd_test_context(CARD, NULL);
+    product own = product_create(context, 1);
+    ck_assert_ok(api->capture_begin(context, own.stream));
+    api->context_destroy(kd_test_context(CARD, NULL));
+    ck_assert_ok(multiply(&own));
+    ck_assert_ok(api->capture_end(context, own.stream, &own.graph));
+    replay(&own);
+    ck_assert(own.right);
+    product_destroy(&own);
+    api->context_destroy(context);
+}
+END_TEST
+
 static kd_plugin open_copy(const char *path) {
     kd_plugin plugin;
     copy_library(KD_PLUGIN_PATH, path);
@@ -170,6 +184,7 @@ Suite *kd_suite(void) {
     if (kd_is_built("gfx908"))
         tcase_add_test(tests, contexts_on_two_architectures_each_use_their_own_kernels);
     tcase_add_loop_test(tests, first_calls_are_captured_and_their_graphs_replay_at_once, 0, 2);
+    tcase_add_test(tests, a_capture_outlasts_another_context);
     tcase_add_loop_test(tests, one_copy_of_the_plugin_outlives_another, 0, 2);
     tcase_add_test(tests, a_thread_may_exit_and_the_process_fork_after_dlclose);
     return suite;

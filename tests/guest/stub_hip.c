@@ -11,10 +11,11 @@
 #include <string.h>
 
 _Static_assert(hipMemcpyDefault == 4 && hipHostMallocMapped == 2 && hipStreamNonBlocking == 1 &&
-                   hipStreamCaptureModeThreadLocal == 1 && hipStreamCaptureStatusNone == 0 &&
-                   hipErrorOutOfMemory == 2 && hipErrorECCNotCorrectable == 214 &&
-                   hipErrorIllegalAddress == 700 && hipErrorLaunchTimeOut == 702 && hipErrorAssert == 710 &&
-                   hipErrorLaunchFailure == 719 && sizeof(hipDeviceProp_t) == 792,
+                   hipStreamCaptureModeThreadLocal == 1 && hipStreamCaptureModeRelaxed == 2 &&
+                   hipStreamCaptureStatusNone == 0 && hipErrorOutOfMemory == 2 &&
+                   hipErrorECCNotCorrectable == 214 && hipErrorIllegalAddress == 700 &&
+                   hipErrorLaunchTimeOut == 702 && hipErrorAssert == 710 && hipErrorLaunchFailure == 719 &&
+                   sizeof(hipDeviceProp_t) == 792,
                "as the plugin restates them");
 
 static const char *own_path(void) {
@@ -95,5 +96,5 @@ SUCCEEDS(hipMalloc) SUCCEEDS(hipFree) SUCCEEDS(hipMemGetInfo) SUCCEEDS(hipMemcpy
 SUCCEEDS(hipStreamCreateWithFlags) SUCCEEDS(hipStreamDestroy) SUCCEEDS(hipStreamSynchronize)
 SUCCEEDS(hipStreamWaitEvent) SUCCEEDS(hipStreamBeginCapture) SUCCEEDS(hipStreamEndCapture)
 SUCCEEDS(hipEventCreate) SUCCEEDS(hipEventDestroy) SUCCEEDS(hipEventRecord) SUCCEEDS(hipEventSynchronize)
-SUCCEEDS(hipEventElapsedTime)
+SUCCEEDS(hipEventElapsedTime) SUCCEEDS(hipThreadExchangeStreamCaptureMode)
 SUCCEEDS(hipGraphInstantiate) SUCCEEDS(hipGraphDestroy) SUCCEEDS(hipGraphLaunch) SUCCEEDS(hipGraphExecDestroy)

@@ -41,12 +41,13 @@ class Configs(unittest.TestCase):
     def test_each_target_has_a_config_and_each_config_a_target(self) -> None:
         self.assertCountEqual([t.name for t in TARGETS], [path.stem for path in ROOT.glob("configs/*.yaml")])
 
-    def test_amd_cards_differ_only_in_the_int8_gemm(self) -> None:
+    def test_amd_cards_differ_only_in_the_gemms(self) -> None:
+        gemms = dict.fromkeys(["gemm_i8", "gemm_quant", "gemm_float"])
         for target in AMD[1:]:
             with self.subTest(target.name):
-                self.assertEqual(target.rules() | {"gemm_i8": None}, AMD[0].rules() | {"gemm_i8": None})
+                self.assertEqual(target.rules() | gemms, AMD[0].rules() | gemms)
 
-    def test_amd_cards_with_the_same_features_and_a_like_size_share_that_too(self) -> None:
+    def test_amd_cards_with_the_same_features_and_a_like_size_share_those_too(self) -> None:
         by_size = sorted(AMD, key=lambda target: target.compute_units)
         pairs = [
             (small, large)

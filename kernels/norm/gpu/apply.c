@@ -72,8 +72,8 @@ KD_INLINE float variance_of(const kd_norm_work *work, kd_row *row, const residen
     return total_deviation(row, own, *by, true) / count + work->eps * by->scale * by->scale;
 }
 
-/* Returns what multiplies the deviations: NaN for a row that is not finite, and 0 where all of them are 0. Few rows need
- * scaling, but a team can find that out and start over only if no other shares its barriers. */
+/* Returns what multiplies the deviations: NaN for a row that is not finite, and 0 where all of them are 0.
+ * Few rows need scaling, but a team can find that out and start over only if no other shares its barriers. */
 KD_INLINE float measure(const kd_norm_work *work, kd_row *row, const resident *own, centering *by) {
     if (row->plan->teams == 1) {
         *by = (centering){1};

@@ -157,7 +157,8 @@ static enum kd_layout layout_of(kd_gemm_work *work, int which, int64_t k) {
 static enum kd_layout layout_with_planes(const kd_gemm_work *work, const kd_tensor *codes) {
     if (work->operand[KD_GEMM_A_SCALE].col != 1 && work->k > KD_GEMM_BLOCK)
         return KD_LAYOUT_STRIDED;
-    return work->n > 1 && work->operand[KD_GEMM_B].row < kd_last_length(codes) ? KD_LAYOUT_DENSE : KD_LAYOUT_ALIGNED;
+    return work->n > 1 && work->operand[KD_GEMM_B].row < kd_last_length(codes) ? KD_LAYOUT_DENSE
+                                                                               : KD_LAYOUT_ALIGNED;
 }
 
 static enum kd_zero_kind zero_point_of(const binding *binder) {
@@ -236,7 +237,8 @@ kd_status kd_canonical_gemm(kd_op_call *call, kd_gemm_work *work) {
     key[KD_KEY_DTYPE] = work->operand[KD_GEMM_A].view.dtype;
     key[KD_KEY_OUT] = work->operand[KD_GEMM_C].view.dtype;
     key[KD_KEY_LAYOUT] = kd_max(layout_of(work, KD_GEMM_A, binder.k),
-                                has_planes ? layout_with_planes(work, call->operand[KD_GEMM_B].tensor) : layout_of(work, KD_GEMM_B, binder.k));
+                                has_planes ? layout_with_planes(work, call->operand[KD_GEMM_B].tensor)
+                                           : layout_of(work, KD_GEMM_B, binder.k));
     key[KD_KEY_M] = work->m;
     key[KD_KEY_N] = work->n;
     key[KD_KEY_K] = binder.k;

@@ -76,6 +76,7 @@ KD_INLINE void dot4_gemv(const kd_gemm_grid_args *args, gemv_variant v, bool str
     finish(v, args, share, acc, partials);
 }
 
-#define KD_DOT4_GEMV(decoder, m, rows, groups, strided) KD_GEMV(dl_gemv, decoder, m, KD_DL_GEMV_LANES, rows, groups, dot4_gemv(args, v, strided, partials))
+#define KD_DOT4_GEMV(decoder, m, rows, groups, strided) \
+    KD_GEMV(dl_gemv, decoder, m, KD_DL_GEMV_LANES, rows, groups, dot4_gemv(args, v, strided, partials))
 
 #endif

@@ -6,7 +6,7 @@
 #include "gemm/gpu/epilogue.h"
 #include "gemm/gpu/quant/weights.h"
 
-enum { GEMV_WAVES = KD_GEMV_THREADS / KD_WAVE, MOST_M = 16, MOST_ROWS = 4 };
+enum { GEMV_WAVES = KD_GEMV_THREADS / KD_WAVE, MOST_M = 8, MOST_ROWS = 4 };
 
 /* Constant in each kernel. */
 typedef struct gemv_variant {
@@ -64,7 +64,8 @@ KD_INLINE void prefetch_weights(gemv_variant v, const kd_gemm_grid_args *args, g
 }
 
 /* A group's codes, into zeros, and its scale. Rows of a past the end repeat the last. */
-KD_INLINE void load_codes(const kd_quant_inputs *in, bool strided, uint32_t m, uint32_t group, uint32_t *codes) {
+KD_INLINE void load_codes(const kd_quant_inputs *in, bool strided, uint32_t m, uint32_t group,
+                          uint32_t *codes) {
     KD_GLOBAL const char *row = in->a.view.data + kd_min_u32(m, in->last_m) * in->a.row;
     if (strided) {
         KD_EACH (i, KD_GROUP_WEIGHTS)
@@ -87,7 +88,7 @@ KD_INLINE KD_LOCAL float *partial_at(gemv_variant v, KD_LOCAL float *partials, u
 
 /* Adds the lanes' sums, then the waves' in their order, and applies the epilogue. */
 KD_INLINE void finish(gemv_variant v, const kd_gemm_grid_args *args, gemv_share share,
- float (*acc)[MOST_ROWS], KD_LOCAL float *partials) {
+                      float (*acc)[MOST_ROWS], KD_LOCAL float *partials) {
     const kd_gemm_work *work = &args->work;
     const uint32_t rows_log2 = __builtin_ctz(wave_rows(v) * GEMV_WAVES) - args->k_waves_log2;
     KD_EACH (m, v.m) {
@@ -115,14 +116,15 @@ KD_INLINE void finish(gemv_variant v, const kd_gemm_grid_args *args, gemv_share 
     }
 }
 
-/* `body` sees `args`, `v` and `partials`. A decoder that is not tuned holds its groups unpacked, and so cannot
- * keep to the fewest registers. */
-#define KD_GEMV(name, decoder, m, lanes, rows, groups, body) \
-    KD_KERNEL(gemm_quant_##name##_##m##_##decoder, KD_GEMV_THREADS, KD_IS_TUNED_##decoder ? (groups) : ((groups) + 1) / 2, kd_gemm_grid_args) { \
+/* `body` sees `args`, `v` and `partials`. A decoder that is not tuned holds its groups unpacked, and so
+ * cannot keep to the fewest registers. */
+#define KD_GEMV(name, decoder, m, lanes, rows, groups, body)                                          \
+    KD_KERNEL(gemm_quant_##name##_##m##_##decoder, KD_GEMV_THREADS,                                   \
+              KD_IS_TUNED_##decoder ? (groups) : ((groups) + 1) / 2, kd_gemm_grid_args) {             \
         _Static_assert((m) <= MOST_M && (rows) <= MOST_ROWS, "a thread's arrays must hold its part"); \
-        KD_SHARED float partials[(m) * (rows) * KD_GEMV_THREADS / (lanes)]; \
-        const gemv_variant v = {KD_DECODER_##decoder, m, lanes, rows}; \
-        body; \
+        KD_SHARED float partials[(m) * (rows) * KD_GEMV_THREADS / (lanes)];                           \
+        const gemv_variant v = {KD_DECODER_##decoder, m, lanes, rows};                                \
+        body;                                                                                         \
     }
 
 #endif

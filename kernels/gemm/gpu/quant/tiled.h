@@ -206,7 +206,8 @@ KD_INLINE void mainloop(quant_tile q, const kd_gemm_work *work, kd_k_iterator it
         }
         KD_UNROLL_BLOCKS
         for (uint32_t part = 0; part < (uint32_t)blocks_of(tile) * KD_QUANT_PARTS(q.traits); part++)
-            multiply_part(q, lds, stage, (int)(part / KD_QUANT_PARTS(q.traits)), (int)(part % KD_QUANT_PARTS(q.traits)), acc);
+            multiply_part(q, lds, stage, (int)(part / KD_QUANT_PARTS(q.traits)),
+                          (int)(part % KD_QUANT_PARTS(q.traits)), acc);
         stage ^= (tile.stages - 1) * KD_QUANT_STAGE_BYTES(tile.m, tile.n, tile.k, q.traits);
     } while (steps_left);
 }

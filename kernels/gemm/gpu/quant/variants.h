@@ -18,12 +18,9 @@ enum { KD_GEMV_THREADS = 256, KD_DL_GEMV_LANES = 16, KD_MMA_GEMV_LANES = 4 };
     X(4, KD_FEW_DECODERS, 2, 3, 2, 2)  \
     X(8, KD_FEW_DECODERS, 4, 2, 4, 1)
 
-#ifndef RW
-#define RW 2
-#endif
 #define KD_QUANT_MMA_GEMV_VARIANTS(X)  \
-    X( 4, KD_FEW_DECODERS, RW, 4/RW)       \
-    X( 8, KD_FEW_DECODERS, RW, 4/RW) X(16, KD_FEW_DECODERS, RW, 4/RW)
+    X(4, KD_FEW_DECODERS, 2, 2)        \
+    X(8, KD_FEW_DECODERS, 2, 2)
 
 /* X(name, m, n, k, rows, columns, groups), as for gemm_i8's tiles. */
 #define KD_QUANT_DL_VARIANTS(X)                 \

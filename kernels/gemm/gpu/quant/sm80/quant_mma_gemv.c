@@ -5,10 +5,7 @@
 #include "arch/nvidia_matrix.h"
 #include "gemm/gpu/quant/gemv.h"
 
-#ifndef STEPS_AHEAD
-#define STEPS_AHEAD 3
-#endif
-enum { GROUPS = KD_MMA_GEMV_LANES, PREFETCHED_BYTES = 64 };
+enum { GROUPS = KD_MMA_GEMV_LANES };
 
 /* Of one part of the lane's groups in two rows of weights, each with two rows of a. Without weights, the sums
  * of a's codes. */
@@ -24,54 +21,32 @@ KD_INLINE kd_f32x4 products_of(int parts, int part, const uint32_t *a, const kd_
     return (kd_f32x4)sums - KD_MAGIC;
 }
 
-/* A lane's part of two rows of a: its column's codes, and the scales of its group. */
-typedef struct row_pair {
-    uint32_t codes[KD_GROUP_WORDS];
-    float scales[2];
-} row_pair;
-
-KD_INLINE row_pair load_pair(const kd_quant_inputs *in, uint32_t m, uint32_t group) {
-    const uint32_t column = kd_lane() / GROUPS;
-    row_pair pair = {.scales = {load_scale(in, false, m, group), load_scale(in, false, m + 1, group)}};
-    if (column / 2 == kd_lane() % GROUPS)
-        load_codes(in, false, m + column % 2, group, pair.codes);
-    return pair;
-}
-
-KD_INLINE void multiply(gemv_variant v, const row_pair *a, const kd_group *weights, bool adds, float (*acc)[MOST_ROWS]) {
+/* Adds the lane's groups times rows `m` and `m + 1` of a to those rows' sums. */
+KD_INLINE void multiply_pair(gemv_variant v, const kd_quant_inputs *in, uint32_t m, uint32_t group, bool adds,
+                             const kd_group *weights, float (*acc)[MOST_ROWS]) {
     const int traits = kd_traits_of(v.decoder), parts = KD_QUANT_PARTS(traits);
+    const uint32_t column = kd_lane() / GROUPS;
+    uint32_t codes[KD_GROUP_WORDS] = {0};
+    if (column / 2 == kd_lane() % GROUPS)
+        load_codes(in, false, m + column % 2, group, codes);
+    const float scales[2] = {load_scale(in, false, m, group), load_scale(in, false, m + 1, group)};
     kd_f32x4 code_sums[2];
     KD_EACH (part, traits & KD_MINIMUM ? parts : 0)
-        code_sums[part] = products_of(parts, part, a->codes, NULL).xyxy;
+        code_sums[part] = products_of(parts, part, codes, NULL).xyxy;
     KD_EACH (tile, v.rows / 2) {
         const kd_group *two = &weights[2 * tile];
         kd_f32x4 sums = -0.0f;
         KD_EACH (part, parts) {
-            sums = kd_fma_vec4(products_of(parts, part, a->codes, two),
+            sums = kd_fma_vec4(products_of(parts, part, codes, two),
                                (kd_f32x2){two[0].scale[part], two[1].scale[part]}.xxyy, sums);
             if (traits & KD_MINIMUM)
-                sums = kd_fma_vec4(code_sums[part], (kd_f32x2){two[0].minimum[part], two[1].minimum[part]}.xxyy,
-                                   sums);
+                sums = kd_fma_vec4(code_sums[part],
+                                   (kd_f32x2){two[0].minimum[part], two[1].minimum[part]}.xxyy, sums);
         }
         KD_EACH (i, 4) {
             float *sum = &acc[i % 2][2 * tile + i / 2];
-            *sum = adds ? __builtin_fmaf(sums[i], a->scales[i % 2], *sum) : *sum;
+            *sum = adds ? __builtin_fmaf(sums[i], scales[i % 2], *sum) : *sum;
         }
-    }
-}
-
-/* A warp has one step's loads in flight, too few to cover memory's latency; the L2 reads further ahead. Each
- * request costs the L1 a cycle, so only the group that opens a stretch asks for it. */
-KD_INLINE void prefetch_group(int decoder, const kd_quant_inputs *in, uint32_t number) {
-    if (decoder >= KD_BLOCK_FORMAT_COUNT)
-        return;
-    const kd_block_layout layout = kd_layout_of(decoder);
-    const uint32_t block_groups = layout.length / KD_GROUP_WEIGHTS;
-    KD_EACH (which, KD_PLANES) {
-        const uint32_t bytes = layout.plane[which].bytes;
-        const uint64_t at = (uint64_t)number * bytes / block_groups;
-        if (bytes && (uint32_t)at % PREFETCHED_BYTES * block_groups < bytes)
-            kd_prefetch_l2(in->planes.plane[which] + at);
     }
 }
 
@@ -93,29 +68,22 @@ KD_INLINE void mma_gemv(const kd_gemm_grid_args *args, gemv_variant v, KD_LOCAL 
         packed[i] = kd_load_weights(v.decoder, &in, first[i], kd_min_u32(share.first_group + own, last));
     KD_ROLLED
     for (uint32_t at = share.first_group; at <= last; at += share.step) {
-        const uint32_t group = kd_min_u32(at + own, last), ahead = group + (STEPS_AHEAD + 1) * share.step;
-        row_pair next = load_pair(&in, share.m, group);
+        const uint32_t group = kd_min_u32(at + own, last);
+        const uint32_t m = kd_opaque(share.m); /* else the address of each row of a keeps two registers */
         kd_group weights[MOST_ROWS];
-        KD_EACH (i, v.rows) {
+        KD_EACH (i, v.rows)
             weights[i] = kd_unpack_group(v.decoder, packed[i], kd_group_in_row(first[i], group));
-            if (at + share.step <= last)
-                packed[i] = kd_load_weights(v.decoder, &in, first[i], kd_min_u32(group + share.step, last));
-            if (STEPS_AHEAD && ahead <= last)
-                prefetch_group(v.decoder, &in, first[i] + ahead);
-        }
         KD_EACH (pair, v.m / 2) {
-            const row_pair a = next;
-            const uint32_t next_m = share.m + 2 * pair + 2;
-            if (pair + 1 < v.m / 2)
-                next = load_pair(&in, next_m, group);
-            multiply(v, &a, weights, at + own <= last, &acc[2 * pair]);
-            if (next_m > in.last_m)
-                break;
+            multiply_pair(v, &in, m + 2 * pair, group, at + own <= last, weights, &acc[2 * pair]);
+            /* Loads return in order, so the next weights must not hold up the first rows of a. */
+            KD_EACH (i, pair == 0 ? v.rows : 0)
+                packed[i] = kd_load_weights(v.decoder, &in, first[i], kd_min_u32(group + share.step, last));
         }
     }
     finish(v, args, share, acc, partials);
 }
 
-#define KERNEL(decoder, m, rows, groups) KD_GEMV(mma_gemv, decoder, m, KD_MMA_GEMV_LANES, rows, groups, mma_gemv(args, v, partials))
+#define KERNEL(decoder, m, rows, groups) \
+    KD_GEMV(mma_gemv, decoder, m, KD_MMA_GEMV_LANES, rows, groups, mma_gemv(args, v, partials))
 #define DEFINE(m, decoders, rows, groups) decoders(KERNEL, m, rows, groups)
 KD_QUANT_MMA_GEMV_VARIANTS(DEFINE)

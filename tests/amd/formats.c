@@ -1,0 +1,88 @@
+/* What gemm_quant costs under gfx906's shipped config, in the simulator's counts. */
+#include "amd/suite.h"
+
+enum { SAMPLED_WORKGROUPS = 1, N = 14336, K = 4096 };
+
+static const struct {
+    int32_t format;
+    double dot_share; /* the least in prefill; ggml's is 0.60 in Q8_0, and less in the others */
+} tuned[] = {{KD_Q8_0, 0.70}, {KD_Q4_0, 0.70},   {KD_Q4_K, 0.62}, {KD_Q5_K, 0.62},
+             {KD_Q6_K, 0.57}, {KD_IQ4_XS, 0.67}, {KD_MXFP4, 0.67}};
+
+static kd_tensor matrix(kd_context *context, int32_t dtype, int64_t rows, int64_t cols) {
+    void *data = cols ? kd_test_allocate(context, rows * cols * kd_dtype_bits(dtype) / 8) : NULL;
+    return (kd_tensor){data, dtype, 2, {rows, cols}, {cols, 1}};
+}
+
+/* `weights` is the traffic of the plane of codes, whose size goes to `code_bytes`. */
+static gemm_counts count(int32_t format, int64_t m, int64_t *code_bytes) {
+    const kd_api *api = kd_test_api();
+    kd_context *context = open_simulated("gfx906");
+    kd_format_info info = {.size = sizeof info};
+    ck_assert_ok(api->format_info(format, &info));
+    const int64_t blocks = K / info.block_length;
+    kd_tensor tensors[] = {matrix(context, KD_I8, m, K),
+                           matrix(context, KD_F32, m, K / 32),
+                           matrix(context, KD_U8, N, blocks * info.plane_bytes[KD_PLANE_CODES]),
+                           matrix(context, KD_U8, N, blocks * info.plane_bytes[KD_PLANE_EXTRA]),
+                           matrix(context, KD_U8, N, blocks * info.plane_bytes[KD_PLANE_SCALES]),
+                           matrix(context, KD_F32, m, N)};
+    kd_gemm_quant_args args = {.size = sizeof args,
+                               .a = &tensors[0],
+                               .a_scale = &tensors[1],
+                               .codes = &tensors[2],
+                               .extra = tensors[3].data ? &tensors[3] : NULL,
+                               .scales = &tensors[4],
+                               .c = &tensors[5],
+                               .format = format};
+    gemm_counts counts = {.choice = {sizeof counts.choice}};
+    *code_bytes = N * args.codes->shape[1];
+
+    const kdsim_api *sim = kdsim_get_api();
+    sim->start_counting(SAMPLED_WORKGROUPS);
+    sim->watch(0, args.codes->data, *code_bytes);
+    ck_assert_ok(
+        api->gemm_quant(context, &args, &(kd_call){.size = sizeof(kd_call), .choice = &counts.choice}));
+    ck_assert_ok(api->stream_synchronize(context, NULL));
+    sim->stop_counting();
+    ck_assert(sim->launch_counts(0, &counts.gemm));
+    counts.weights = counts.gemm.watched[0];
+    snprintf(counts.label, sizeof counts.label, "%s, %s", counts.choice.kernel, counts.choice.problem);
+
+    for (int i = 0; i < COUNT(tensors); i++)
+        if (tensors[i].data)
+            ck_assert_ok(api->release(context, tensors[i].data));
+    api->context_destroy(context);
+    return counts;
+}
+
+START_TEST(decode_reads_each_weight_once_and_one_token_has_eight_waves) {
+    for (int m = 1; m <= 8; m *= 2) {
+        int64_t code_bytes;
+        gemm_counts counts = count(tuned[_i].format, m, &code_bytes);
+        ck_assert_count(counts, counts.weights.bytes_read, ==, code_bytes);
+        ck_assert_count(counts, counts.weights.loads[KDSIM_WIDTH_16] * 64 * 16, ==, code_bytes);
+        ck_assert_count(counts, counts.gemm.waves_per_simd, >=, m == 1 ? 8 : 2);
+    }
+}
+END_TEST
+
+START_TEST(prefill_is_mostly_dot_products) {
+    int64_t code_bytes;
+    gemm_counts counts = count(tuned[_i].format, 512, &code_bytes);
+    const kdsim_work *work = &counts.gemm.total;
+    double products = 512.0 * N * K / 64 / 4;
+    ck_assert_count(counts, products / (work->instructions[KDSIM_DOT] + work->instructions[KDSIM_VALU]), >=,
+                    tuned[_i].dot_share);
+    ck_assert_count(counts, counts.gemm.waves_per_simd, >=, 2);
+}
+END_TEST
+
+void add_format_tests(Suite *suite) {
+    if (!kd_is_built("gfx906"))
+        return;
+    TCase *tests = tcase_create("formats");
+    tcase_add_loop_test(tests, decode_reads_each_weight_once_and_one_token_has_eight_waves, 0, COUNT(tuned));
+    tcase_add_loop_test(tests, prefill_is_mostly_dot_products, 0, COUNT(tuned));
+    suite_add_tcase(suite, tests);
+}
