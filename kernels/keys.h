@@ -1,5 +1,5 @@
-/* The keys that ops share, as launchers index a kd_problem. An op's own follow them, in its args.h. Words have
- * the values of the ABI's enumerations. */
+/* The keys that ops share, as launchers index a kd_problem. An op's own follow them, in its args.h. Words
+ * have the values of the ABI's enumerations. */
 #ifndef KD_KEYS_H
 #define KD_KEYS_H
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 from programs import BACKEND, BIN, BUILD, ROOT, SOURCE, TINY, environment, free_port, run, server
 
-HEADERS = ["CMakeLists.txt", "src/ggml-backend-impl.h", "src/ggml-impl.h"]
+HEADERS = ["CMakeLists.txt", "src/ggml-backend-impl.h", "src/ggml-common.h", "src/ggml-impl.h"]
 
 
 def list_devices(env):

@@ -49,7 +49,7 @@ KD_INLINE uint32_t row_in_wave(gemv_variant v, int i) {
 KD_INLINE void prefetch_weights(gemv_variant v, const kd_gemm_grid_args *args, gemv_share share) {
     const kd_gemm_work *work = &args->work;
     const uint32_t row = kd_thread() / 4, which = kd_thread() % 4;
-    if (!KD_HAS_PDL || row >= workgroup_rows(v, args) || share.n + row >= work->n || which >= KD_PLANES)
+    if (row >= workgroup_rows(v, args) || share.n + row >= work->n || which >= KD_PLANES || !KD_HAS_PDL)
         return;
     const kd_matrix plane = which == KD_PLANE_CODES   ? kd_batch_matrix(work, KD_GEMM_B)
                             : which == KD_PLANE_EXTRA ? kd_batch_matrix(work, KD_GEMM_B_EXTRA)

@@ -243,4 +243,4 @@ KD_INLINE void gemm(variant v, const kd_gemm_grid_args *args) {
     KERNEL(name##_blocks_##format, true, KD_FORMAT_##format, __VA_ARGS__)
 #define KERNELS(name, summary, ...) \
     KERNEL(name##_rows_i8, false, KD_FORMAT_i8, __VA_ARGS__) KD_FORMATS(BLOCKED_KERNEL, name, __VA_ARGS__)
-KD_MMA_VARIANTS(KERNELS)
+KD_MMA_VARIANTS(KERNELS) // NOLINT(bugprone-branch-clone): the larger side of a square tile

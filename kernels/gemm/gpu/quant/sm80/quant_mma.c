@@ -5,4 +5,4 @@
 
 #define DEFINE(...) \
     KD_FEW_DECODERS(KD_QUANT_TILED_KERNEL, __VA_ARGS__, 2, KD_LOCAL char *lds = kd_dynamic_shared)
-KD_QUANT_MMA_VARIANTS(DEFINE)
+KD_QUANT_MMA_VARIANTS(DEFINE) // NOLINT(bugprone-branch-clone): the larger side of a square tile
