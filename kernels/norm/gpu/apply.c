@@ -35,7 +35,7 @@ typedef struct resident {
 
 KD_INLINE float peak_of_row(kd_row *row, const resident *own) {
     uint32_t peak = 0;
-    if (row->form.schedule == KD_RESIDENT)
+    if (own->x)
         peak = kd_peak_bits(kd_peak_bits(0, own->x_edge, 1), own->x, kd_values_of(row->form));
     else
         KD_SWEEP(row, chunk, {
