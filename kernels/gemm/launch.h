@@ -16,6 +16,15 @@ static inline void kd_fold_alpha_into_act(kd_gemm_work *work) {
     work->blend.alpha = 1;
 }
 
+/* Q8_0's planes are gemm_i8's i8 weights and f16 block scales, so its kernels can take them. */
+static inline void kd_view_q8_0_as_i8(kd_gemm_work *work) {
+    kd_matrix *scales = &work->operand[KD_GEMM_B_SCALE];
+    work->operand[KD_GEMM_B].view.dtype = KD_I8;
+    *scales = (kd_matrix){{scales->view.data, KD_F16, sizeof(uint16_t)}, scales->row / 2, 1};
+    for (int d = 0; d < work->batch_rank; d++)
+        work->batch_dim[d].stride[KD_GEMM_B_SCALE] /= 2;
+}
+
 /* An axis is one of these, or the number of a batch dimension. */
 enum { KD_AXIS_M = -2, KD_AXIS_N = -1 };
 

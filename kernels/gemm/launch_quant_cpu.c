@@ -1,5 +1,6 @@
 /* Launches gemm_quant's kernels of cpu/. */
 #include "formats/layout.h"
+#include "gemm/launch.h"
 #include "gemm/launch_cpu.h"
 
 static kd_status run_tiled(const kd_job *job, const void *work) {
@@ -15,14 +16,9 @@ static const char *decline_folded(const kd_request *request, uint64_t *workspace
     return request->problem->key[KD_KEY_FORMAT] == KD_Q8_0 ? NULL : "needs format=q8_0";
 }
 
-/* Q8_0's planes are gemm_i8's i8 weights and f16 block scales. */
 static kd_status run_folded(const kd_job *job, const void *untyped) {
     kd_gemm_work work = *(const kd_gemm_work *)untyped;
-    kd_matrix *codes = &work.operand[KD_GEMM_B], *scales = &work.operand[KD_GEMM_B_SCALE];
-    codes->view.dtype = KD_I8;
-    *scales = (kd_matrix){{scales->view.data, KD_F16, sizeof(uint16_t)}, scales->row / 2, 1};
-    for (int d = 0; d < work.batch_rank; d++)
-        work.batch_dim[d].stride[KD_GEMM_B_SCALE] /= 2;
+    kd_view_q8_0_as_i8(&work);
     return kd_run_gemm_tasks(job, &work, KD_TILED_ROWS, KD_TILED_ROW_STEP, KD_TILED_COL_STEP);
 }
 

@@ -222,18 +222,15 @@ static const char *decline_q8_0(const kd_request *request, uint64_t *workspace_b
     return decline_shape(key);
 }
 
-/* The planes of Q8_0 are gemm_i8's b, and its f16 b_scale. A pair, such as gate and up, takes two launches.
- */
+/* A pair, such as gate and up, takes two launches. */
 static kd_status run_q8_0(const kd_job *job, const void *untyped) {
     const kd_gemm_work *pair = untyped;
     for (int i = 0; i < job->request.problem->key[KD_KEY_BATCH]; i++) {
         kd_gemm_work work = *pair;
-        kd_matrix *scales = &work.operand[KD_GEMM_B_SCALE];
         if (i)
             kd_skip_along(pair, 0, i, work.operand);
         work.batch_rank = 0;
-        work.operand[KD_GEMM_B].view.dtype = KD_I8;
-        *scales = (kd_matrix){{scales->view.data, KD_F16, sizeof(uint16_t)}, scales->row / 2, 1};
+        kd_view_q8_0_as_i8(&work);
         KD_TRY(run(job, &work));
     }
     return KD_OK;
