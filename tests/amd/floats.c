@@ -22,34 +22,18 @@ static int64_t bytes_of(int32_t dtype, int64_t rows, int64_t cols) {
     return rows * cols * kd_dtype_bits(dtype) / 8;
 }
 
-static kd_tensor matrix(kd_context *context, int32_t dtype, int64_t rows, int64_t cols) {
-    return (kd_tensor){
-        kd_test_allocate(context, bytes_of(dtype, rows, cols)), dtype, 2, {rows, cols}, {cols, 1}};
-}
-
 static gemm_counts count(product p, int64_t m) {
     const kd_api *api = kd_test_api();
     kd_context *context = open_simulated("gfx906");
-    kd_tensor a = matrix(context, p.a_type, m, p.k), b = matrix(context, p.b_type, N, p.k),
-              c = matrix(context, KD_F32, m, N);
-    kd_gemm_float_args args = {.size = sizeof args, .a = &a, .b = &b, .c = &c};
+    kd_tensor tensors[] = {new_matrix(context, p.a_type, m, p.k), new_matrix(context, p.b_type, N, p.k),
+                           new_matrix(context, KD_F32, m, N)};
+    kd_gemm_float_args args = {.size = sizeof args, .a = &tensors[0], .b = &tensors[1], .c = &tensors[2]};
     gemm_counts counts = {.choice = {sizeof counts.choice}};
 
-    const kdsim_api *sim = kdsim_get_api();
-    sim->start_counting(SAMPLED_WORKGROUPS);
-    sim->watch(0, b.data, bytes_of(p.b_type, N, p.k));
+    start_counts(SAMPLED_WORKGROUPS, args.b);
     ck_assert_ok(
         api->gemm_float(context, &args, &(kd_call){.size = sizeof(kd_call), .choice = &counts.choice}));
-    ck_assert_ok(api->stream_synchronize(context, NULL));
-    sim->stop_counting();
-    ck_assert(sim->launch_counts(0, &counts.gemm));
-    counts.weights = counts.gemm.watched[0];
-    snprintf(counts.label, sizeof counts.label, "%s, %s", counts.choice.kernel, counts.choice.problem);
-
-    ck_assert_ok(api->release(context, a.data));
-    ck_assert_ok(api->release(context, b.data));
-    ck_assert_ok(api->release(context, c.data));
-    api->context_destroy(context);
+    finish_counts(context, "gfx906", tensors, COUNT(tensors), &counts);
     return counts;
 }
 

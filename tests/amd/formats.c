@@ -9,11 +9,6 @@ static const struct {
 } tuned[] = {{KD_Q8_0, 0.70}, {KD_Q4_0, 0.70},   {KD_Q4_K, 0.62}, {KD_Q5_K, 0.62},
              {KD_Q6_K, 0.57}, {KD_IQ4_XS, 0.67}, {KD_MXFP4, 0.67}};
 
-static kd_tensor matrix(kd_context *context, int32_t dtype, int64_t rows, int64_t cols) {
-    void *data = cols ? kd_test_allocate(context, rows * cols * kd_dtype_bits(dtype) / 8) : NULL;
-    return (kd_tensor){data, dtype, 2, {rows, cols}, {cols, 1}};
-}
-
 /* `weights` is the traffic of the plane of codes, whose size goes to `code_bytes`. */
 static gemm_counts count(int32_t format, int64_t m, int64_t *code_bytes) {
     const kd_api *api = kd_test_api();
@@ -21,12 +16,12 @@ static gemm_counts count(int32_t format, int64_t m, int64_t *code_bytes) {
     kd_format_info info = {.size = sizeof info};
     ck_assert_ok(api->format_info(format, &info));
     const int64_t blocks = K / info.block_length;
-    kd_tensor tensors[] = {matrix(context, KD_I8, m, K),
-                           matrix(context, KD_F32, m, K / 32),
-                           matrix(context, KD_U8, N, blocks * info.plane_bytes[KD_PLANE_CODES]),
-                           matrix(context, KD_U8, N, blocks * info.plane_bytes[KD_PLANE_EXTRA]),
-                           matrix(context, KD_U8, N, blocks * info.plane_bytes[KD_PLANE_SCALES]),
-                           matrix(context, KD_F32, m, N)};
+    kd_tensor tensors[] = {new_matrix(context, KD_I8, m, K),
+                           new_matrix(context, KD_F32, m, K / 32),
+                           new_matrix(context, KD_U8, N, blocks * info.plane_bytes[KD_PLANE_CODES]),
+                           new_matrix(context, KD_U8, N, blocks * info.plane_bytes[KD_PLANE_EXTRA]),
+                           new_matrix(context, KD_U8, N, blocks * info.plane_bytes[KD_PLANE_SCALES]),
+                           new_matrix(context, KD_F32, m, N)};
     kd_gemm_quant_args args = {.size = sizeof args,
                                .a = &tensors[0],
                                .a_scale = &tensors[1],
@@ -36,23 +31,12 @@ static gemm_counts count(int32_t format, int64_t m, int64_t *code_bytes) {
                                .c = &tensors[5],
                                .format = format};
     gemm_counts counts = {.choice = {sizeof counts.choice}};
-    *code_bytes = N * args.codes->shape[1];
+    *code_bytes = matrix_bytes(args.codes);
 
-    const kdsim_api *sim = kdsim_get_api();
-    sim->start_counting(SAMPLED_WORKGROUPS);
-    sim->watch(0, args.codes->data, *code_bytes);
+    start_counts(SAMPLED_WORKGROUPS, args.codes);
     ck_assert_ok(
         api->gemm_quant(context, &args, &(kd_call){.size = sizeof(kd_call), .choice = &counts.choice}));
-    ck_assert_ok(api->stream_synchronize(context, NULL));
-    sim->stop_counting();
-    ck_assert(sim->launch_counts(0, &counts.gemm));
-    counts.weights = counts.gemm.watched[0];
-    snprintf(counts.label, sizeof counts.label, "%s, %s", counts.choice.kernel, counts.choice.problem);
-
-    for (int i = 0; i < COUNT(tensors); i++)
-        if (tensors[i].data)
-            ck_assert_ok(api->release(context, tensors[i].data));
-    api->context_destroy(context);
+    finish_counts(context, "gfx906", tensors, COUNT(tensors), &counts);
     return counts;
 }
 

@@ -2,9 +2,42 @@
 
 enum { SAMPLED_WORKGROUPS = 2, WORKSPACE_BYTES = 64 << 20 };
 
-/* Counts do not depend on the data, so it stays the garbage that new memory holds. */
+int64_t matrix_bytes(const kd_tensor *matrix) {
+    return matrix->shape[0] * matrix->shape[1] * kd_dtype_bits(matrix->dtype) / 8;
+}
+
+kd_tensor new_matrix(kd_context *context, int32_t dtype, int64_t rows, int64_t cols) {
+    kd_tensor matrix = {NULL, dtype, 2, {rows, cols}, {cols, 1}};
+    if (cols)
+        matrix.data = kd_test_allocate(context, matrix_bytes(&matrix));
+    return matrix;
+}
+
+void start_counts(int sampled_workgroups, const kd_tensor *weights) {
+    kdsim_get_api()->start_counting(sampled_workgroups);
+    kdsim_get_api()->watch(0, weights->data, matrix_bytes(weights));
+}
+
+void finish_counts(kd_context *context, const char *arch, const kd_tensor *tensors, int count,
+                   gemm_counts *counts) {
+    const kd_api *api = kd_test_api();
+    const kdsim_api *sim = kdsim_get_api();
+    ck_assert_ok(api->stream_synchronize(context, NULL));
+    sim->stop_counting();
+    ck_assert(sim->launch_counts(0, &counts->gemm));
+    sim->summed_counts(&counts->all);
+    counts->weights = counts->all.watched[0];
+    snprintf(counts->label, sizeof counts->label, "%s, %s, %s", arch, counts->choice.kernel,
+             counts->choice.problem);
+
+    for (int i = 0; i < count; i++)
+        if (tensors[i].data)
+            ck_assert_ok(api->release(context, tensors[i].data));
+    api->context_destroy(context);
+}
+
 static kd_tensor matrix(kd_context *context, int32_t dtype, int64_t rows, int64_t cols, bool transposed) {
-    void *data = kd_test_allocate(context, rows * cols * kd_dtype_bits(dtype) / 8);
+    void *data = new_matrix(context, dtype, rows, cols).data;
     return (kd_tensor){data, dtype, 2, {rows, cols}, {transposed ? 1 : cols, transposed ? rows : 1}};
 }
 
@@ -17,32 +50,20 @@ gemm_counts count_gemm(const char *arch, gemm_shape shape) {
                            matrix(context, KD_F32, shape.m, shape.n, false),
                            matrix(context, KD_F32, shape.m, scales, false),
                            matrix(context, shape.blocked ? KD_F16 : KD_F32, shape.n, scales, false),
-                           matrix(context, KD_F32, 1, shape.n, false)};
+                           matrix(context, KD_F32, 1, shape.n, false),
+                           new_matrix(context, KD_U8, 1, WORKSPACE_BYTES)};
     kd_gemm_i8_args args = {sizeof args, &tensors[0], &tensors[1],        &tensors[2],
                             &tensors[3], &tensors[4], .bias = &tensors[5]};
     gemm_counts counts = {.choice = {sizeof counts.choice}};
     kd_call call = {.size = sizeof call,
-                    .workspace = kd_test_allocate(context, WORKSPACE_BYTES),
+                    .workspace = tensors[6].data,
                     .workspace_bytes = WORKSPACE_BYTES,
                     .kernel = shape.kernel,
                     .choice = &counts.choice};
 
-    const kdsim_api *sim = kdsim_get_api();
-    sim->start_counting(SAMPLED_WORKGROUPS);
-    sim->watch(0, args.b->data, shape.n * shape.k / (shape.packed ? 2 : 1));
+    start_counts(SAMPLED_WORKGROUPS, args.b);
     ck_assert_ok(api->gemm_i8(context, &args, &call));
-    ck_assert_ok(api->stream_synchronize(context, NULL));
-    sim->stop_counting();
-    ck_assert(sim->launch_counts(0, &counts.gemm));
-    sim->summed_counts(&counts.all);
-    counts.weights = counts.all.watched[0];
-    snprintf(counts.label, sizeof counts.label, "%s, %s, %s", arch, counts.choice.kernel,
-             counts.choice.problem);
-
-    for (int i = 0; i < COUNT(tensors); i++)
-        ck_assert_ok(api->release(context, tensors[i].data));
-    ck_assert_ok(api->release(context, call.workspace));
-    api->context_destroy(context);
+    finish_counts(context, arch, tensors, COUNT(tensors), &counts);
     return counts;
 }
 

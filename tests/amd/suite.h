@@ -19,6 +19,17 @@ typedef struct gemm_counts {
     kdsim_traffic weights;
 } gemm_counts;
 
+/* Counts do not depend on the data, so it stays the garbage that new memory holds. Without columns it has
+ * none. */
+kd_tensor new_matrix(kd_context *context, int32_t dtype, int64_t rows, int64_t cols);
+int64_t matrix_bytes(const kd_tensor *matrix);
+
+/* These two go around a call that fills in counts->choice. The second also frees the tensors and the context.
+ */
+void start_counts(int sampled_workgroups, const kd_tensor *weights);
+void finish_counts(kd_context *context, const char *arch, const kd_tensor *tensors, int count,
+                   gemm_counts *counts);
+
 /* Runs a few workgroups of a GEMM with both scales, a bias and f32 output, and scales their counts up. */
 gemm_counts count_gemm(const char *arch, gemm_shape shape);
 
