@@ -4,6 +4,7 @@ import re
 
 LOGGED = {"GGML_SCHED_DEBUG": 2}
 FALLBACK = "ggml's CPU code does it on copies"
+PARTLY = "part of the model stays on the CPU, which is slow"
 
 TIMESTAMP = re.compile(r"\d+\.\d\d\.\d{3}\.\d{3} D ")  # a server puts one before each piece of a line
 # Of a node that is computed: its op, its backend and its sources.
@@ -28,3 +29,8 @@ def left_to_the_cpu(log):
 
 def is_lookup(op, sources):
     return op == "GET_ROWS" and re.match(r" *\S*(embd|token|\.weight)\S* \([ \w]+\) \[ +CPU ", sources)
+
+
+def said_of_placement(log):
+    """What the backend itself told the operator."""
+    return re.findall(r"kerndial: ((?:the whole|part of the) model .*)", log)

@@ -4,7 +4,7 @@ touch. logits.c says what each run does."""
 import re
 
 import pytest
-from placement import FALLBACK, LOGGED, left_to_the_cpu
+from placement import FALLBACK, LOGGED, PARTLY, left_to_the_cpu, said_of_placement
 from programs import ROOT, TINY, assert_close, environment, graph_splits, logits, rpc_server
 from test_ops import claimed_cases
 
@@ -52,12 +52,22 @@ def test_none_is_missing():
 
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_default_flags(name):
-    assert left_to_the_cpu(compare(TINY / f"{name}.gguf", bound=DEFAULT_BOUND, **LOGGED)) == set()
+    log = compare(TINY / f"{name}.gguf", bound=DEFAULT_BOUND, **LOGGED)
+    assert left_to_the_cpu(log) == set()
+    assert said_of_placement(log) == ["the whole model runs on KD0 (sim:gfx906)"]
 
 
 def test_a_refused_op_is_noticed():
     log = compare(TINY / "llama-dense.gguf", "-f", "on", "-k", "q5_0", bound=QUANTIZED_BOUND, **LOGGED)
     assert left_to_the_cpu(log) == {"FLASH_ATTN", "SET_ROWS", "CPY"}
+    assert said_of_placement(log) == [  # the second comes with the shift of the context
+        f"{PARTLY}, as no kernel takes these ops: {op}" for op in ("FLASH_ATTN_EXT", "CPY")
+    ]
+
+
+def test_layers_on_the_host_are_named_once():
+    (line,) = said_of_placement(compare(TINY / "llama-dense.gguf", "-l", 2))
+    assert re.fullmatch(rf"{PARTLY}, as tensors such as \S+ lie in host memory: .*\bMUL_MAT\b.*", line)
 
 
 def test_the_manual_lists_the_ops_that_are_left():
@@ -86,7 +96,9 @@ def test_other_flags(name, options):
 
 @pytest.mark.parametrize("name", SAMPLE)
 def test_two_cards(name):
-    assert "KD1 is sim:gfx906" in compare(TINY / f"{name}.gguf", devices="sim:gfx906,sim:gfx906")
+    log = compare(TINY / f"{name}.gguf", devices="sim:gfx906,sim:gfx906")
+    assert "KD1 is sim:gfx906" in log
+    assert said_of_placement(log) == ["the whole model runs on KD0 (sim:gfx906), KD1 (sim:gfx906)"]
 
 
 @pytest.mark.parametrize("options", ["-k {0}", "-k {0} -v {0} -s 2"])

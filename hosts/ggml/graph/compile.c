@@ -1,17 +1,13 @@
 #include "graph/compile.h"
 
 #include "graph/fusions.h"
+#include "graph/placement.h"
 #include "graph/sharing.h"
+#include "graph/support.h"
 #include "lower/lower.h"
 #include "views.h"
 
 #include <ggml-impl.h>
-
-static bool computes(const struct ggml_tensor *node) {
-    bool has_no_rows = node->op == GGML_OP_SET_ROWS && ggml_is_empty(node->src[0]);
-    return node->flags & GGML_TENSOR_FLAG_COMPUTE && !ggml_op_is_empty(node->op) && !ggml_is_empty(node) &&
-           !has_no_rows;
-}
 
 /* support.c can only predict where a tensor will live, and no kernel may be given a host address. */
 static bool is_on_device(const gg_device *device, const struct ggml_tensor *node) {
@@ -78,7 +74,7 @@ static int *computing_nodes(const struct ggml_cgraph *graph, int *count) {
     GGML_ASSERT(indices && "out of host memory");
     *count = 0;
     for (int i = 0; i < graph->n_nodes; i++)
-        if (computes(graph->nodes[i]))
+        if (node_computes(graph->nodes[i]))
             indices[(*count)++] = i;
     return indices;
 }
@@ -108,6 +104,7 @@ void keep_fused_inputs(ggml_backend_t backend, struct ggml_cgraph *graph,
 }
 
 void compile(gg_program *program, const struct ggml_cgraph *graph) {
+    report_placement(program->device, graph);
     int count, *indices = computing_nodes(graph, &count);
     for (int i = 0, covered = 0; i < count; i++) {
         if (i < covered)

@@ -7,8 +7,14 @@
 
 enum { FARTHEST_WEIGHTS = 12 }; /* in nodes */
 
-/* From shapes alone: every tensor is given an address of its own. */
-static bool plugin_computes(const gg_device *device, const struct ggml_tensor *node) {
+bool node_computes(const struct ggml_tensor *node) {
+    bool has_no_rows = node->op == GGML_OP_SET_ROWS && ggml_is_empty(node->src[0]);
+    return node->flags & GGML_TENSOR_FLAG_COMPUTE && !ggml_op_is_empty(node->op) && !ggml_is_empty(node) &&
+           !has_no_rows;
+}
+
+/* Every tensor is given an address of its own. */
+bool plugin_computes(const gg_device *device, const struct ggml_tensor *node) {
     gg_program program = {device};
     bool lowered = lower(&program, node);
     for (int i = 0; i < program.count; i++)
