@@ -196,7 +196,7 @@ static void read_root(kd_parse *parse, const kd_node *root, kd_rules *rules, kd_
     read_ops(&in, keys[OPS] ? keys[OPS]->next : NULL, rules);
     /* Nobody would hear the warnings without a log. */
     if (!report->has_error && !report->out_of_memory && report->logger.log)
-        kd_warn_of_dead_rules(rules, in.target, report);
+        kd_warn_of_reach(rules, in.target, !parse->wanted, report);
 }
 
 void kd_parse_rules(kd_parse *parse, kd_word text, kd_rules *rules, kd_report *report) {

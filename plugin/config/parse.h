@@ -9,7 +9,7 @@
 enum { KD_SCHEMA = 1, KD_MOST_RULES = 10000 };
 
 typedef struct kd_parse {
-    const kd_target *wanted; /* NULL takes whichever the file names */
+    const kd_target *wanted; /* NULL for a check, which takes whichever the file names */
     bool may_be_foreign;     /* a file for another architecture is then left unread, and no error */
     bool fills_unnamed;      /* an op that the file does not name gets `generic`, instead of a NULL list */
     const kd_target *named;  /* result */

@@ -1,15 +1,17 @@
-/* What a kernel accepts is code, not data, so this looks for a call that each rule wins. It draws calls that
- * the rule matches, and steers those that an earlier rule takes just past that rule's tests. */
+/* What a kernel accepts is code, not data, so these are searches among random calls that a rule matches. */
 #include "reach.h"
 
 #include "kernel.h"
 #include "problem.h"
+#include "values.h"
 
 #include <stdio.h>
 
 enum {
     TRIES_PER_RULE = 8192,
-    STEERED_TRIES = 3, /* after each fresh call */
+    TRIES_PER_VALUE = 2048,
+    WIDEST_ALIGNMENT = 4096, /* that a kernel may ask of a size */
+    STEERED_TRIES = 3,       /* after each fresh call */
     /* In rules visited. It keeps the largest file under a second, at the price of its last warnings. */
     BUDGET = 60000000,
     COST_OF_A_TRY = 30
@@ -93,27 +95,47 @@ static void steer_past(search *in, const kd_rule *thief) {
         *value = from + step;
 }
 
-/* The winner on the device and workspace that suit the rule best; NULL if its kernel cannot take the call. */
-static const kd_rule *try_problem(search *in) {
+static bool is_valid(search *in) {
     in->budget -= COST_OF_A_TRY;
-    if (in->problem.key[KD_KEY_COMPUTE_UNITS] < 1 ||
-        in->problem.key[KD_KEY_COMPUTE_UNITS] > KD_MOST_COMPUTE_UNITS ||
-        kd_problem_check(&in->problem) != KD_OK)
-        return NULL;
+    int64_t compute_units = in->problem.key[KD_KEY_COMPUTE_UNITS];
+    return compute_units >= 1 && compute_units <= KD_MOST_COMPUTE_UNITS &&
+           kd_problem_check(&in->problem) == KD_OK;
+}
+
+/* As kd_refusal for the rule's own kernel, on the device and workspace that suit it best. */
+static const char *own_refusal(const search *in, kd_resources *resources) {
     kd_selection use = in->rule->use;
-    kd_resources resources = {in->target, in->target->features, UINT64_MAX};
+    *resources = (kd_resources){in->target, in->target->features, UINT64_MAX};
     if (in->target->kind == KD_DEVICE_CPU) /* the one target whose devices differ in their instructions */
-        resources.features = KD_ON_CPU | use.kernel->needs;
-    if (kd_refusal(&use, &in->problem, &resources)) {
-        in->declined = true;
-        return NULL;
-    }
-    resources.workspace_bytes = use.workspace_bytes;
-    const kd_rule *winner = kd_winner(in->rules, &in->problem, &resources, &use);
+        resources->features = KD_ON_CPU | use.kernel->needs;
+    const char *refusal = kd_refusal(&use, &in->problem, resources);
+    if (!refusal)
+        resources->workspace_bytes = use.workspace_bytes;
+    return refusal;
+}
+
+static const kd_rule *winner_on(search *in, const kd_resources *resources) {
+    kd_selection use;
+    const kd_rule *winner = kd_winner(in->rules, &in->problem, resources, &use);
     in->budget -= use.rule;
     return winner;
 }
 
+/* ---- Rules that can never win ---- */
+
+/* NULL if the rule's kernel cannot take the call. */
+static const kd_rule *try_problem(search *in) {
+    kd_resources resources;
+    if (!is_valid(in))
+        return NULL;
+    if (own_refusal(in, &resources)) {
+        in->declined = true;
+        return NULL;
+    }
+    return winner_on(in, &resources);
+}
+
+/* Steers the calls that an earlier rule takes just past that rule's tests. Leaves the call that it won. */
 static bool may_win(search *in) {
     const kd_rule *winner = NULL;
     for (int tries = 0; tries < TRIES_PER_RULE; tries++) {
@@ -132,7 +154,7 @@ static bool may_win(search *in) {
     return false;
 }
 
-static void warn(const search *in, kd_report *report) {
+static void warn_of_dead_rule(const search *in, kd_report *report) {
     char why[KD_ERROR_BYTES];
     const kd_selection *use = &in->rule->use;
     if (in->thief)
@@ -149,7 +171,81 @@ static void warn(const search *in, kd_report *report) {
                       use->rule, in->problem.op->name, why);
 }
 
-void kd_warn_of_dead_rules(const kd_rules *rules, const kd_target *target, kd_report *report) {
+/* ---- Rules that are wider than their kernel ---- */
+
+/* A value may need one more key to follow it, as the type of attention's keys needs that of its values. */
+static void draw_neighbour(search *in, const kd_problem *won) {
+    int64_t key = draw(in, won->op->key_count);
+    in->problem = *won;
+    in->problem.key[key] = draw_value(in, &won->op->keys[key]);
+}
+
+/* Whether the kernel takes any call of the rule that has this value for the key, starting from `won`. If not,
+ * *refusal is why it declined one that no earlier rule takes, or is left as it was. */
+static bool takes_value(search *in, const kd_problem *won, int key, int64_t value, const char **refusal) {
+    in->problem = *won;
+    for (int tries = 0; tries < TRIES_PER_VALUE; tries++) {
+        kd_resources resources;
+        in->problem.key[key] = value;
+        if (is_valid(in)) {
+            const char *reason = own_refusal(in, &resources);
+            if (!reason)
+                return true;
+            if (!*refusal && winner_on(in, &resources) > in->rule)
+                *refusal = reason;
+        }
+        if (tries % 4)
+            draw_neighbour(in, won);
+        else
+            draw_problem(in);
+        fit_to_rule(in);
+    }
+    return in->budget < 0;
+}
+
+/* A range's max may be beyond the kernel's limit, or just not aligned: then a rounder size is accepted. */
+static const char *refusal_of_value(search *in, const kd_problem *won, const kd_test *test, int64_t value) {
+    const char *refusal = NULL, *unused = "";
+    if (takes_value(in, won, test->key, value, &refusal))
+        return NULL;
+    bool is_range = !test->value_count && test->min < test->max;
+    for (int64_t step = 2; is_range && refusal && step <= WIDEST_ALIGNMENT; step *= 2)
+        if (value % step && takes_value(in, won, test->key, round_up_within(value, step, INT64_MAX), &unused))
+            return NULL;
+    return refusal;
+}
+
+static bool warn_of_value(search *in, const kd_problem *won, const kd_test *test, int64_t value,
+                          kd_report *report) {
+    const char *refusal = in->budget >= 0 ? refusal_of_value(in, won, test, value) : NULL;
+    if (!refusal)
+        return false;
+    const kd_key *key = &won->op->keys[test->key];
+    const kd_selection *use = &in->rule->use;
+    char word[KD_ERROR_BYTES] = "";
+    kd_append_value(word, sizeof word, "=", key, value);
+    kd_report_warning(
+        report, (kd_position){use->line, in->rule->column},
+        "rule %d of %s is wider than its kernel: it names %s%s, but %s %s, so such calls go on to "
+        "later rules",
+        use->rule, won->op->name, key->name, word, use->kernel->name, refusal);
+    return true;
+}
+
+/* Only the values that a rule names are held to its kernel: an open end is how a list of kernels is tried. */
+static void warn_if_wide(search *in, kd_report *report) {
+    const kd_problem won = in->problem;
+    for (const kd_test *test = in->rule->tests; test < in->rule->tests + in->rule->test_count; test++) {
+        for (int i = 0; i < test->value_count; i++)
+            if (warn_of_value(in, &won, test, test->values[i], report))
+                return;
+        bool has_max = !test->value_count && test->max < INT64_MAX;
+        if (has_max && warn_of_value(in, &won, test, test->max - test->max % test->multiple_of, report))
+            return;
+    }
+}
+
+void kd_warn_of_reach(const kd_rules *rules, const kd_target *target, bool of_wide_rules, kd_report *report) {
     char hosts_error[KD_ERROR_BYTES]; /* an op's check sets it for each problem that it refuses */
     snprintf(hosts_error, sizeof hosts_error, "%s", kd_last_error());
     int64_t budget = BUDGET;
@@ -158,7 +254,9 @@ void kd_warn_of_dead_rules(const kd_rules *rules, const kd_target *target, kd_re
         for (int i = 0; i < list->count && budget >= 0; i++) {
             search in = {rules, target, &list->rules[i], {kd_ops[id]}, .budget = budget};
             if (!may_win(&in))
-                warn(&in, report);
+                warn_of_dead_rule(&in, report);
+            else if (of_wide_rules)
+                warn_if_wide(&in, report);
             budget = in.budget;
         }
     }

@@ -110,7 +110,7 @@ static const refusal refusals[] = {
     {2, "kerndial bench gemm_i8 m=1 n=1 k=1 softmax rows=1 colls=1", "colls"},
     {2, "kerndial bench gemm_i8 m=1 n=4,096 k=1", "write 4096"},
     {2, "kerndial bench gemm_i8 m=1, n=4 k=1", "empty value"},
-    {1, "kerndial bench gemm_i8 m=0 n=4 k=4", "nothing to time"},
+    {1, "kerndial bench gemm_i8 m=0 n=4 k=4", "nothing to compute"},
     {1, "kerndial bench gemm_i8 m=1 n=1 k=131072", "131071"},
     {1, "kerndial bench gelu rows=4000000000 cols=1000000", "gelu rows=4000000000"},
     {1, "kerndial bench --sample 1 gelu rows=1 cols=1", "simulated"},

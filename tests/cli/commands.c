@@ -86,6 +86,61 @@ START_TEST(check_goes_through_every_file) {
     ck_assert_has(err, "good.yaml:8:");
 }
 
+START_TEST(check_takes_a_folder) {
+    succeed("kerndial check \"$CONFIGS\" > folder && ls \"$CONFIGS\"/*.yaml | sed 's/$/: ok/' | sort | "
+            "diff - <(sort folder)");
+    ck_assert_str_eq(err, "");
+
+    write_text("mine.yaml", two_rules);
+    succeed("mkdir set && touch set/notes.txt set/.hidden.yaml && cp mine.yaml set && cp mine.yaml "
+            "set/gfx906.yaml && "
+            "kerndial check set/");
+    ck_assert_str_eq(out, "set/gfx906.yaml: ok\nset/mine.yaml: ok\n");
+
+    expect_status(1, "cp mine.yaml set/gfx908.yaml; echo 'ops: [' > set/a.yaml; kerndial check set");
+    ck_assert_str_eq(out, "set/gfx906.yaml: ok\nset/mine.yaml: ok\n");
+    ck_assert_has(err, "set/a.yaml:");
+    ck_assert_has(err, "set/gfx908.yaml:2:");
+}
+
+START_TEST(only_check_warns_of_a_wide_rule) {
+    write_text("two.yaml", two_rules);
+    succeed("sed -i 's/max: 8/max: 64/' two.yaml; kerndial check two.yaml");
+    ck_assert_starts(err, "two.yaml:5:7: ");
+    ck_assert_has(err, "wider than its kernel");
+    succeed("kerndial explain --arch gfx906 --config two.yaml gemm_i8 m=1 n=64 k=64");
+    ck_assert_str_eq(err, "");
+}
+
+START_TEST(explain_sums_up_a_trace) {
+    write_text("two.yaml", two_rules);
+    write_text("t", "# kerndial trace 1\n"
+                    "gemm_i8 m=1 n=64 k=64 # count=600 kernel=generic rule=0\n"
+                    "gemm_i8 m=9 n=64 k=64 # count=30 kernel=dl_gemv rule=1\n"
+                    "gemm_i8 m=9 n=64 k=64 layout=strided # count=4\n"
+                    "rope rows=8 cols=64 # count=50\n");
+    succeed("kerndial explain --arch gfx906 --config two.yaml --trace t | tr -s ' '");
+    ck_assert_has(out, "\ngemm_i8 m=1 n=64 k=64 600 dl_gemv 1 at /");
+    ck_assert_has(out,
+                  "\ngeneric on gfx906: 3 of 4 problems, 84 of 684 calls\n"
+                  " rope: 1 problem, 50 calls; no other kernel accepts it\n"
+                  " gemm_i8: 2 problems, 34 calls; a rule could give 1 to another kernel, such as dl_gemv\n");
+
+    succeed("kerndial explain --arch gfx906 --config two.yaml --trace t --json");
+    ck_assert_int_eq(occurrences(out, "\n"), 5);
+    ck_assert_has(out, "\"calls\": 600, ");
+    ck_assert_has(out, "\"problems\": 4, \"calls\": 684, \"generic\": [{\"op\": \"rope\", ");
+    ck_assert_has(out, "{\"op\": \"gemm_i8\", \"problems\": 2, \"calls\": 34, \"avoidable\": 1}]}\n");
+}
+
+START_TEST(explain_sums_up_a_model) {
+    write_text("two.yaml", two_rules);
+    succeed("kerndial explain --arch gfx906 --config two.yaml --model llama3-8b --tokens 1,512 scales=row");
+    ck_assert_has(out, "\n  gemm_i8: 4 problems; a rule could give 4 ");
+    succeed("kerndial explain --arch gfx906 --model llama3-8b");
+    ck_assert_has(out, "\ngeneric on gfx906: 0 of ");
+}
+
 START_TEST(explain_names_the_rule_and_those_that_lost) {
     write_text("two.yaml", two_rules);
     succeed("kerndial explain --arch gfx906 --config two.yaml gemm_i8 m=1 n=4096 k=14336");
@@ -154,6 +209,9 @@ static const refusal refusals[] = {
     {1, "kerndial kernels --arch gfx906 --device cpu", "not both"},
     {1, "kerndial check", "needs a file"},
     {1, "kerndial check absent.yaml", "absent.yaml"},
+    {1, "kerndial check \"$CONFIGS/../abi\"", "no .yaml file"},
+    {1, "kerndial explain --arch gfx906 --trace absent", "absent"},
+    {1, "kerndial explain --arch gfx906 --tokens 1 gemm_i8 m=1 n=1 k=1", "goes with --model"},
     {1, "kerndial explain --arch gfx906", "a problem is needed"},
     {1, "kerndial explain --arch gfx906 gemm_i8 m=1", "n, k"},
     {2, "kerndial explain --arch gfx906 gemm m=1 n=1 k=1", "gemm_i8"},
@@ -178,6 +236,10 @@ Suite *kd_suite(void) {
     tcase_add_test(tests, devices_says_why_a_gpu_is_missing);
     tcase_add_test(tests, kernels_gives_one_a_line);
     tcase_add_test(tests, check_goes_through_every_file);
+    tcase_add_test(tests, check_takes_a_folder);
+    tcase_add_test(tests, only_check_warns_of_a_wide_rule);
+    tcase_add_test(tests, explain_sums_up_a_trace);
+    tcase_add_test(tests, explain_sums_up_a_model);
     tcase_add_test(tests, explain_names_the_rule_and_those_that_lost);
     tcase_add_test(tests, explain_gives_json);
     tcase_add_test(tests, json_is_utf8_whatever_the_path);

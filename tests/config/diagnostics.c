@@ -129,6 +129,12 @@ static const finding warnings[] = {
     {RULES "    - {when: {layout: strided}, use: dl_gemv}\n",
      "5:7: rule 1 of gemm_i8 can never win: the kernel dl_gemv "},
     {WHEN("k: {min: 131072}"), "5:7: rule 1 of gemm_i8 can never win: no valid call matches it"},
+    {RULES "    - {when: {m: {max: 17}}, use: dl_gemv}\n",
+     "5:7: rule 1 of gemm_i8 is wider than its kernel: it names m=17, but dl_gemv takes m up to 16"},
+    {RULES "    - {when: {m: [1, 32, 64]}, use: dl_gemv}\n",
+     "5:7: rule 1 of gemm_i8 is wider than its kernel: it names m=32"},
+    {RULES "    - {when: {scales: [row, 32]}, use: dl_128x128}\n",
+     "5:7: rule 1 of gemm_i8 is wider than its kernel: it names scales=32"},
     {WHEN("m: [8, 16,384]"), "5:21: 16,384 is read as two numbers"},
 };
 
@@ -140,7 +146,7 @@ START_TEST(a_warning_does_not_refuse_the_file) {
 }
 END_TEST
 
-/* The last rule of each wins only a sliver. */
+/* The last rule of each wins only a sliver, or only seems wider than its kernel. */
 static const char *const narrow_escapes[] = {
     WHEN("m: {max: 776}") "    - {when: {m: {min: 778}}, use: generic}\n    - use: generic\n",
     WHEN("m: {max: 90}") "    - {when: {m: {min: 92}}, use: generic}\n    - {when: {n: {max: 700}}, use: "
@@ -152,6 +158,10 @@ static const char *const narrow_escapes[] = {
     RULES "    - use: dl_gemv\n    - use: generic\n",
     RULES "    - {when: {k: {min: 4097, max: 4200}, scales: 32, a_zero: 32}, use: generic}\n",
     WHEN("m: [64,128,256]"),
+    RULES "    - {when: {m: {max: 16}}, use: dl_gemv}\n",
+    RULES "    - {when: {m: {max: 23, multiple_of: 8}}, use: dl_gemv}\n",
+    WHEN("m: {min: 17}") "    - {when: {m: {max: 64}}, use: dl_gemv}\n",
+    RULES "  attention:\n    - {when: {d: {max: 100}, key: [f16, q8_0]}, use: dl_prefill}\n",
 };
 
 START_TEST(a_rule_that_can_win_draws_no_warning) {

@@ -66,7 +66,7 @@ static int add_problem(const session *on, const char *typed, uint64_t calls, pro
     text_free(&keys);
     TRY(status);
     if (has_no_output(choice.problem))
-        warn("there is nothing to time in %s", choice.problem);
+        warn("there is nothing to compute in %s", choice.problem);
     else
         add_choice(on, &choice, forced.kernel[0], calls, list);
     return 0;
