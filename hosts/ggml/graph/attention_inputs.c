@@ -16,16 +16,6 @@
 
 enum { TOKEN_AXIS, HEAD_AXIS, HEADS_RANK = 3 };
 
-int find_attention_inputs(const struct ggml_cgraph *graph, const int *indices, int count) {
-    const struct ggml_tensor *nodes[MOST_FUSED];
-    for (int i = 0; i < MIN(count, MOST_FUSED); i++) {
-        nodes[i] = graph->nodes[indices[i]];
-        if (nodes[i]->op == GGML_OP_FLASH_ATTN_EXT)
-            return find_paths(nodes, i + 1, &(gg_paths){0}) ? i + 1 : 0;
-    }
-    return 0;
-}
-
 /* ---- The table of cosines and sines, which layers share ---- */
 
 static bool turn_alike(gg_step a, const gg_step *b) {

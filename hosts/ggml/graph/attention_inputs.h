@@ -4,7 +4,6 @@
 
 #include "graph/fusions.h"
 
-gg_fusion_search find_attention_inputs;
 gg_fusion_lowering fuse_attention_inputs;
 
 #endif

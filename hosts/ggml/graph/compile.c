@@ -47,6 +47,14 @@ static bool add_node(gg_program *program, const struct ggml_tensor *node) {
     return false;
 }
 
+/* A lowering gives up on a false match sooner than its uses can be counted, so it goes first. */
+static bool lower_match(gg_program *program, const gg_fusion *fusion, const struct ggml_cgraph *graph,
+                        const int *indices, const struct ggml_tensor *const *nodes, int count) {
+    if (fusion->lower_span)
+        return fusion->lower_span(program, graph, indices, count);
+    return fusion->lower(program, nodes, count) && only_last_escapes(graph, indices[0], indices[count - 1]);
+}
+
 /* How many of the nodes it covered. ggml planned its memory for separate nodes, so the fused output may lie
  * on an input that ggml took for dead: then the plugin refuses, and a shorter pattern has its turn. */
 static int add_fusion(gg_program *program, const struct ggml_cgraph *graph, const int *indices, int count) {
@@ -57,10 +65,8 @@ static int add_fusion(gg_program *program, const struct ggml_cgraph *graph, cons
         for (; local < length && is_on_device(program->device, graph->nodes[indices[local]]); local++)
             nodes[local] = graph->nodes[indices[local]];
         for (; length; length = fusion_match(fusion, graph, indices, length - 1)) {
-            const bool lowered =
-                length <= local && (fusion->lower ? fusion->lower(program, nodes, length)
-                                                  : fusion->lower_span(program, graph, indices, length));
-            if (lowered && program_may_run_from(program, first))
+            if (length <= local && lower_match(program, fusion, graph, indices, nodes, length) &&
+                program_may_run_from(program, first))
                 return length;
             program->count = first;
         }
@@ -79,8 +85,11 @@ static int *computing_nodes(const struct ggml_cgraph *graph, int *count) {
     return indices;
 }
 
-static void keep_inputs(const struct ggml_cgraph *graph, const int *indices, int count,
-                        const struct ggml_backend_graph_optimize_params *params) {
+static void keep_inputs(const gg_fusion *fusion, const struct ggml_cgraph *graph, const int *indices,
+                        int left, const struct ggml_backend_graph_optimize_params *params) {
+    int count = fusion_match(fusion, graph, indices, left);
+    while (count && !only_last_escapes(graph, indices[0], indices[count - 1]))
+        count = fusion_match(fusion, graph, indices, count - 1);
     const struct ggml_tensor *nodes[MOST_FUSED];
     for (int i = 0; i < count; i++) {
         nodes[i] = graph->nodes[indices[i]];
@@ -99,7 +108,7 @@ void keep_fused_inputs(ggml_backend_t backend, struct ggml_cgraph *graph,
     for (int i = 0; i < count; i++)
         for (const gg_fusion *fusion = fusions; fusion->name; fusion++)
             if (fusion->keeps_inputs)
-                keep_inputs(graph, indices + i, fusion_match(fusion, graph, indices + i, count - i), params);
+                keep_inputs(fusion, graph, indices + i, count - i, params);
     free(indices);
 }
 

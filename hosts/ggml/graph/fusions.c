@@ -37,7 +37,7 @@ const gg_fusion fusions[] = {
      {GGML_OP_MUL_MAT_ID, MAYBE(ADD_ID), GGML_OP_MUL, GGML_OP_ADD | OP_MAY_REPEAT},
      fuse_mix,
      .keeps_inputs = true},
-    {"Q, K and V", .lower = fuse_attention_inputs, .search = find_attention_inputs},
+    {"Q, K and V", {LATER(FLASH_ATTN_EXT)}, fuse_attention_inputs},
     {"norm, weight, bias", {GGML_OP_NORM, GGML_OP_MUL, GGML_OP_ADD}, fuse_affine_norm},
     {"norm, weight", {GGML_OP_NORM, GGML_OP_MUL}, fuse_affine_norm},
     {"norm, bias", {GGML_OP_NORM, GGML_OP_ADD}, fuse_affine_norm},
@@ -56,13 +56,12 @@ const gg_fusion fusions[] = {
     {0},
 };
 
-/* Whether nothing else needs the nodes from `first` to before `last`, but for those that only view or write
- * rows of a tensor from elsewhere, such as a cache, and for the one view that takes the top of a sort. */
-static bool is_closed(const struct ggml_cgraph *graph, int first, int last) {
-    enum { MOST_NODES = 4 * MOST_FUSED }; /* with their views; beyond that they stay apart */
-    int indices[MOST_NODES], outputs[MOST_NODES], count = last - first + 1, output_count = 0;
-    enum ggml_op ops[MOST_NODES];
-    if (count > MOST_NODES || !graph->use_counts)
+/* Nodes that only view or write rows of a tensor from elsewhere, such as a cache, may be needed; so may the
+ * one view that takes the top of a sort. */
+bool only_last_escapes(const struct ggml_cgraph *graph, int first, int last) {
+    int indices[MOST_WITH_VIEWS], outputs[MOST_WITH_VIEWS], count = last - first + 1, output_count = 0;
+    enum ggml_op ops[MOST_WITH_VIEWS];
+    if (count > MOST_WITH_VIEWS || !graph->use_counts)
         return false;
     for (int i = 0; i < count; i++) {
         const struct ggml_tensor *node = graph->nodes[first + i];
@@ -90,10 +89,7 @@ static enum ggml_op op_of(int entry) {
     return entry & ~(OP_MAY_LACK | OP_MAY_REPEAT | OP_COMES_LATER);
 }
 
-static int match_ops(const gg_fusion *fusion, const struct ggml_cgraph *graph, const int *indices,
-                     int count) {
-    if (fusion->search)
-        return fusion->search(graph, indices, count);
+int fusion_match(const gg_fusion *fusion, const struct ggml_cgraph *graph, const int *indices, int count) {
     const int most = MIN(count, MOST_FUSED);
     int length = 0;
     for (const int *op = fusion->ops; op < fusion->ops + MOST_FUSED && *op != GGML_OP_NONE; op++) {
@@ -106,12 +102,5 @@ static int match_ops(const gg_fusion *fusion, const struct ggml_cgraph *graph, c
         if (length == start && !(*op & OP_MAY_LACK))
             return 0;
     }
-    return length;
-}
-
-int fusion_match(const gg_fusion *fusion, const struct ggml_cgraph *graph, const int *indices, int count) {
-    int length = match_ops(fusion, graph, indices, count);
-    while (length && !fusion->lower_span && !is_closed(graph, indices[0], indices[length - 1]))
-        length = match_ops(fusion, graph, indices, length - 1);
     return length;
 }

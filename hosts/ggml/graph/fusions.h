@@ -4,13 +4,10 @@
 
 #include "graph/program.h"
 
-enum { MOST_FUSED = 40 };
+enum { MOST_FUSED = 40, MOST_WITH_VIEWS = 4 * MOST_FUSED }; /* beyond these, nodes stay apart */
 
 /* As lower(), for nodes that match a pattern. */
 typedef bool gg_fusion_lowering(gg_program *program, const struct ggml_tensor *const *nodes, int count);
-
-/* How many of the `count` nodes at `indices` belong together, where no list of ops can say; or 0. */
-typedef int gg_fusion_search(const struct ggml_cgraph *graph, const int *indices, int count);
 
 /* The same for the nodes at `indices`, whose results other nodes may need: see span.h. */
 typedef bool gg_span_lowering(gg_program *program, const struct ggml_cgraph *graph, const int *indices,
@@ -25,7 +22,6 @@ typedef struct gg_fusion {
     int ops[MOST_FUSED]; /* up to the first GGML_OP_NONE; views do not count */
     gg_fusion_lowering *lower;
     bool keeps_inputs;            /* ggml is asked not to lay its results on them */
-    gg_fusion_search *search;     /* in place of `ops` */
     gg_span_lowering *lower_span; /* in place of `lower` */
 } gg_fusion;
 
@@ -35,8 +31,10 @@ bool is_among(const struct ggml_tensor *tensor, const struct ggml_tensor *const 
 /* In the order in which they are tried; ends with one that has no name. */
 extern const gg_fusion fusions[];
 
-/* The most of the `count` nodes at `indices` that the pattern covers, such that no other node needs a result
- * that fusing would leave out; or 0. */
+/* The most of the `count` nodes at `indices` whose ops fit the pattern; or 0. */
 int fusion_match(const gg_fusion *fusion, const struct ggml_cgraph *graph, const int *indices, int count);
+
+/* Whether fusing the graph's nodes from `first` to `last` leaves out no result that another node needs. */
+bool only_last_escapes(const struct ggml_cgraph *graph, int first, int last);
 
 #endif

@@ -5,7 +5,7 @@
 
 #include <ggml-impl.h>
 
-enum { MOST_WITH_VIEWS = 4 * MOST_FUSED, ALIGNMENT = 256 };
+enum { ALIGNMENT = 256 };
 
 int span_find(const gg_span *span, const struct ggml_tensor *tensor) {
     for (int i = 0; tensor && i < span->count; i++)
