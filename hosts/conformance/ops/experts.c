@@ -232,11 +232,10 @@ static void many_tokens(kd_case *c, int variant) {
     fill(c);
 }
 
+#define FUNCTIONS_OF_BOTH .draw = draw, .declare = declare, .fill = fill, .expect = kd_expect_experts
+
 const kd_op_spec kd_spec_gemm_experts = {
-    .draw = draw,
-    .declare = declare,
-    .fill = fill,
-    .expect = kd_expect_experts,
+    FUNCTIONS_OF_BOTH,
     .families =
         (const kd_family[]){
             {"formats", KD_FORMATS + 3, formats},
@@ -257,10 +256,7 @@ const kd_op_spec kd_spec_gemm_experts = {
 };
 
 const kd_op_spec kd_spec_gemm_glu = {
-    .draw = draw,
-    .declare = declare,
-    .fill = fill,
-    .expect = kd_expect_experts,
+    FUNCTIONS_OF_BOTH,
     .families =
         (const kd_family[]){
             {"formats", KD_FORMATS, formats},
