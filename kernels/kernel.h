@@ -37,7 +37,8 @@ enum kd_feature {
     KD_ON_AVX2 = 1 << 6,   /* with FMA and F16C */
     KD_ON_AVX512 = 1 << 7, /* F, BW, DQ and VL */
     KD_ON_VNNI = 1 << 8,   /* that of AVX-512 */
-    KD_ON_DOT2 = 1 << 9    /* packed f16 dot products */
+    KD_ON_DOT2 = 1 << 9,   /* packed f16 dot products */
+    KD_ON_AMX = 1 << 15    /* for int8, and Linux lets the process use it */
 };
 
 typedef struct kd_target {

@@ -2,9 +2,14 @@
 #include "context.h"
 #include "error.h"
 
+static int64_t compute_units_for(const kd_device *device, const kd_call *call) {
+    const bool is_limited = call->threads && device->target->kind == KD_DEVICE_CPU;
+    return is_limited ? kd_min(call->threads, device->info.compute_units) : device->info.compute_units;
+}
+
 kd_status kd_dispatch(kd_context *context, kd_problem *problem, const void *work, const kd_call *call) {
     kd_device *device = context->device;
-    problem->key[KD_KEY_COMPUTE_UNITS] = device->info.compute_units;
+    problem->key[KD_KEY_COMPUTE_UNITS] = compute_units_for(device, call);
     KD_TRY(kd_problem_check(problem));
 
     bool dry_run = call->flags & KD_CALL_DRY_RUN;

@@ -135,6 +135,10 @@ typedef struct kd_call {
     const char *params; /* optional, with `kernel`: "name=value ..." */
     kd_choice *choice;  /* optional result */
     uint64_t flags;     /* enum kd_call_flags */
+    /* The most threads of the CPU device that run the call, in a captured graph too; 0 for all. GPUs ignore
+     * it. */
+    int32_t threads;
+    int32_t reserved; /* zero */
 } kd_call;
 
 /* ---- Looking inside ---- */

@@ -15,6 +15,7 @@ typedef struct gg_backend {
     void *workspace;
     void *scratch;
     size_t scratch_bytes;
+    int threads; /* of the CPU device; 0 for all */
     gg_replay replay;
 } gg_backend;
 
@@ -43,7 +44,8 @@ static gg_cached *add_program(gg_backend *backend, const struct ggml_cgraph *gra
                           .call = {.size = sizeof(kd_call),
                                    .stream = backend->replay.stream,
                                    .workspace = backend->workspace,
-                                   .workspace_bytes = backend->device->info.workspace_bytes}};
+                                   .workspace_bytes = backend->device->info.workspace_bytes,
+                                   .threads = backend->threads}};
     compile(&program, graph);
     gg_scratch_plan plan = scratch_plan(&program);
     bool reserved = reserve_scratch(backend, plan.bytes);
@@ -61,6 +63,10 @@ static enum ggml_status graph_compute(ggml_backend_t handle, struct ggml_cgraph 
         cached = add_program(backend, graph);
     if (!cached)
         return GGML_STATUS_ALLOC_FAILED;
+    if (cached->program.call.threads != backend->threads) { /* captured graphs keep theirs */
+        replay_clear(&backend->replay);
+        return graph_compute(handle, graph);
+    }
     return replay_run(&backend->replay, cached, graph) ? GGML_STATUS_SUCCESS : GGML_STATUS_FAILED;
 }
 
@@ -93,6 +99,28 @@ static void get_tensor_async(ggml_backend_t handle, const struct ggml_tensor *te
     copy_async(handle, tensor, (gg_runs){data, offset, bytes, 1}, TO_HOST);
 }
 
+/* Built without OpenMP, ggml's CPU backend has threads that poll for a long while after any graph, even the
+ * lookup of one embedding, on the cores that the CPU device needs. It pauses them when their pool is
+ * detached, and llama.cpp attaches that again before each evaluation. */
+static void pause_threads_of(ggml_backend_t other) {
+    typedef void set_threadpool_fn(ggml_backend_t backend, ggml_threadpool_t pool);
+    ggml_backend_dev_t device = ggml_backend_get_device(other);
+    if (ggml_backend_dev_type(device) != GGML_BACKEND_DEVICE_TYPE_CPU)
+        return;
+    set_threadpool_fn *set_threadpool = (set_threadpool_fn *)ggml_backend_reg_get_proc_address(
+        ggml_backend_dev_backend_reg(device), "ggml_backend_cpu_set_threadpool");
+    if (set_threadpool)
+        set_threadpool(other, NULL);
+}
+
+/* This is where the scheduler passes from another backend's part of a graph to ours. */
+static bool take_input(ggml_backend_t from_backend, ggml_backend_t handle, const struct ggml_tensor *from,
+                       struct ggml_tensor *to) {
+    if (((gg_backend *)handle->context)->device->info.kind == KD_DEVICE_CPU)
+        pause_threads_of(from_backend);
+    return exchange_copy(from_backend, handle, from, to);
+}
+
 static void free_backend(ggml_backend_t handle) {
     gg_backend *backend = handle->context;
     gg_device *device = backend->device;
@@ -119,6 +147,12 @@ kd_rank backend_rank(ggml_backend_t handle) {
     return (kd_rank){backend->device->context, backend->replay.stream};
 }
 
+void backend_set_threads(ggml_backend_t handle, int threads) {
+    gg_backend *backend = handle->context;
+    if (backend->device->info.kind == KD_DEVICE_CPU && !is_set("KERNDIAL_THREADS"))
+        backend->threads = MAX(threads, 0);
+}
+
 ggml_backend_t backend_create(gg_device *device) {
     static ggml_guid guid = {'k',  'e',  'r',  'n',  'd',  'i',  'a',  'l',
                              0x5e, 0x1c, 0x90, 0x6a, 0x27, 0xb3, 0x48, 0xd1};
@@ -131,7 +165,7 @@ ggml_backend_t backend_create(gg_device *device) {
                   .free = free_backend,
                   .set_tensor_async = set_tensor_async,
                   .get_tensor_async = get_tensor_async,
-                  .cpy_tensor_async = exchange_copy,
+                  .cpy_tensor_async = take_input,
                   .synchronize = synchronize,
                   .graph_compute = graph_compute,
                   .event_record = event_record,

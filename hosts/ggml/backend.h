@@ -9,6 +9,9 @@ ggml_backend_t backend_create(gg_device *device);
 
 bool backend_is_ours(ggml_backend_t handle);
 
+/* llama.cpp's -t or -tb, whichever applies to the next graph. KERNDIAL_THREADS overrides both. */
+void backend_set_threads(ggml_backend_t handle, int threads);
+
 /* The context and the stream of one that is ours. */
 kd_rank backend_rank(ggml_backend_t handle);
 

@@ -6,6 +6,7 @@
 #include <kerndial/kerndial.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 enum { STAGING_BYTES = 8 << 20 };
 
@@ -62,6 +63,11 @@ void device_require(const gg_device *device, kd_status status);
 
 /* The slot of our buffer types, by which they are also recognised. */
 const char *device_buffer_type_name(ggml_backend_buffer_type_t type);
+
+static inline bool is_set(const char *variable) {
+    const char *value = getenv(variable);
+    return value && *value;
+}
 
 /* NULL until the tensor has memory. */
 static inline ggml_backend_buffer_t buffer_of(const struct ggml_tensor *tensor) {

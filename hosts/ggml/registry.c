@@ -1,4 +1,5 @@
 /* The one export: opens the plugin and lists its devices. */
+#include "backend.h"
 #include "device_slots.h"
 #include "exchange.h"
 #include "formats.h"
@@ -31,6 +32,8 @@ static ggml_backend_dev_t get_device(ggml_backend_reg_t registry, size_t index) 
 
 static void *get_proc_address(ggml_backend_reg_t registry, const char *name) {
     (void)registry;
+    if (!strcmp(name, "ggml_backend_set_n_threads"))
+        return (void *)backend_set_threads;
     if (!strcmp(name, "ggml_backend_comm_init"))
         return (void *)communicator_create;
     if (!strcmp(name, "ggml_backend_comm_free"))
@@ -47,11 +50,6 @@ static struct ggml_backend_reg registry = {
               .get_device = get_device,
               .get_proc_address = get_proc_address},
 };
-
-static bool is_set(const char *variable) {
-    const char *value = getenv(variable);
-    return value && *value;
-}
 
 /* KERNDIAL_LIBRARY, or else the plugin beside this library, or else the one on the search path. */
 static const kd_api *open_plugin(void) {

@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -16,8 +17,10 @@
 
 enum {
     CACHE_LINE = 64,
-    SPIN_NANOSECONDS =
-        100000, /* spans the gap between two ops of a token, and costs an idle server nothing */
+    /* Waking a thread takes longer than most ops of a token do, so one spins through the gap between two
+     * tokens. After the gap between two ops it lets any other thread have its core. */
+    SPIN_NANOSECONDS = 2000000,
+    YIELD_NANOSECONDS = 50000,
     SPINS_PER_CLOCK = 32,
     SPARE_SCRATCHES = 64
 };
@@ -28,28 +31,42 @@ typedef struct wait_queue {
     atomic_int sleepers;
 } wait_queue;
 
-/* Thread 0 is the caller, and has only a share. */
+/* Thread 0 is the caller. Each thread has a share of a launch's tasks, so that a repeated op finds its data
+ * in the same cores' caches. A share's tasks are claimed by tickets, which count on from launch to launch:
+ * the caller resets nothing, and a thread that comes too late for its launch finds the tickets gone. */
 typedef struct worker {
-    /* Its share of the launch. A repeated op then finds its data in the same cores' caches. */
-    _Alignas(CACHE_LINE) _Atomic int64_t next;
-    int64_t end;
-    kd_pool *pool;
+    _Alignas(CACHE_LINE) _Atomic int64_t next_ticket; /* of its share */
+    _Atomic int64_t finished;                         /* tasks, of any share and launch */
+    _Alignas(CACHE_LINE) kd_pool *pool;
+    int64_t seen; /* the first ticket of the last launch that it looked at */
     pthread_t thread;
     void *scratch;
 } worker;
 
+/* What a thread must know before it can claim a task. */
+typedef struct launch {
+    int64_t first_ticket, count;
+    int threads;
+} launch;
+
 struct kd_pool {
-    /* Whoever takes `unclaimed` down from above zero is owed a task, and the launch lasts until it is done.
-     */
-    _Alignas(CACHE_LINE) _Atomic int64_t unclaimed;
-    kd_tasks tasks;
-    int shares;
+    /* The latest launch, under a seqlock. Only a thread that has claimed a task may read `run` and `args`. */
+    _Alignas(CACHE_LINE) _Atomic int64_t first_ticket; /* 0 while the others change */
+    _Atomic int64_t count;
+    atomic_int width; /* its threads */
     atomic_bool closing;
-    _Alignas(CACHE_LINE) _Atomic int64_t unfinished;
+    kd_task_fn *run;
+    const void *args;
+
     wait_queue work, done;
+    wait_queue unused; /* for the workers beyond `width`, which do not spin */
+
+    /* The callers'. */
     _Alignas(CACHE_LINE) atomic_bool taken;
-    void *_Atomic spare[SPARE_SCRATCHES]; /* for callers */
-    pid_t process;
+    int64_t launched; /* tasks; for whoever has taken the workers */
+    void *_Atomic spare[SPARE_SCRATCHES];
+
+    _Alignas(CACHE_LINE) pid_t process;
     int threads;
     worker workers[];
 };
@@ -67,66 +84,112 @@ static void wake(wait_queue *queue, int64_t wanted) {
     syscall(SYS_futex, &queue->wakeups, FUTEX_WAKE_PRIVATE, (int)kd_min(wanted, INT_MAX), NULL, NULL, 0);
 }
 
-static bool spin_until(kd_pool *pool, bool (*ready)(kd_pool *)) {
-    for (int64_t deadline = 0;;) {
+typedef bool condition(const worker *self);
+
+static bool spin_until(const worker *self, condition *ready) {
+    for (int64_t start = 0;;) {
         for (int spin = 0; spin < SPINS_PER_CLOCK; spin++) {
-            if (ready(pool))
+            if (ready(self))
                 return true;
             kd_spin_pause();
         }
-        if (!deadline)
-            deadline = nanoseconds() + SPIN_NANOSECONDS;
-        else if (nanoseconds() > deadline)
+        const int64_t now = nanoseconds();
+        if (!start)
+            start = now;
+        else if (now - start > SPIN_NANOSECONDS)
             return false;
+        else if (now - start > YIELD_NANOSECONDS)
+            sched_yield();
     }
 }
 
-static void wait_until(kd_pool *pool, bool (*ready)(kd_pool *), wait_queue *queue) {
-    while (!spin_until(pool, ready)) {
-        unsigned wakeups = atomic_load(&queue->wakeups);
-        atomic_fetch_add(&queue->sleepers, 1);
-        if (!ready(pool))
-            syscall(SYS_futex, &queue->wakeups, FUTEX_WAIT_PRIVATE, wakeups, NULL, NULL, 0);
-        atomic_fetch_sub(&queue->sleepers, 1);
-    }
+static void sleep_unless(const worker *self, condition *ready, wait_queue *queue) {
+    unsigned wakeups = atomic_load(&queue->wakeups);
+    atomic_fetch_add(&queue->sleepers, 1);
+    if (!ready(self))
+        syscall(SYS_futex, &queue->wakeups, FUTEX_WAIT_PRIVATE, wakeups, NULL, NULL, 0);
+    atomic_fetch_sub(&queue->sleepers, 1);
 }
 
-static bool is_wanted(kd_pool *pool) {
-    return atomic_load(&pool->unclaimed) > 0 || atomic_load(&pool->closing);
+static void wait_until(const worker *self, condition *ready, wait_queue *queue) {
+    while (!spin_until(self, ready))
+        sleep_unless(self, ready, queue);
 }
 
-static bool is_finished(kd_pool *pool) {
-    return atomic_load(&pool->unfinished) == 0;
+static int number_of(const worker *self) {
+    return (int)(self - self->pool->workers);
 }
 
-/* Takes the task that is owed from `*share`, or moves on to one that has any left. */
-static int64_t claim(kd_pool *pool, int *share) {
-    for (;; ++*share) {
-        worker *owner = &pool->workers[*share % pool->shares];
-        if (atomic_load_explicit(&owner->next, memory_order_relaxed) >= owner->end)
-            continue;
-        int64_t task = atomic_fetch_add_explicit(&owner->next, 1, memory_order_relaxed);
-        if (task < owner->end)
-            return task;
-    }
+static bool has_news(const worker *self) {
+    const int64_t first_ticket = atomic_load(&self->pool->first_ticket);
+    return (first_ticket && first_ticket != self->seen) || atomic_load(&self->pool->closing);
 }
 
-static void run_unclaimed(kd_pool *pool, int thread, void *scratch) {
+static bool is_in_use(const worker *self) {
+    return number_of(self) < atomic_load(&self->pool->width) || atomic_load(&self->pool->closing);
+}
+
+static bool all_have_finished(const worker *caller) {
+    const kd_pool *pool = caller->pool;
     int64_t finished = 0;
-    for (int share = thread; atomic_fetch_sub(&pool->unclaimed, 1) > 0; finished++)
-        pool->tasks.run(pool->tasks.args, claim(pool, &share), scratch);
-    if (finished && atomic_fetch_sub(&pool->unfinished, finished) == finished)
-        wake(&pool->done, 1);
+    for (int i = 0; i < pool->threads; i++)
+        finished += atomic_load(&pool->workers[i].finished);
+    return finished == pool->launched;
+}
+
+/* The number of a task within a share of `size`, or -1 if none is left. */
+static int64_t claim(worker *owner, int64_t first_ticket, int64_t size) {
+    int64_t next = atomic_load_explicit(&owner->next_ticket, memory_order_relaxed), ticket;
+    do {
+        ticket = kd_max(next, first_ticket);
+        if (ticket >= first_ticket + size)
+            return -1;
+    } while (!atomic_compare_exchange_weak(&owner->next_ticket, &next, ticket + 1));
+    return ticket - first_ticket;
+}
+
+/* Runs what is left of the thread's own share, and then of the others'. */
+static void take_part(worker *self, launch work, void *scratch) {
+    kd_pool *pool = self->pool;
+    const int shares = (int)kd_min(work.threads, work.count);
+    const int64_t least = work.count / shares, longer = work.count % shares;
+    for (int i = 0; i < shares; i++) {
+        const int share = (number_of(self) + i) % shares;
+        const int64_t first = share * least + kd_min(share, longer), size = least + (share < longer);
+        int64_t finished = 0;
+        for (int64_t task; (task = claim(&pool->workers[share], work.first_ticket, size)) >= 0; finished++)
+            pool->run(pool->args, first + task, scratch);
+        if (finished) {
+            atomic_fetch_add(&self->finished, finished);
+            wake(&pool->done, 1);
+        }
+    }
+}
+
+/* False if the caller has begun to announce another. */
+static bool read_launch(const kd_pool *pool, launch *work) {
+    work->first_ticket = atomic_load(&pool->first_ticket);
+    work->count = atomic_load(&pool->count);
+    work->threads = atomic_load(&pool->width);
+    return work->first_ticket && work->first_ticket == atomic_load(&pool->first_ticket);
 }
 
 static void *serve(void *argument) {
     worker *self = argument;
+    kd_pool *pool = self->pool;
     kd_float_mode_enter();
     for (;;) {
-        wait_until(self->pool, is_wanted, &self->pool->work);
-        if (atomic_load(&self->pool->closing))
+        while (!is_in_use(self))
+            sleep_unless(self, is_in_use, &pool->unused);
+        wait_until(self, has_news, &pool->work);
+        if (atomic_load(&pool->closing))
             return NULL;
-        run_unclaimed(self->pool, (int)(self - self->pool->workers), self->scratch);
+        launch work;
+        if (read_launch(pool, &work)) {
+            self->seen = work.first_ticket;
+            if (number_of(self) < work.threads)
+                take_part(self, work, self->scratch);
+        }
     }
 }
 
@@ -153,25 +216,33 @@ static void return_scratch(kd_pool *pool, void *scratch) {
     free(scratch);
 }
 
+static void announce(kd_pool *pool, const kd_tasks *tasks, launch work) {
+    const int earlier_width = atomic_load_explicit(&pool->width, memory_order_relaxed);
+    atomic_store_explicit(&pool->first_ticket, 0, memory_order_relaxed);
+    pool->run = tasks->run;
+    pool->args = tasks->args;
+    atomic_store_explicit(&pool->count, work.count, memory_order_release);
+    if (work.threads != earlier_width)
+        atomic_store(&pool->width, work.threads);
+    atomic_store(&pool->first_ticket, work.first_ticket);
+    if (work.threads > earlier_width)
+        wake(&pool->unused, INT_MAX);
+    wake(&pool->work, work.threads < earlier_width ? INT_MAX : work.count - 1);
+}
+
 static void run_together(kd_pool *pool, const kd_tasks *tasks, void *scratch) {
-    pool->tasks = *tasks;
-    pool->shares = (int)kd_min(pool->threads, tasks->count);
-    for (int i = 0; i < pool->shares; i++) {
-        atomic_store_explicit(&pool->workers[i].next, tasks->count * i / pool->shares, memory_order_relaxed);
-        pool->workers[i].end = tasks->count * (i + 1) / pool->shares;
-    }
-    atomic_store_explicit(&pool->unfinished, tasks->count, memory_order_relaxed);
-    atomic_store(&pool->unclaimed, tasks->count);
-    wake(&pool->work, tasks->count - 1);
-    run_unclaimed(pool, 0, scratch);
-    wait_until(pool, is_finished, &pool->done);
+    const launch work = {pool->launched + 1, tasks->count, (int)kd_min(tasks->threads, pool->threads)};
+    pool->launched += tasks->count;
+    announce(pool, tasks, work);
+    take_part(pool->workers, work, scratch);
+    wait_until(pool->workers, all_have_finished, &pool->done);
 }
 
 kd_status kd_pool_run(kd_pool *pool, const kd_tasks *tasks) {
     void *scratch;
     KD_TRY(borrow_scratch(pool, &scratch));
     kd_float_mode hosts = kd_float_mode_enter();
-    if (tasks->count > 1 && pool->threads > 1 && !atomic_exchange(&pool->taken, true)) {
+    if (tasks->count > 1 && tasks->threads > 1 && !atomic_exchange(&pool->taken, true)) {
         run_together(pool, tasks, scratch);
         atomic_store_explicit(&pool->taken, false, memory_order_release);
     } else {
@@ -218,6 +289,7 @@ kd_status kd_pool_create(int threads, kd_pool **created) {
     memset(pool, 0, bytes);
     pool->process = getpid();
     pool->threads = 1;
+    pool->workers[0].pool = pool;
 
     void *scratch;
     kd_status status = new_scratch(&scratch);
@@ -235,6 +307,7 @@ kd_status kd_pool_create(int threads, kd_pool **created) {
 void kd_pool_destroy(kd_pool *pool) {
     atomic_store(&pool->closing, true);
     wake(&pool->work, INT_MAX);
+    wake(&pool->unused, INT_MAX);
     bool forked = getpid() != pool->process;
     for (int i = 1; i < pool->threads; i++) {
         if (!forked)

@@ -11,6 +11,7 @@ typedef struct kd_tasks {
     kd_task_fn *run;
     const void *args;
     int64_t count;
+    int threads; /* the most that may run them */
 } kd_tasks;
 
 kd_status kd_pool_create(int threads, kd_pool **pool);

@@ -55,7 +55,8 @@ static kd_status submit(kd_device *device, kd_stream handle, const launch *work)
 
 kd_status kd_launch_tasks(const kd_job *job, kd_task_fn *task, int64_t count, const void *args,
                           size_t args_bytes) {
-    return submit(job->device, job->stream, &(launch){{task, args, count}, args_bytes});
+    const int threads = (int)job->request.problem->key[KD_KEY_COMPUTE_UNITS];
+    return submit(job->device, job->stream, &(launch){{task, args, count, threads}, args_bytes});
 }
 
 kd_status kd_launch_check(const kd_job *job, kd_check_fn *check, const void *args, size_t args_bytes) {
@@ -79,7 +80,7 @@ static void run_transfer(const void *args, int64_t task, void *scratch) {
 }
 
 static kd_status submit_transfer(kd_device *device, kd_stream handle, transfer move) {
-    return submit(device, handle, &(launch){{run_transfer, &move, move.bytes > 0}, sizeof move});
+    return submit(device, handle, &(launch){{run_transfer, &move, move.bytes > 0, 1}, sizeof move});
 }
 
 kd_status kd_cpu_copy(kd_device *device, void *to, const void *from, uint64_t bytes, kd_stream handle) {

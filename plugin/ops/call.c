@@ -29,6 +29,9 @@ static kd_status read_call(const kd_call *theirs, kd_call *call) {
     KD_TRY(kd_sized_read(call, sizeof *call, theirs, "call"));
     if (call->flags & ~(uint64_t)KD_CALL_DRY_RUN)
         return kd_fail(KD_UNSUPPORTED, "call.flags has unknown bits: 0x%" PRIx64, call->flags);
+    if (call->threads < 0)
+        return kd_fail(KD_INVALID_ARGUMENT, "call.threads must not be negative");
+    KD_TRY(kd_check_reserved(call->reserved));
     if (call->workspace_bytes && !call->workspace)
         return kd_fail(KD_INVALID_ARGUMENT, "call.workspace is NULL, but workspace_bytes is not 0");
     trim_workspace(call);

@@ -1,8 +1,10 @@
 /* The CPU device's threads: how many there are, and that results do not depend on them. */
 #include "problems.h"
 
+#include <glob.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/mman.h>
 
 START_TEST(every_kernel_is_right_with_the_same_bits_at_any_thread_count) {
     kd_fixture one = kd_fixture_open(kd_test_api(), 1, kd_cpu_problems[_i]);
@@ -29,14 +31,16 @@ typedef struct caller {
 
 static void *call_often(void *argument) {
     caller *self = argument;
-    for (int i = 0; i < 100; i++)
-        self->wrong += kd_workload_rerun(self->workload, NULL) != self->expected;
+    for (int i = 0; i < 100; i++) {
+        const kd_call call = {.size = sizeof call, .threads = i % 5};
+        self->wrong += kd_workload_rerun(self->workload, &call) != self->expected;
+    }
     return NULL;
 }
 
 START_TEST(callers_share_a_context) {
     static const char problem[] = "softmax rows=64 cols=1000 dtype=f16";
-    kd_fixture f = kd_fixture_open(kd_test_api(), 3, problem);
+    kd_fixture f = kd_fixture_open(kd_test_api(), 4, problem);
     kd_fixture_verify(&f);
     caller callers[5];
     for (int i = 0; i < 5; i++) {
@@ -79,6 +83,58 @@ START_TEST(the_count_comes_from_the_option_then_the_environment_then_the_affinit
 }
 END_TEST
 
+/* Counts the workers that have had at least so many minor page faults. */
+static int workers_with_faults(long least) {
+    glob_t threads;
+    ck_assert_int_eq(glob("/proc/self/task/*/stat", 0, NULL, &threads), 0);
+    int workers = 0;
+    for (size_t i = 0; i < threads.gl_pathc; i++) {
+        char faults[24];
+        FILE *file = fopen(threads.gl_pathv[i], "r");
+        ck_assert_ptr_nonnull(file);
+        if (fscanf(file, "%*s (kerndial) %*s %*s %*s %*s %*s %*s %*s %23s", faults) == 1)
+            workers += strtol(faults, NULL, 10) >= least;
+        fclose(file);
+    }
+    globfree(&threads);
+    return workers;
+}
+
+/* A thread that takes a task is the first to touch that task's many pages. */
+START_TEST(a_call_and_its_graph_keep_to_their_threads) {
+    enum { FLOATS = 1 << 22, FAULTS = 200, THREADS = 6, ALLOWED = 2 };
+    const kd_api *api = kd_test_api();
+    kd_context *context;
+    ck_assert_ok(create(THREADS, &context));
+    void *x = mmap(NULL, FLOATS * sizeof(float), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    madvise(x, FLOATS * sizeof(float), MADV_NOHUGEPAGE);
+    const kd_tensor tensor = kd_dense(x, KD_F32, 1, (int64_t[]){FLOATS});
+    const kd_gelu_args args = {.size = sizeof args, .x = &tensor, .y = &tensor};
+    kd_call call = {.size = sizeof call, .threads = ALLOWED};
+    kd_graph *graph;
+    ck_assert_ok(api->stream_create(context, &call.stream));
+    ck_assert_ok(api->capture_begin(context, call.stream));
+    ck_assert_ok(api->gelu(context, &args, &call));
+    ck_assert_ok(api->capture_end(context, call.stream, &graph));
+    for (int turn = 0; turn < 4; turn++) {
+        ck_assert_ok(turn % 2 ? api->gelu(context, &args, &call) : api->graph_launch(context, graph, NULL));
+        madvise(x, FLOATS * sizeof(float), MADV_DONTNEED);
+    }
+    ck_assert_int_le(workers_with_faults(FAULTS), ALLOWED - 1);
+
+    call.threads = THREADS + 1;
+    while (workers_with_faults(FAULTS) < THREADS - 1) { /* the others come back */
+        ck_assert_ok(api->gelu(context, &args, &call));
+        madvise(x, FLOATS * sizeof(float), MADV_DONTNEED);
+    }
+    call.threads = -1;
+    ck_assert_fails(api->gelu(context, &args, &call), KD_INVALID_ARGUMENT, "call.threads");
+    api->graph_destroy(context, graph);
+    api->stream_destroy(context, call.stream);
+    api->context_destroy(context);
+}
+END_TEST
+
 START_TEST(bad_settings_are_refused) {
     kd_context *context;
     ck_assert_fails(create(1025, &context), KD_INVALID_ARGUMENT, "threads is 1025");
@@ -108,6 +164,7 @@ Suite *kd_suite(void) {
                         kd_cpu_problem_count);
     tcase_add_test(tests, callers_share_a_context);
     tcase_add_test(tests, the_count_comes_from_the_option_then_the_environment_then_the_affinity);
+    tcase_add_test(tests, a_call_and_its_graph_keep_to_their_threads);
     tcase_add_test(tests, bad_settings_are_refused);
     tcase_add_test(tests, a_feature_cap_leaves_the_generic_kernel);
     Suite *suite = suite_create("cpu threads");

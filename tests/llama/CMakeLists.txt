@@ -5,7 +5,7 @@ endif()
 set(libraries "${KD_LLAMA_SOURCE}/build/bin")
 
 add_executable(test-ggml EXCLUDE_FROM_ALL suite.c attention_layer.c expert_layer.c graphs.c memory.c
-                                          recurrent_layers.c scheduling.c streams.c)
+                                          recurrent_layers.c scheduling.c streams.c threads.c)
 target_link_libraries(test-ggml PRIVATE kerndial-test-support kerndial-sim-headers ggml-kerndial-objects
                                         "${libraries}/libggml.so" "${libraries}/libggml-base.so")
 

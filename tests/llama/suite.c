@@ -55,5 +55,6 @@ Suite *kd_suite(void) {
     suite_add_tcase(suite, recurrent_tests());
     suite_add_tcase(suite, scheduling_tests());
     suite_add_tcase(suite, stream_tests());
+    suite_add_tcase(suite, thread_tests());
     return suite;
 }

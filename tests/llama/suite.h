@@ -18,7 +18,7 @@ extern ggml_fixture fixture;
 
 TCase *fixture_case(const char *name);
 TCase *graph_tests(void), *memory_tests(void), *recurrent_tests(void), *scheduling_tests(void),
-    *stream_tests(void);
+    *stream_tests(void), *thread_tests(void);
 
 struct ggml_cgraph *graph_of(struct ggml_tensor *result);
 

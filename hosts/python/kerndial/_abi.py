@@ -419,6 +419,8 @@ Call = _sized(
     params=c_char_p,
     choice=c_void_p,
     flags=c_uint64,
+    threads=c_int32,
+    reserved=c_int32,
 )
 KeyInfo = _sized("KeyInfo", name=c_char_p, values=POINTER(c_char_p), required=c_int32, reserved=c_int32)
 FormatInfo = _sized(
