@@ -13,8 +13,8 @@ set(data "${CMAKE_INSTALL_DATADIR}/kerndial")
 
 install(TARGETS kerndial kerndial-cli LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
 install(DIRECTORY abi/kerndial TYPE INCLUDE)
-install(FILES LICENSE NOTICE README.md TYPE DOC)
-install(DIRECTORY docs TYPE DOC)
+configure_file("${templates}/Docs.cmake.in" "${generated}/Docs.cmake" @ONLY)
+install(SCRIPT "${generated}/Docs.cmake")
 
 file(GLOB configs CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/configs/*.yaml")
 configure_file("${templates}/KeepEdits.cmake.in" "${generated}/KeepEdits.cmake" @ONLY)
