@@ -31,6 +31,19 @@ install(FILES "${generated}/kerndial.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pk
 install(FILES "${generated}/kerndial-config.cmake" "${generated}/kerndial-config-version.cmake"
         DESTINATION "${CMAKE_INSTALL_LIBDIR}/cmake/kerndial")
 
+# The backend's source, and the script that compiles it for another ggml: one for the build folder, and one to install.
+install(DIRECTORY hosts/ggml DESTINATION "${data}" FILES_MATCHING PATTERN *.c PATTERN *.h PATTERN *.def)
+function(kd_configure_builder folder runs_in sources includes)
+  file(RELATIVE_PATH to_sources "${runs_in}" "${sources}")
+  file(RELATIVE_PATH to_includes "${runs_in}" "${includes}")
+  configure_file("${templates}/kerndial-build-backend.in" "${folder}/kerndial-build-backend" @ONLY)
+endfunction()
+file(REAL_PATH "${PROJECT_BINARY_DIR}" real_build)
+kd_configure_builder("${PROJECT_BINARY_DIR}" "${real_build}" "${PROJECT_SOURCE_DIR}/hosts/ggml" "${PROJECT_SOURCE_DIR}/abi")
+kd_configure_builder("${generated}" "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_DATADIR}/kerndial/ggml"
+                     "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
+install(PROGRAMS "${generated}/kerndial-build-backend" TYPE BIN)
+
 if(NOT PROJECT_IS_TOP_LEVEL)
   return()
 endif()
@@ -47,6 +60,8 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION libs)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "gcc, libc6-dev, curl, ca-certificates, python3-pip") # for kerndial-build-backend
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS llama.cpp-tools)
 if(TARGET ggml-soname) # the backend's libggml is its host's, and no package's
   get_target_property(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ggml-soname LIBRARY_OUTPUT_DIRECTORY)
 endif()

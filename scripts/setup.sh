@@ -52,14 +52,19 @@ choose_llvm() {
     for LLVM in 22 21 20; do
         [[ $(apt-cache policy "clang-$LLVM") != *Candidate:\ [0-9]* ]] || return 0
     done
-    echo "dev: the GPU kernels need clang 20 or later, which apt does not have here; see apt.llvm.org" >&2
+    echo "dev: the GPU kernels need clang 20 or later, which apt does not have here. Debian 12 has it in" \
+        "bookworm-security; elsewhere, see apt.llvm.org" >&2
     return 1
+}
+
+need_host_compilers() {
+    need_packages build-essential cmake ninja-build pkg-config libyaml-dev libjansson-dev zlib1g-dev
 }
 
 need_compilers() {
     choose_llvm
-    need_packages build-essential cmake ninja-build pkg-config libyaml-dev libjansson-dev zlib1g-dev \
-        "clang-$LLVM" "lld-$LLVM"
+    need_host_compilers
+    need_packages "clang-$LLVM" "lld-$LLVM"
 }
 
 # The simulator compiles against HIP's headers. Their package is unpacked, never installed: it would bring a runtime

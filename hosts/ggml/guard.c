@@ -62,7 +62,7 @@ bool ggml_is_ours(void) {
     const char *differs = difference();
     if (differs)
         GGML_LOG_ERROR("kerndial: built for ggml %s (%s), but this program's ggml %s (%s) has another %s; "
-                       "rebuild with KD_LLAMA_SOURCE set to this program's source tree\n",
+                       "`kerndial serve` gives the command that builds a backend for it\n",
                        KD_GGML_VERSION, KD_GGML_COMMIT, ggml_version(), ggml_commit(), differs);
     return !differs;
 }
