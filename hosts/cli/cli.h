@@ -4,6 +4,7 @@
 #define KD_CLI_H
 
 #include <kerndial/kerndial.h>
+#include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -58,7 +59,8 @@ typedef struct session session;
 
 typedef struct command {
     const char *name, *summary;
-    const char *operands; /* NULL if it takes none */
+    const char *operands;       /* NULL if it takes none */
+    bool ends_flags_at_operand; /* as those that follow are another program's */
     unsigned flags;
     const char *help;
     void (*print_more_help)(void); /* optional */
@@ -96,6 +98,9 @@ int conformance_checked(kd_status status);
 /* ---- The plugin ---- */
 
 extern const kd_api *api;
+
+/* The path of one of kerndial's own files: beside this program, or among the installed libraries. */
+bool find_nearby(const char *name, char path[PATH_MAX]);
 
 int open_plugin(void);
 void close_plugin(void);

@@ -63,6 +63,8 @@ int parse_command_line(const command *chosen, int count, char **arguments, comma
             return refuse_flag(chosen, arguments[at]);
         if (found == OPERAND) {
             line->words[line->word_count++] = optarg;
+            if (chosen->ends_flags_at_operand)
+                break;
             continue;
         }
         int which = found == 'o' ? FLAG_OUTPUT : found == 'h' ? FLAG_HELP : found - FIRST_FLAG;
@@ -74,7 +76,7 @@ int parse_command_line(const command *chosen, int count, char **arguments, comma
         if (which == FLAG_HELP || which == FLAG_VERSION)
             return 0;
     }
-    while (optind < count) /* after "--" */
+    while (optind < count) /* after "--", or that operand */
         line->words[line->word_count++] = arguments[optind++];
     if (line->word_count && !chosen->operands)
         return fail_unknown("unexpected '%s'; see kerndial %s --help", line->words[0], chosen->name);

@@ -4,12 +4,12 @@
 #include <stdio.h>
 #include <string.h>
 
-extern const command devices_command, kernels_command, check_command, explain_command, run_command,
-    selftest_command, bench_command, tune_command, report_command;
+extern const command serve_command, devices_command, kernels_command, check_command, explain_command,
+    run_command, selftest_command, bench_command, tune_command, report_command;
 
-static const command *const commands[] = {&devices_command, &kernels_command, &check_command,
-                                          &explain_command, &run_command,     &selftest_command,
-                                          &bench_command,   &tune_command,    &report_command};
+static const command *const commands[] = {
+    &serve_command, &devices_command,  &kernels_command, &check_command, &explain_command,
+    &run_command,   &selftest_command, &bench_command,   &tune_command,  &report_command};
 
 static void print_overview(FILE *to) {
     fprintf(to, "usage: kerndial COMMAND [ARGUMENT...]\n\n");

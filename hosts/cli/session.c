@@ -2,21 +2,20 @@
 #include "cli.h"
 
 #include <kerndial/loader.h>
-#include <limits.h>
 #include <unistd.h>
 
 const kd_api *api;
 static kd_plugin plugin;
 
 /* Relative to the program, so that a build tree and an installed one can both be moved. */
-static bool find_plugin_nearby(char path[PATH_MAX]) {
+bool find_nearby(const char *name, char path[PATH_MAX]) {
     static const char *const folders[] = {".", KD_INSTALLED_PLUGIN_FOLDER, "../lib"};
     char program[PATH_MAX];
     if (!realpath("/proc/self/exe", program))
         return false;
     *strrchr(program, '/') = '\0';
     for (int i = 0; i < COUNT(folders); i++)
-        if (snprintf(path, PATH_MAX, "%s/%s/libkerndial.so", program, folders[i]) < PATH_MAX &&
+        if (snprintf(path, PATH_MAX, "%s/%s/%s", program, folders[i], name) < PATH_MAX &&
             access(path, F_OK) == 0)
             return true;
     return false;
@@ -25,7 +24,8 @@ static bool find_plugin_nearby(char path[PATH_MAX]) {
 int open_plugin(void) {
     const char *named = getenv("KERNDIAL_LIBRARY");
     char nearby[PATH_MAX];
-    api = kd_plugin_open(&plugin, !(named && *named) && find_plugin_nearby(nearby) ? nearby : NULL);
+    api =
+        kd_plugin_open(&plugin, !(named && *named) && find_nearby("libkerndial.so", nearby) ? nearby : NULL);
     return api ? 0 : fail("%s (KERNDIAL_LIBRARY names the plugin)", plugin.error);
 }
 

@@ -47,6 +47,10 @@ void text_join(text *list, const char *separator, const char *word) {
     text_add(list, "%s%s", list->length ? separator : "", word);
 }
 
+bool ends_with(const char *name, const char *end) {
+    return strlen(name) >= strlen(end) && !strcasecmp(name + strlen(name) - strlen(end), end);
+}
+
 bool parse_integer(const char *digits, int64_t *value) {
     if (!isdigit((unsigned char)digits[digits[0] == '-']))
         return false;

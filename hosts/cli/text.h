@@ -30,6 +30,9 @@ PRINTF_LIKE(1) char *formatted(const char *format, ...);
 
 void *resize(void *items, size_t count, size_t item_size);
 
+/* In any case. */
+bool ends_with(const char *name, const char *end);
+
 /* Accepts decimal digits with an optional minus sign, and nothing else. */
 bool parse_integer(const char *digits, int64_t *value);
 

@@ -5,6 +5,7 @@
 #include "graph/compile.h"
 #include "graph/replay.h"
 #include "graph/scratch.h"
+#include "releases.h"
 #include "transfer.h"
 
 #include <ggml-impl.h>
@@ -161,16 +162,21 @@ ggml_backend_t backend_create(gg_device *device) {
         return NULL;
     backend->handle = (struct ggml_backend){
         .guid = &guid,
-        .iface = {.get_name = get_name,
-                  .free = free_backend,
-                  .set_tensor_async = set_tensor_async,
-                  .get_tensor_async = get_tensor_async,
-                  .cpy_tensor_async = take_input,
-                  .synchronize = synchronize,
-                  .graph_compute = graph_compute,
-                  .event_record = event_record,
-                  .event_wait = event_wait,
-                  .graph_optimize = keep_fused_inputs},
+        .iface =
+            {
+                .get_name = get_name,
+                .free = free_backend,
+                .set_tensor_async = set_tensor_async,
+                .get_tensor_async = get_tensor_async,
+                .cpy_tensor_async = take_input,
+                .synchronize = synchronize,
+                .graph_compute = graph_compute,
+                .event_record = event_record,
+                .event_wait = event_wait,
+#if GGML_IS_AT_LEAST(0, 27)
+                .graph_optimize = keep_fused_inputs,
+#endif
+            },
         .device = &device->handle,
         .context = backend,
     };

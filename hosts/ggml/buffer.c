@@ -1,6 +1,7 @@
 #include "buffer.h"
 
 #include "formats.h"
+#include "releases.h"
 #include "transfer.h"
 
 #include <ggml-impl.h>
@@ -42,6 +43,7 @@ static void get_tensor(ggml_backend_buffer_t buffer, const struct ggml_tensor *t
 /* ---- Lists of copies. llama.cpp saves a sequence as one: for a transposed V cache, the sequence's ranges of
  * cells in the first row, the same ranges in the second row, and so on. Each range is one 2D copy. ---- */
 
+#if GGML_IS_AT_LEAST(1, 0)
 typedef struct copy_list {
     const struct ggml_tensor *const *tensors;
     char *const *hosts;
@@ -98,6 +100,7 @@ static void get_tensor_n(ggml_backend_buffer_t buffer, const struct ggml_tensor 
     (void)buffer;
     transfer_list((copy_list){tensors, (char *const *)data, offsets, sizes}, count, TO_HOST);
 }
+#endif
 
 /* ---- On the device ---- */
 
@@ -149,8 +152,10 @@ static ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_
         .get_tensor = get_tensor,
         .set_tensor_2d = set_tensor_2d,
         .get_tensor_2d = get_tensor_2d,
+#if GGML_IS_AT_LEAST(1, 0)
         .set_tensor_n = set_tensor_n,
         .get_tensor_n = get_tensor_n,
+#endif
         .cpy_tensor = cpy_tensor,
         .clear = clear,
     };

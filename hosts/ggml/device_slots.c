@@ -5,6 +5,7 @@
 #include "events.h"
 #include "graph/support.h"
 #include "host_buffer.h"
+#include "releases.h"
 
 static const char *get_name(ggml_backend_dev_t handle) {
     return ((gg_device *)handle->context)->name;
@@ -31,14 +32,15 @@ static enum ggml_backend_dev_type get_type(ggml_backend_dev_t handle) {
 
 static void get_props(ggml_backend_dev_t handle, struct ggml_backend_dev_props *props) {
     gg_device *device = handle->context;
-    *props = (struct ggml_backend_dev_props){.name = get_name(handle),
-                                             .description = get_description(handle),
-                                             .type = get_type(handle),
-                                             .device_id = *device->id ? device->id : NULL,
-                                             .caps = {.async = true,
-                                                      .host_buffer = device->info.kind != KD_DEVICE_CPU,
-                                                      .events = true,
-                                                      .mmap_support = true}};
+    *props = (struct ggml_backend_dev_props){
+        .name = get_name(handle),
+        .description = get_description(handle),
+        .type = get_type(handle),
+        .device_id = *device->id ? device->id : NULL,
+        .caps = {.async = true, .host_buffer = device->info.kind != KD_DEVICE_CPU, .events = true}};
+#if GGML_IS_AT_LEAST(0, 27)
+    props->caps.mmap_support = true;
+#endif
     get_memory(handle, &props->memory_free, &props->memory_total);
 }
 

@@ -2,10 +2,8 @@
 #ifndef KD_CLI_GGUF_H
 #define KD_CLI_GGUF_H
 
+#include "problems/gguf_file.h"
 #include "problems/shapes.h"
-
-/* By its name, or else by its first bytes. */
-bool is_gguf(const char *path);
 
 /* Reads the tensor table, and no weights. Any part of a split model stands for them all. */
 int read_gguf_shapes(const char *path, model_shapes *shapes);

@@ -85,6 +85,7 @@ static int *computing_nodes(const struct ggml_cgraph *graph, int *count) {
     return indices;
 }
 
+#if GGML_IS_AT_LEAST(0, 27)
 static void keep_inputs(const gg_fusion *fusion, const struct ggml_cgraph *graph, const int *indices,
                         int left, const struct ggml_backend_graph_optimize_params *params) {
     int count = fusion_match(fusion, graph, indices, left);
@@ -111,6 +112,7 @@ void keep_fused_inputs(ggml_backend_t backend, struct ggml_cgraph *graph,
                 keep_inputs(fusion, graph, indices + i, count - i, params);
     free(indices);
 }
+#endif
 
 void compile(gg_program *program, const struct ggml_cgraph *graph) {
     report_placement(program->device, graph);

@@ -1,6 +1,7 @@
 #include "lower/builders.h"
 #include "lower/families.h"
 #include "lower/options.h"
+#include "releases.h"
 #include "views.h"
 
 #include <ggml-impl.h>
@@ -144,8 +145,10 @@ bool lower_glu(gg_program *program, const struct ggml_tensor *node) {
     case GGML_GLU_OP_GEGLU: return append_gelu(program, KD_GELU_TANH, y, x, gate);
     case GGML_GLU_OP_GEGLU_ERF: return append_gelu(program, KD_GELU_ERF, y, x, gate);
     case GGML_GLU_OP_GEGLU_QUICK: return append_gelu(program, KD_GELU_QUICK, y, x, gate);
-    case GGML_GLU_OP_SWIGLU_OAI:
-    case GGML_GLU_OP_SWIGLU_CLAMP: return lower_clamped_swiglu(program, node, x, gate);
+#if GGML_IS_AT_LEAST(0, 27)
+    case GGML_GLU_OP_SWIGLU_CLAMP:
+#endif
+    case GGML_GLU_OP_SWIGLU_OAI: return lower_clamped_swiglu(program, node, x, gate);
     default: return false;
     }
 }

@@ -1,6 +1,7 @@
 #include "lower/lower.h"
 
 #include "lower/families.h"
+#include "releases.h"
 
 /* clang-format off */
 static gg_lowering *const lowerings[GGML_OP_COUNT] = {
@@ -49,11 +50,15 @@ static gg_lowering *const lowerings[GGML_OP_COUNT] = {
     [GGML_OP_POOL_2D] = lower_pool,
     [GGML_OP_UPSCALE] = lower_upscale,
 
+#if GGML_IS_AT_LEAST(0, 27)
     [GGML_OP_LIGHTNING_INDEXER] = lower_lightning_indexer,
-    [GGML_OP_TOP_K_MASK] = lower_top_k_mask,
     [GGML_OP_DSV4_HC_PRE] = lower_hyper_pre,
     [GGML_OP_DSV4_HC_COMB] = lower_hyper_comb,
     [GGML_OP_DSV4_HC_POST] = lower_hyper_post,
+#endif
+#if GGML_IS_AT_LEAST(1, 0)
+    [GGML_OP_TOP_K_MASK] = lower_top_k_mask,
+#endif
 
     [GGML_OP_GET_ROWS] = lower_gather,
     [GGML_OP_SET_ROWS] = lower_scatter,

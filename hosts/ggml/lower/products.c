@@ -1,6 +1,7 @@
 #include "lower/products.h"
 
 #include "formats.h"
+#include "releases.h"
 #include "views.h"
 
 gg_weights weights_of(const gg_device *device, const struct ggml_tensor *tensor) {

@@ -46,6 +46,8 @@ static gg_recurrence_step *append_recurrence(gg_program *program, const struct g
 
 bool lower_gated_delta_net(gg_program *program, const struct ggml_tensor *node) {
     enum { Q, K, V, GATE, BETA, STATE };
+    if (!ggml_get_op_params_i32(node, SNAPSHOTS)) /* an older ggml, whose state has another shape */
+        return false;
     gg_recurrence_step *step =
         append_recurrence(program, node, view_of(node->src[Q]), view_of(node->src[K]), view_of(node->src[V]),
                           ggml_get_op_params_i32(node, SNAPSHOTS));
