@@ -1,4 +1,4 @@
-/* The ops on block-quantized weights, in the formats of GGUF files. The conventions are those of ops.h.
+/* The ops on block-quantized weights, such as those of GGUF files. The conventions are those of ops.h.
  *
  * A file interleaves each block's codes with its scales. Kernels read them apart, as up to three planes that
  * together take as many bytes as the blocks: `codes`, `extra` and `scales`. repack makes them, and undoes
@@ -41,14 +41,17 @@ enum kd_block_format {
     KD_Q1_0 = 21,
     KD_Q2_0 = 22,
     KD_TQ1_0 = 23,
-    KD_TQ2_0 = 24
+    KD_TQ2_0 = 24,
+    /* These two are not ggml's. They hold the 4-bit weights of GPTQ, AWQ and compressed-tensors exactly. */
+    KD_U4_32 = 25,
+    KD_U4_128 = 26
 };
 
 enum kd_plane { KD_PLANE_CODES = 0, KD_PLANE_EXTRA = 1, KD_PLANE_SCALES = 2, KD_PLANES = 3 };
 
 typedef struct kd_format_info {
     uint64_t size;
-    const char *name;               /* ggml's, in lower case, as "q4_k" */
+    const char *name;               /* in lower case, as ggml's "q4_k" */
     int32_t block_length;           /* in weights; a multiple of 32 */
     int32_t block_bytes;            /* in a file */
     int32_t plane_bytes[KD_PLANES]; /* of one block; they add up to block_bytes */

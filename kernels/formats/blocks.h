@@ -10,6 +10,7 @@
 #include "formats/k_quants.h"
 #include "formats/linear.h"
 #include "formats/lookup.h"
+#include "formats/u4.h"
 
 #define KD_UNPACK_CASE(name, number, length, codes, extra, scales, codebook, traits, ...) \
     case number: return kd_##name##_unpack(packed, at);

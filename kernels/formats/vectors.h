@@ -40,7 +40,9 @@ KD_INLINE int kd_scale_parts(int traits) {
     X(nvfp4, 12, 0, __VA_ARGS__)   \
     X(q1_0, 1, 0, __VA_ARGS__)     \
     X(q2_0, 1, 0, __VA_ARGS__)     \
-    X(tq2_0, 1, 0, __VA_ARGS__)
+    X(tq2_0, 1, 0, __VA_ARGS__)    \
+    X(u4_32, 15, 15, __VA_ARGS__)  \
+    X(u4_128, 15, 15, __VA_ARGS__)
 
 typedef struct kd_code_form {
     int offset, center;
@@ -82,6 +84,24 @@ KD_INLINE void kd_add_fields(const char *plane, int bits, int to, kd_words *code
     }
 }
 
+/* Each lane's byte of a plane that has one for every `groups` lanes. */
+KD_INLINE kd_words kd_block_bytes_by_lane(const char *plane, int groups) {
+    if (groups == 1)
+        return kd_load_lane_bytes(plane);
+    kd_words bytes = {0};
+    KD_EACH (block, KD_LANES / groups)
+        bytes |= (uint32_t)(uint8_t)plane[block] & (kd_words)(kd_lane_numbers() / groups == block);
+    return bytes;
+}
+
+KD_INLINE void kd_subtract_zero_points(int format, const char *zero_points, kd_words *codes) {
+    const int groups = kd_layout_of(format).length / KD_GROUP_WEIGHTS;
+    const kd_words zero = kd_block_bytes_by_lane(zero_points, groups) & 15;
+    const kd_words addend = ((uint32_t)kd_code_form_of(format).offset - zero) * KD_EACH_BYTE(1);
+    KD_EACH (word, KD_GROUP_WORDS)
+        codes[word] += addend;
+}
+
 KD_INLINE void kd_unpack_codes(int format, const kd_planes *run, kd_words *codes) {
     const kd_block_layout layout = kd_layout_of(format);
     const int bits = layout.plane[KD_PLANE_CODES].bytes * 8 / layout.length;
@@ -90,6 +110,8 @@ KD_INLINE void kd_unpack_codes(int format, const kd_planes *run, kd_words *codes
     kd_add_fields(run->plane[KD_PLANE_CODES], bits, format == KD_Q1_0 ? 1 : 0, codes);
     if (layout.plane[KD_PLANE_EXTRA].bits)
         kd_add_fields(run->plane[KD_PLANE_EXTRA], layout.plane[KD_PLANE_EXTRA].bits, bits, codes);
+    if (format == KD_U4_32 || format == KD_U4_128)
+        kd_subtract_zero_points(format, run->plane[KD_PLANE_EXTRA], codes);
 
     const kd_code_form form = kd_code_form_of(format);
     const uint32_t iq4_values[] = KD_IQ4_VALUES, fp4_values[] = KD_FP4_VALUES;
@@ -216,6 +238,8 @@ KD_INLINE void kd_unpack_groups(int format, const kd_planes *run, kd_groups *to)
     case KD_IQ4_XS: to->scale[0] = kd_iq4_xs_scales(headers); break;
     case KD_MXFP4: to->scale[0] = kd_mxfp4_scales(headers); break;
     case KD_NVFP4: kd_nvfp4_scales(headers, to); break;
+    case KD_U4_32: to->scale[0] = kd_load_floats(headers.data); break;
+    case KD_U4_128: to->scale[0] = (kd_floats)kd_header_words(headers, 0); break;
     default:
         to->scale[0] = kd_header_f16(headers, 0);
         if (layout.traits & KD_MINIMUM)

@@ -102,7 +102,7 @@ END_TEST
 
 Suite *kd_suite(void) {
     TCase *tests = tcase_create("saturation");
-    tcase_add_loop_test(tests, extreme_codes_do_not_overflow, 0, KD_TQ2_0 + 1);
+    tcase_add_loop_test(tests, extreme_codes_do_not_overflow, 0, KD_U4_128 + 1);
     Suite *suite = suite_create("cpu saturation");
     suite_add_tcase(suite, tests);
     return suite;

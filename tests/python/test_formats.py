@@ -25,7 +25,7 @@ def activations(*shape):
 
 
 def test_the_formats_have_their_sizes():
-    assert len(kerndial.formats()) == 25
+    assert len(kerndial.formats()) == 27
     assert kerndial.formats()["q5_k"] == kerndial.Format("q5_k", 256, 176, (128, 32, 16), 0)
 
 

@@ -223,6 +223,13 @@ DECODER(iq1_m) {
                        bits_at(b + 48, i / 64 * 16 + i / 16 % 4 * 3, 3));
 }
 
+/* Of either length. */
+DECODER(u4) {
+    float scale;
+    memcpy(&scale, b, sizeof scale);
+    return (kd_weight){field(b + 5, 4, 16, i) - bits_at(b + 4, 0, 4), scale};
+}
+
 const kd_format kd_formats[KD_FORMATS] = {
     [KD_Q8_0] = {32, {{2, 32}, {0}, {0, 2}}, 0, 1, q8_0},
     [KD_Q4_0] = {32, {{2, 16}, {0}, {0, 2}}, 0, 1, q4_0},
@@ -249,4 +256,6 @@ const kd_format kd_formats[KD_FORMATS] = {
     [KD_Q2_0] = {64, {{2, 16, 2, 1}, {0}, {0, 2}}, 0, 1, q2_0},
     [KD_TQ1_0] = {256, {{0, 52}, {0}, {52, 2}}, 52, 1, tq1_0},
     [KD_TQ2_0] = {256, {{0, 64, 2, 32}, {0}, {64, 2}}, 64, 1, tq2_0},
+    [KD_U4_32] = {32, {{5, 16}, {4, 1}, {0, 4}}, 0, 0, u4},
+    [KD_U4_128] = {128, {{5, 64}, {4, 1}, {0, 4}}, 0, 0, u4},
 };

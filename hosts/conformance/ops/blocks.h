@@ -1,11 +1,11 @@
-/* The block formats of GGUF files, a weight at a time. None of this comes from kernels/formats, which it is
+/* The block formats, a weight at a time. None of this comes from kernels/formats, which it is
  * there to check. */
 #ifndef KD_CONFORMANCE_BLOCKS_H
 #define KD_CONFORMANCE_BLOCKS_H
 
 #include <kerndial/quant_ops.h>
 
-enum { KD_FORMATS = KD_TQ2_0 + 1, KD_MOST_BLOCK_BYTES = 210 };
+enum { KD_FORMATS = KD_U4_128 + 1, KD_MOST_BLOCK_BYTES = 210 };
 
 /* It stands for code * scale + minimum. */
 typedef struct kd_weight {

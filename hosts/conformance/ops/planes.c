@@ -3,11 +3,14 @@
 #include "draw.h"
 #include "lanes.h"
 
+#include <string.h>
+
 enum { MOST_FAR_ROWS = 64 };
 
 int32_t kd_draw_format(kd_case *c) {
     if (kd_one_in(c, 2))
-        return (int32_t)KD_PICK(c, KD_Q8_0, KD_Q4_0, KD_Q4_K, KD_Q5_K, KD_Q6_K, KD_IQ4_XS, KD_MXFP4);
+        return (int32_t)KD_PICK(c, KD_Q8_0, KD_Q4_0, KD_Q4_K, KD_Q5_K, KD_Q6_K, KD_IQ4_XS, KD_MXFP4,
+                                KD_U4_128);
     return (int32_t)kd_below(c, KD_FORMATS);
 }
 
@@ -77,6 +80,11 @@ static void set_scales(kd_case *c, int32_t number, uint8_t *block, bool bad) {
     if (bad && format->f16_count) {
         int i = (int)kd_below(c, format->f16_count);
         set_f16(&block[format->f16_offset + 2 * i], KD_PICK(c, NAN, INFINITY, -INFINITY));
+    }
+    if (number == KD_U4_32 || number == KD_U4_128) {
+        const float scale =
+            (float)(bad ? KD_PICK(c, NAN, INFINITY, -INFINITY) : kd_uniform(c, -0x1p-7, 0x1p-7));
+        memcpy(block, &scale, sizeof scale);
     }
     if (number == KD_MXFP4)
         block[0] = (uint8_t)(118 + kd_below(c, 6));

@@ -1,4 +1,4 @@
-"""The block formats of GGUF files, as the plugin lists them."""
+"""The block formats, as the plugin lists them."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class Format:
 
 @functools.cache
 def formats() -> Mapping[str, Format]:
-    """By ggml's names, in lower case."""
+    """By their names, which for those of GGUF files are ggml's in lower case."""
     found: dict[str, Format] = {}
     info = _abi.FormatInfo()
     while (status := _abi.api().format_info(len(found), byref(info))) != _abi.END:
