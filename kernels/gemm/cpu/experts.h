@@ -1,5 +1,5 @@
-/* gemm_experts and gemm_glu on the CPU. They pick each expert's rows of a, and run a kernel of gemm_quant or
- * gemm_float on those. */
+/* gemm_experts and gemm_glu on the CPU. They pick each expert's rows of a, and run a kernel of gemm_quant,
+ * gemm_i8 or gemm_float on those. */
 #ifndef KD_GEMM_CPU_EXPERTS_H
 #define KD_GEMM_CPU_EXPERTS_H
 

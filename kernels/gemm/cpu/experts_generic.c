@@ -19,32 +19,52 @@ static kd_matrix matrix_of(const char *data, int32_t dtype, int64_t row_bytes, i
     return (kd_matrix){{(char *)data, dtype, bytes}, row_bytes / bytes, col_bytes / bytes};
 }
 
+static int32_t weight_dtype(int32_t format) {
+    return format >= KD_FLOAT_FORMATS ? format - KD_FLOAT_FORMATS : format == KD_I8_ROWS ? KD_I8 : KD_U8;
+}
+
+static void scale_rows(batch *b, bool up) {
+    const kd_experts_work *work = &b->plan->work;
+    float scales[KD_EXPERT_TASK_COLS];
+    for (int col = 0; col < b->cols; col++)
+        scales[col] = kd_row_scale(work, b->expert, up, b->n + col);
+    for (int row = 0; row < b->rows; row++) {
+        const float a_scale = kd_pair_scale(work, b->pairs[row]);
+        float *sums = &b->products[row][up * HALF];
+        for (int col = 0; col < b->cols; col++)
+            sums[col] = sums[col] * a_scale * scales[col];
+    }
+}
+
 static void multiply(batch *b, bool up, void *scratch) {
     static const enum kd_gemm_operand of_plane[] = {KD_GEMM_B, KD_GEMM_B_EXTRA, KD_GEMM_B_SCALE};
     const kd_experts_work *work = &b->plan->work;
-    const bool floats = work->format >= KD_FLOAT_FORMATS;
+    const bool rows = work->format == KD_I8_ROWS; /* scale_rows applies their scales */
     const kd_gemm_work product = {.k = (int32_t)work->k,
-                                  .blocked = true,
+                                  .blocked = !rows,
                                   .blend.alpha = 1,
                                   .format = work->format,
                                   .codebook = work->codebook};
     int64_t a_rows[MOST_ROWS], a_scale_rows[MOST_ROWS];
     kd_gemm_task task = {&product, .rows = b->rows, .cols = b->cols, a_rows, a_scale_rows};
     task.operand[KD_GEMM_A] = matrix_of(work->a.data, work->a_type, 0, work->a.col);
-    task.operand[KD_GEMM_A_SCALE] = matrix_of(work->a_scale.data, KD_F32, 0, work->a_scale.col);
+    if (!rows)
+        task.operand[KD_GEMM_A_SCALE] = matrix_of(work->a_scale.data, KD_F32, 0, work->a_scale.col);
     task.operand[KD_GEMM_C] = matrix_of((char *)&b->products[0][up * HALF], KD_F32, sizeof *b->products, 4);
-    for (int which = 0; which < KD_PLANES; which++) {
+    for (int which = 0; which < (rows ? 1 : KD_PLANES); which++) {
         const kd_expert_rows plane = work->plane[which];
         if (plane.data)
             task.operand[of_plane[which]] =
                 matrix_of(kd_rows_of_expert(plane, b->expert, up) + b->n * plane.row,
-                          floats ? work->format - KD_FLOAT_FORMATS : KD_U8, plane.row, work->weight_col);
+                          weight_dtype(work->format), plane.row, work->weight_col);
     }
     for (int i = 0; i < b->rows; i++) {
         a_rows[i] = kd_offset_of_pair(work->a, b->pairs[i]) / task.operand[KD_GEMM_A].view.element_bytes;
         a_scale_rows[i] = kd_offset_of_pair(work->a_scale, b->pairs[i]) / 4;
     }
     b->plan->kernel->multiply(&task, scratch);
+    if (rows)
+        scale_rows(b, up);
 }
 
 static void add_bias(batch *b, bool up) {

@@ -35,10 +35,15 @@ def route(x: Array, **options: Unpack[_abi.Route]) -> tuple[Array, Array]:
     return call.run(ids=ids, weights=weights), weights
 
 
-def _run_experts(call: Call, slots: Sequence[int], codes: Array, out: Array | None, **fields: Any) -> Array:
+def _run_experts(
+    call: Call, slots: Sequence[int], codes: Array, extra: Array | None, format: Any, out: Array | None, **fields: Any
+) -> Array:
     view = call.view("codes", codes)
+    if format is not None or view.dtype == "u8":
+        form = format_named(format)
+        extra, format = extra_plane(call, form, extra), form.name
     out = call.output(out, (*call.first.shape[:1], *slots, *view.shape[-2:-1]), "f32")
-    return call.run(codes=view, c=out, **fields)
+    return call.run(codes=view, extra=extra, format=format, c=out, **fields)
 
 
 @untraced
@@ -55,17 +60,14 @@ def gemm_experts(
 ) -> Array:
     """a [M, S or 1, K] times the experts ids [M, S] of w [E, N, K]; with `mix`, the weighted sum over S.
 
-    Without a `format`, a and `codes` are floating, and a_scale, extra and scales are None.
+    Without a `format`, a and `codes` are floating, and a_scale, extra and scales are None. Or they are int8, with
+    a float32 scale for each row.
     """
-    call, name = Call("gemm_experts", a, options), options.get("format")
-    if name is not None:
-        form = format_named(name)
-        extra, name = extra_plane(call, form, extra), form.name
+    call = Call("gemm_experts", a, options)
     view = call.view("ids", ids)
     slots = view.shape[1:] if options.get("mix") is None else ()
-    return _run_experts(
-        call, slots, codes, out, a_scale=a_scale, extra=extra, scales=scales, codebook=codebook, ids=view, format=name
-    )
+    operands = {"a_scale": a_scale, "scales": scales, "codebook": codebook, "ids": view}
+    return _run_experts(call, slots, codes, extra, options.get("format"), out, **operands)
 
 
 @untraced
@@ -80,9 +82,8 @@ def gemm_glu(
     out: Array | None = None,
     **options: Unpack[_abi.GemmGlu],
 ) -> Array:
-    """glu(gate, up), for the planes of w [2, N, K], or with `ids` [2, E, N, K]. `limit` is 7 unless given."""
-    call, form, limit = Call("gemm_glu", a, options), format_named(options.get("format")), options.get("limit")
+    """glu(gate, up), for quantized weights w [2, N, K], or with `ids` [2, E, N, K]. `limit` is 7 unless given."""
+    call, limit = Call("gemm_glu", a, options), options.get("limit")
     view = None if ids is None else call.view("ids", ids)
-    operands = {"a_scale": a_scale, "extra": extra_plane(call, form, extra), "scales": scales, "codebook": codebook}
-    numbers = {"format": form.name, "limit": 7 if limit is None else limit}
-    return _run_experts(call, view.shape[1:] if view else (), codes, out, ids=view, **operands, **numbers)
+    fields = {"a_scale": a_scale, "scales": scales, "codebook": codebook, "limit": 7 if limit is None else limit}
+    return _run_experts(call, view.shape[1:] if view else (), codes, extra, options.get("format"), out, ids=view, **fields)

@@ -97,6 +97,8 @@ KD_INLINE void gemv(const kd_expert_gemv_args *args, gemv_variant v, bool stride
            multiply_blocks)
 
 KD_OWN_DECODERS(BLOCKS)
+KERNEL(dl_gemv_i8, 0, KD_EXPERT_GEMV_ROWS, 4, false, multiply_i8)
 KERNEL(dl_gemv_floats, 0, KD_EXPERT_GEMV_ROWS, 4, false, multiply_floats)
 KERNEL(generic_any, KD_DECODER_any, 1, 1, true, multiply_blocks)
+KERNEL(generic_i8, 0, 1, 1, true, multiply_i8)
 KERNEL(generic_floats, 0, 1, 1, true, multiply_floats)

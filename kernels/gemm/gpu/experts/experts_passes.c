@@ -1,22 +1,29 @@
-/* The passes around the experts' tiles: a stable sort of the pairs by expert before them, and the weighted
+/* The passes around the experts' tiles: a sort of the pairs by expert before them, and the weighted
  * sum over a token's slots after them. */
 #include "arch/scan.h"
 #include "gemm/gpu/experts/pairs.h"
 
-/* A workgroup to an expert, and a stretch of the pairs to a thread. */
+KD_INLINE kd_pair pair_numbered(const kd_experts_work *work, uint32_t number) {
+    return (kd_pair){number / work->slots, number % work->slots};
+}
+
+KD_INLINE kd_pair add_pairs(const kd_experts_work *work, kd_pair pair, kd_pair step) {
+    const uint32_t slot = pair.slot + step.slot, carry = slot >= work->slots;
+    return (kd_pair){pair.token + step.token + carry, carry ? slot - work->slots : slot};
+}
+
+/* A workgroup to an expert. Its threads take the pairs in turn, so that their loads coalesce. */
 KD_KERNEL(group_pairs, KD_GROUPING_THREADS, 1, kd_expert_tile_args) {
     KD_SHARED uint32_t totals[KD_GROUPING_THREADS / KD_WAVE];
     const kd_experts_work *work = &args->work;
     const uint32_t expert = kd_group_x(), height = args->tile_m, pairs = (uint32_t)work->m * work->slots;
-    const uint32_t stretch = (pairs + KD_GROUPING_THREADS - 1) / KD_GROUPING_THREADS;
-    const uint32_t begin = kd_min_u32(kd_thread() * stretch, pairs),
-                   count = kd_min_u32(stretch, pairs - begin);
-    const kd_pair start = {begin / work->slots, begin % work->slots};
+    const uint32_t count = (pairs + KD_GROUPING_THREADS - 1 - kd_thread()) / KD_GROUPING_THREADS;
+    const kd_pair start = pair_numbered(work, kd_thread()), step = pair_numbered(work, KD_GROUPING_THREADS);
     kd_pdl_sync();
 
     uint32_t lower = 0, own = 0;
     kd_pair pair = start;
-    _Pragma("unroll 4") for (uint32_t i = 0; i < count; i++, pair = kd_next_pair(work, pair)) {
+    _Pragma("unroll 8") for (uint32_t i = 0; i < count; i++, pair = add_pairs(work, pair, step)) {
         const uint32_t other = kd_expert_of(work, pair);
         lower += other < expert;
         own += other == expert;
@@ -33,7 +40,7 @@ KD_KERNEL(group_pairs, KD_GROUPING_THREADS, 1, kd_expert_tile_args) {
     }
     pair = start;
     KD_ROLLED
-    for (uint32_t done = 0; done < own; pair = kd_next_pair(work, pair))
+    for (uint32_t done = 0; done < own; pair = add_pairs(work, pair, step))
         if (kd_expert_of(work, pair) == expert)
             args->table.rows[first * height + rows.before + done++] = kd_pack_pair(pair);
 }

@@ -55,4 +55,32 @@ KD_INLINE void multiply_blocks(gemv_variant v, bool strided, const kd_experts_wo
     dot4_mainloop(v, strided, &in, share, first, NULL, acc);
 }
 
+/* For KD_I8_ROWS: a chunk at a time, or with `strided` a weight. */
+KD_INLINE void multiply_i8(gemv_variant v, bool strided, const kd_experts_work *work, wave_task task,
+                           float (*acc)[MOST_ROWS]) {
+    const kd_expert_rows weights = work->plane[KD_PLANE_CODES];
+    const uint32_t width = strided ? 1 : KD_CHUNK_BYTES, step = task.k_waves * v.lanes * width;
+    KD_GLOBAL const char *a = kd_row_of_pair(work->a, task.pair);
+    KD_GLOBAL const char *matrix = kd_rows_of_expert(weights, task.expert, task.up);
+    const float a_scale = kd_pair_scale(work, task.pair);
+    uint32_t row[MOST_ROWS];
+    float scale[MOST_ROWS];
+    KD_EACH (i, v.rows) {
+        row[i] = weight_row(v, work, task, i) * (uint32_t)weights.row;
+        scale[i] = kd_row_scale(work, task.expert, task.up, weight_row(v, work, task, i));
+    }
+    int32_t sums[MOST_ROWS] = {0};
+    _Pragma("unroll 2") for (uint32_t k = (task.k_wave * v.lanes + kd_lane() % v.lanes) * width; k < work->k;
+                             k += step) {
+        KD_EACH (i, v.rows) {
+            if (strided)
+                sums[i] += (int8_t)a[k * work->a.col] * (int8_t)matrix[row[i] + k * work->weight_col];
+            else
+                sums[i] = kd_dot16(kd_load_chunk(a + k), kd_load_chunk(matrix + (row[i] + k)), sums[i]);
+        }
+    }
+    KD_EACH (i, v.rows)
+        acc[0][i] = __builtin_fmaf((float)sums[i] * a_scale, scale[i], acc[0][i]);
+}
+
 #endif

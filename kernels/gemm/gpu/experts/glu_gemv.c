@@ -4,7 +4,7 @@
 #include "gemm/gpu/experts/glu.h"
 
 KD_INLINE void glu_gemv(const kd_expert_gemv_args *args, gemv_variant v, int threads, bool strided,
-                        KD_LOCAL float (*products)[KD_GROUP_WEIGHTS]) {
+                        multiply_fn *multiply, KD_LOCAL float (*products)[KD_GROUP_WEIGHTS]) {
     const kd_experts_work *work = &args->work;
     const uint32_t wave = kd_readfirstlane(kd_wave()), first = kd_group_x() * KD_GROUP_WEIGHTS;
     const uint32_t rows_per_pass = threads / KD_WAVE / 2 * wave_rows(v);
@@ -26,7 +26,7 @@ KD_INLINE void glu_gemv(const kd_expert_gemv_args *args, gemv_variant v, int thr
             if (kd_lane() % v.lanes == 0)
                 acc[0][i] = kd_expert_bias(work, task.expert, task.up, weight_row(v, work, task, i));
         if (task.expert < work->experts)
-            multiply_blocks(v, strided, work, task, acc);
+            multiply(v, strided, work, task, acc);
         KD_EACH (i, v.rows) {
             const float sum = sum_over_lanes(v, acc[0][i]);
             if (kd_lane() % v.lanes == 0)
@@ -41,13 +41,17 @@ KD_INLINE void glu_gemv(const kd_expert_gemv_args *args, gemv_variant v, int thr
     kd_store_glu(work, task.pair, first + row, row == kd_lane() && first + row < work->n, 1, &value);
 }
 
-#define KERNEL(decoder, name, threads, rows, groups, strided)                                             \
-    KD_KERNEL(gemm_glu_##name##_##decoder, threads, groups, kd_expert_gemv_args) {                        \
-        KD_SHARED float products[2][KD_GROUP_WEIGHTS];                                                    \
-        glu_gemv(args, (gemv_variant){KD_DECODER_##decoder, 1, KD_DL_GEMV_LANES, rows}, threads, strided, \
-                 products);                                                                               \
+#define KERNEL(decoder, multiply, name, threads, rows, groups, strided)                                \
+    KD_KERNEL(gemm_glu_##name, threads, groups, kd_expert_gemv_args) {                                 \
+        KD_SHARED float products[2][KD_GROUP_WEIGHTS];                                                 \
+        glu_gemv(args, (gemv_variant){decoder, 1, KD_DL_GEMV_LANES, rows}, threads, strided, multiply, \
+                 products);                                                                            \
     }
-#define DEFINE(...) KD_TUNED_DECODERS(KERNEL, __VA_ARGS__, false)
+#define BLOCKS(decoder, name, ...) \
+    KERNEL(KD_DECODER_##decoder, multiply_blocks, name##_##decoder, __VA_ARGS__)
+#define I8(name, ...) KERNEL(0, multiply_i8, name##_i8, __VA_ARGS__)
+#define DEFINE(...) KD_TUNED_DECODERS(BLOCKS, __VA_ARGS__, false) I8(__VA_ARGS__, false)
 
 KD_GLU_GEMV_VARIANTS(DEFINE)
-KERNEL(any, generic, 256, 1, 1, true)
+BLOCKS(any, generic, 256, 1, 1, true)
+I8(generic, 256, 1, 1, true)

@@ -26,10 +26,15 @@ KD_INLINE kd_pair kd_pair_in_tile(const kd_expert_tile_args *args, kd_grouped_ti
 
 /* In gemm_glu, the first half of a tile's columns are the gate's, and the second half the same ones of up.
  * Columns past the end repeat the last. */
+KD_INLINE uint32_t kd_weight_row_in_tile(const kd_experts_work *work, kd_tile tile, kd_grouped_tile at,
+                                         uint32_t column) {
+    const uint32_t n = work->gated ? at.origin.n / 2 + column % (tile.n / 2) : at.origin.n + column;
+    return kd_min_u32(n, work->n - 1);
+}
+
 KD_INLINE uint32_t kd_first_group_in_tile(const kd_experts_work *work, kd_tile tile, kd_grouped_tile at,
                                           uint32_t column) {
-    const uint32_t n = work->gated ? at.origin.n / 2 + column % (tile.n / 2) : at.origin.n + column;
-    return kd_min_u32(n, work->n - 1) * work->row_groups;
+    return kd_weight_row_in_tile(work, tile, at, column) * work->row_groups;
 }
 
 #endif

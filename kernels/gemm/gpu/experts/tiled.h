@@ -2,7 +2,7 @@
 #ifndef KD_GEMM_GPU_EXPERTS_TILED_H
 #define KD_GEMM_GPU_EXPERTS_TILED_H
 
-#include "gemm/gpu/experts/epilogue.h"
+#include "gemm/gpu/experts/tiled_i8.h"
 #include "gemm/gpu/quant/tiled.h"
 
 /* A wave loads from one half in each pass, so its planes stay in scalar registers. */
@@ -43,11 +43,7 @@ KD_INLINE void expert_tile(const kd_expert_tile_args *args, quant_tile q, KD_LOC
         mainloop(q, &in, kd_k_iterator_of(tile, at.origin, work->k, work->k), at.rows, &staged, lds, acc);
         kd_barrier();
     }
-    KD_LOCAL kd_f32x4 *sums = (KD_LOCAL kd_f32x4 *)lds;
-    KD_EACH_ACC (i, j, tile)
-        sums[(kd_acc_row(tile, i) * tile.n + kd_acc_column(tile, j)) / 4] = (kd_f32x4)acc[i][j];
-    kd_barrier();
-    kd_store_expert_tile(tile, args, at, sums, tile.n / 4);
+    kd_store_expert_accumulator(tile, args, at, acc, lds);
 }
 
 #define KD_EXPERT_TILED_KERNEL(decoder, heights, name, ...)                                          \
@@ -55,6 +51,7 @@ KD_INLINE void expert_tile(const kd_expert_tile_args *args, quant_tile q, KD_LOC
                          decoder, __VA_ARGS__)
 
 #define KD_EXPERT_TILED(name, m, n, k, rows, columns, groups)                                         \
+    KD_EXPERT_I8_TILED(name, m, n, k, rows, columns, groups)                                          \
     KD_FEW_DECODERS(KD_EXPERT_TILED_KERNEL, 1, name, m, n, k, rows, columns, KD_TILED_GROUPS(groups), \
                     KD_STAGES_THAT_FIT(groups),                                                       \
                     KD_STATIC_LDS(KD_EXPERT_LDS_BYTES(m, n, STAGES *STAGE_BYTES)))

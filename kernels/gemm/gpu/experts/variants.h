@@ -35,10 +35,27 @@ enum { KD_EXPERT_GEMV_ROWS = 2 };
     X(bf16_128x128, 128, 1)
 /* clang-format on */
 
+/* The wgmma kernel for KD_I8_ROWS. Its tile is tall enough for an expert that gets 128 tokens on average. */
+enum { KD_I8_TILE_M = 160, KD_I8_TILE_N = 256, KD_I8_TILE_K = 128, KD_I8_STAGES = 4, KD_I8_THREADS = 384 };
+
+/* What the epilogue needs of a row of that tile. */
+typedef struct kd_tile_row {
+    _Alignas(16) int64_t offset; /* in the products */
+    float a_scale;
+} kd_tile_row;
+
+/* Shared memory holds the stages, the rows of two tiles, and the barriers. */
+enum {
+    KD_I8_STAGE_BYTES = (KD_I8_TILE_M + KD_I8_TILE_N) * KD_I8_TILE_K,
+    KD_I8_ROWS_AT = KD_I8_STAGES * KD_I8_STAGE_BYTES,
+    KD_I8_BARRIERS_AT = KD_I8_ROWS_AT + sizeof(kd_tile_row[2][KD_I8_TILE_M]),
+    KD_I8_SHARED_BYTES = KD_I8_BARRIERS_AT + 16 * KD_I8_STAGES
+};
+
 /* A tile's sums pass through the memory of its stages. */
 #define KD_EXPERT_LDS_BYTES(m, n, stage_bytes) ((stage_bytes) > 4 * (m) * (n) ? (stage_bytes) : 4 * (m) * (n))
 
-enum { KD_GROUPING_THREADS = 256, KD_MIXING_THREADS = 256 };
+enum { KD_GROUPING_THREADS = 512, KD_MIXING_THREADS = 128 };
 
 /* Grid x runs along n, y over the slots unless they are mixed, and z over the tokens. Of the waves that share
  * their rows of weights, neighbours take other steps along K, and the rest other slots. */
@@ -54,6 +71,7 @@ enum { KD_SLOT_BITS = 16 };
 typedef struct kd_expert_tile_args {
     kd_group_table table; /* of pairs by expert; absent without ids */
     uint32_t tile_m, tiles_m, tiles_n;
+    uint32_t workgroups;   /* of a persistent kernel */
     kd_pair_rows products; /* where the tiles go: c, or the workspace if they are yet to be mixed */
     kd_experts_work work;
 } kd_expert_tile_args;
