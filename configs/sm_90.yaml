@@ -332,6 +332,8 @@ ops:
       use: dl_gemv
     - when: {m: {max: 31}, experts: {min: 64}}
       use: dl_gemv
+    - when: {format: i8}
+      use: wgmma_160x256
     - when: {m: {max: 64}, experts: {min: 16}}
       use: bf16_16x128
     - when: {m: {max: 160}, experts: {min: 64}}
@@ -362,6 +364,8 @@ ops:
       use: dl_gemv
     - when: {m: {max: 31}, experts: {min: 64}}
       use: dl_gemv
+    - when: {format: i8, experts: {min: 1}}
+      use: wgmma_160x256
     - when: {m: {max: 64}, experts: {min: 16}}
       use: bf16_16x128
     - when: {m: {max: 160}, experts: {min: 64}}

@@ -47,11 +47,14 @@ typedef struct kd_route_args {
  * c is p, or with `mix`, c[m,n] = sum over s of mix[m,s] * p[m,s,n] + residual[m,n].
  *
  * With weights in a block format, a and a_scale are as in gemm_quant. Floating weights are `codes` alone:
- * then a is floating too, there is no a_scale, and `format` is 0. */
+ * then a is floating too, there is no a_scale, and `format` is 0.
+ *
+ * It is 0 for i8 `codes` too. Those have f32 `scales` [E, N, 1], one for each row, as a_scale [M, S or 1, 1]
+ * has for a. Their products are added exactly, so K is at most 131071. */
 typedef struct kd_gemm_experts_args {
     uint64_t size;
     const kd_tensor *a;       /* [M, S, K], or [M, 1, K] for all slots */
-    const kd_tensor *a_scale; /* f32, likewise with K / 32 */
+    const kd_tensor *a_scale; /* f32, likewise with K / 32 or 1 */
     const kd_tensor *codes;   /* these are the weights w, [E, N, K] */
     const kd_tensor *extra;
     const kd_tensor *scales;
@@ -80,7 +83,7 @@ enum kd_glu {
 typedef struct kd_gemm_glu_args {
     uint64_t size;
     const kd_tensor *a;       /* i8 [M, S, K], or [M, 1, K] for all slots */
-    const kd_tensor *a_scale; /* f32, likewise with K / 32 */
+    const kd_tensor *a_scale; /* f32, likewise with K / 32 or 1 */
     const kd_tensor *codes;   /* these are the weights, [2, E, N, K] */
     const kd_tensor *extra;
     const kd_tensor *scales;

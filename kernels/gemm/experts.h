@@ -11,14 +11,15 @@
 enum {
     KD_KEY_SLOTS = KD_KEY_BATCH,
     KD_KEY_EXPERTS = KD_GEMM_KEYS, /* 0 without ids */
-    KD_KEY_EXPERT_FORMAT,          /* a block format, or KD_FLOAT_FORMATS plus a dtype */
+    KD_KEY_EXPERT_FORMAT,          /* a block format, KD_I8_ROWS, or KD_FLOAT_FORMATS plus a dtype */
     KD_KEY_EXPERT_PRECISION,
     KD_KEY_MIX,                /* of gemm_experts */
     KD_KEY_GLU_Q = KD_KEY_MIX, /* these two of gemm_glu */
     KD_KEY_GLU
 };
 
-enum { KD_FLOAT_FORMATS = KD_BLOCK_FORMAT_COUNT };
+/* The first is i8 weights with a scale for each row, as a then has. */
+enum { KD_I8_ROWS = KD_BLOCK_FORMAT_COUNT, KD_FLOAT_FORMATS };
 
 enum { KD_MOST_EXPERTS = 1 << 15, KD_EMPTY_SLOT = -1 };
 
@@ -49,11 +50,11 @@ typedef struct kd_expert_rows {
 } kd_expert_rows;
 
 /* m, slots and n are at least 1; k and experts may be 0.
- * In the layout key, aligned says that the rows of a, c, q, the residual and floating weights are
- * dense and on 16 bytes, that those of a_scale are dense, and that a spans less than 4 GiB. */
+ * In the layout key, aligned says that the rows of a, c, q, the residual and weights without blocks
+ * are dense and on 16 bytes, that those of a_scale are dense, and that a spans less than 4 GiB. */
 typedef struct kd_experts_work {
     kd_pair_rows ids, a, a_scale;
-    kd_expert_rows plane[KD_PLANES]; /* floating weights are the first */
+    kd_expert_rows plane[KD_PLANES]; /* weights without blocks are the first */
     KD_GLOBAL const char *codebook;
     int64_t m;
     uint32_t slots, n, k, experts;
@@ -61,7 +62,7 @@ typedef struct kd_experts_work {
     uint32_t row_groups; /* from one row of weights to the next, in groups of 32 */
     kd_expert_rows bias;
     kd_pair_rows c, mix, residual, q, q_scale;
-    int64_t weight_col; /* these two of floating operands */
+    int64_t weight_col; /* these two of operands without blocks */
     int32_t a_type;
     int32_t gated; /* it is gemm_glu */
     int32_t glu;
@@ -116,6 +117,16 @@ KD_INLINE float kd_expert_bias(const kd_experts_work *work, uint32_t expert, boo
     return *(KD_GLOBAL const float *)(kd_rows_of_expert(work->bias, expert, up) + n * work->bias.row);
 }
 
+/* These two are of KD_I8_ROWS. */
+KD_INLINE float kd_row_scale(const kd_experts_work *work, uint32_t expert, bool up, uint32_t n) {
+    const kd_expert_rows scales = work->plane[KD_PLANE_SCALES];
+    return *(KD_GLOBAL const float *)(kd_rows_of_expert(scales, expert, up) + n * scales.row);
+}
+
+KD_INLINE float kd_pair_scale(const kd_experts_work *work, kd_pair pair) {
+    return *kd_float_of_pair(work->a_scale, pair, 0);
+}
+
 /* The work of `count` tokens, from `first` on. */
 KD_INLINE kd_experts_work kd_slice_tokens(kd_experts_work work, int64_t first, int64_t count) {
     kd_pair_rows *const all[] = {&work.ids, &work.a,        &work.a_scale, &work.c,
@@ -124,6 +135,19 @@ KD_INLINE kd_experts_work kd_slice_tokens(kd_experts_work work, int64_t first, i
         if (all[i]->data)
             all[i]->data += first * all[i]->token;
     work.m = count;
+    return work;
+}
+
+/* Likewise of gemm_experts' columns. */
+KD_INLINE kd_experts_work kd_slice_columns(kd_experts_work work, int64_t first, int64_t count) {
+    kd_expert_rows *const rows[] = {&work.plane[0], &work.plane[1], &work.plane[2], &work.bias};
+    for (size_t i = 0; i < sizeof rows / sizeof *rows; i++)
+        if (rows[i]->data)
+            rows[i]->data += first * rows[i]->row;
+    work.c.data += first * work.c.col;
+    if (work.residual.data)
+        work.residual.data += first * work.residual.col;
+    work.n = (uint32_t)count;
     return work;
 }
 

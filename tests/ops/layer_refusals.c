@@ -179,7 +179,7 @@ static void refuse_planes(int32_t format, const kd_tensor *codes, const kd_tenso
 }
 
 START_TEST(planes) {
-    refuse_planes(25, NIBBLES, NULL, F16_SCALES, "format has the unknown value 25");
+    refuse_planes(99, NIBBLES, NULL, F16_SCALES, "format has the unknown value 99");
     refuse_planes(KD_Q8_0, NIBBLES, NULL, F16_SCALES, "codes has shape [4, 32], but it needs 64 bytes");
     refuse_planes(KD_Q4_1, NIBBLES, NULL, F16_SCALES, "scales has shape [4, 4], but it needs 8 bytes");
     refuse_planes(KD_Q4_0, NIBBLES, NULL, BYTES(6, 1, 4), "scales has shape [1, 4]");

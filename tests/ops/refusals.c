@@ -86,7 +86,7 @@ static void add_tensor(const kd_field *field) {
     char name[64];
     snprintf(name, sizeof name, "%s.%s", op->name, field->name);
     *tensor = kd_dense(memory[tensor_count++], __builtin_ctz(field->dtypes), 2, (int64_t[]){ROWS, COLS});
-    if (op == &kd_op_gemm_experts) /* for a block format, and not for floats */
+    if (op == &kd_op_gemm_experts || op == &kd_op_gemm_glu) /* u8, for a block format */
         tensor->dtype = 31 - __builtin_clz(field->dtypes);
     if (op == &kd_op_recurrence) /* which suits its states too */
         *tensor = kd_dense(tensor->data, tensor->dtype, 4, (int64_t[]){2, 2, 2, 2});

@@ -3,11 +3,11 @@
 
 #include "ops/planes/formats.h"
 
-enum { NOT_FLOATS = -1 };
+enum { BLOCKS = -1 };
 
 typedef struct layer {
     int64_t m, slots, experts, n, k; /* no experts for a dense layer */
-    int32_t weight_type, a_type;     /* NOT_FLOATS for a block format */
+    int32_t weight_type, a_type;     /* the former is BLOCKS for a block format */
     bool per_slot;                   /* a has a row for each */
     bool bias, mix, residual, q;
 } layer;
@@ -17,10 +17,12 @@ static void declare_weights(kd_case *c, const layer *l) {
     const kd_shape bias = is_glu(c) ? KD_SHAPE(2, experts, l->n) : KD_SHAPE(experts, l->n);
     kd_shape shape = bias;
     shape.size[shape.rank++] = l->k;
-    if (l->weight_type == NOT_FLOATS)
+    if (l->weight_type == BLOCKS)
         kd_declare_weights(c, weights_of(c), shape, !c->adventurous || kd_one_in(c, 2));
     else
         kd_input(c, CODES, l->weight_type, shape);
+    if (l->weight_type == KD_I8)
+        kd_input(c, SCALES, KD_F32, kd_with_columns(shape, 1));
     if (l->bias)
         kd_input(c, BIAS, KD_F32, bias);
 }
@@ -29,9 +31,10 @@ static void declare_layer(kd_case *c, layer l) {
     const int64_t a_slots = l.per_slot ? l.slots : 1;
     const kd_shape results = l.mix ? KD_SHAPE(l.m, l.n) : KD_SHAPE(l.m, l.slots, l.n);
     c->operations = (is_glu(c) ? 4 : 2) * l.m * l.slots * l.n * l.k;
-    kd_input(c, A, l.weight_type == NOT_FLOATS ? KD_I8 : l.a_type, KD_SHAPE(l.m, a_slots, l.k));
-    if (l.weight_type == NOT_FLOATS)
-        kd_input(c, A_SCALE, KD_F32, KD_SHAPE(l.m, a_slots, l.k / BLOCK));
+    const bool quantized = l.weight_type == BLOCKS || l.weight_type == KD_I8;
+    kd_input(c, A, quantized ? KD_I8 : l.a_type, KD_SHAPE(l.m, a_slots, l.k));
+    if (quantized)
+        kd_input(c, A_SCALE, KD_F32, KD_SHAPE(l.m, a_slots, l.weight_type == BLOCKS ? l.k / BLOCK : 1));
     kd_output(c, C, KD_F32, results);
     declare_weights(c, &l);
     if (l.experts)
@@ -70,12 +73,20 @@ static int64_t expert_count(const kd_case *c) {
     return c->tensor[CODES]->shape.size[is_glu(c)];
 }
 
+/* Returns the size of a typical weight. */
+static double fill_quantized_weights(kd_case *c) {
+    if (has_blocks(c))
+        return fmax(kd_fill_weights(c, weights_of(c), KD_USUAL_SCALES), 0x1p-10);
+    kd_fill_uniform(c, CODES, INT8_MIN, INT8_MAX);
+    kd_fill_uniform(c, SCALES, -0x1p-7, 0x1p-7);
+    return 0x1p-2;
+}
+
 /* The products come to about `reach`. */
 static void fill_to(kd_case *c, double reach) {
     const double root_k = sqrt((double)kd_columns(c->tensor[A]->shape) + 1);
     if (c->tensor[SCALES]) {
-        const double typical = fmax(kd_fill_weights(c, weights_of(c), KD_USUAL_SCALES), 0x1p-10);
-        const double a_scale = reach / (100 * typical * root_k);
+        const double a_scale = reach / (100 * fill_quantized_weights(c) * root_k);
         kd_fill_uniform(c, A, INT8_MIN, INT8_MAX);
         kd_fill_uniform(c, A_SCALE, a_scale / 4, a_scale * 2);
     } else {
@@ -147,10 +158,12 @@ static void draw_glu(kd_case *c) {
 }
 
 static void draw(kd_case *c) {
-    layer l = {.slots = 1, .weight_type = NOT_FLOATS};
+    layer l = {.slots = 1, .weight_type = BLOCKS};
     if (!is_glu(c) && kd_one_in(c, 4)) {
         l.weight_type = kd_draw_float_type(c);
         l.a_type = kd_draw_type_like(c, KD_F32);
+    } else if (kd_one_in(c, 5)) {
+        l.weight_type = KD_I8;
     } else {
         *format_of(c) = kd_draw_format(c);
         *precision_of(c) = kd_one_in(c, 4);
@@ -167,9 +180,10 @@ static void draw(kd_case *c) {
     l.m = kd_draw_length(c, kd_one_in(c, 2) ? 4 : 70 / l.slots);
     l.n = kd_draw_length(c, l.m > 4 ? 70 : 140);
     l.n = kd_round_up(l.n, l.q ? BLOCK : kd_one_in(c, 4) ? 1 : 4);
-    const int64_t step = l.weight_type == NOT_FLOATS ? kd_formats[*format_of(c)].length
-                         : kd_one_in(c, 4)           ? 1
-                                                     : 8;
+    const int64_t step = l.weight_type == BLOCKS  ? kd_formats[*format_of(c)].length
+                         : kd_one_in(c, 4)        ? 1
+                         : l.weight_type == KD_I8 ? 16
+                                                  : 8;
     l.k = kd_round_up(kd_draw_length(c, kd_max(8 * c->budget / (l.m * l.slots * l.n), 24)), step);
     if (kd_one_in(c, 60))
         l.k = 0;
@@ -190,7 +204,7 @@ static void formats(kd_case *c, int variant) {
     if (variant < KD_FORMATS) {
         *format_of(c) = variant;
         l.k = kd_formats[variant].length < 256 ? 3 * kd_formats[variant].length : 256;
-        l.weight_type = NOT_FLOATS;
+        l.weight_type = BLOCKS;
     }
     declare_layer(c, l);
     for (int slot = A; slot <= IDS; slot++)
@@ -204,9 +218,22 @@ static void uneven(kd_case *c, int variant) {
     *precision_of(c) = kd_digit(&variant, 2);
     *format_of(c) = variant ? KD_MXFP4 : KD_Q4_K;
     c->sampled = true;
-    declare_layer(c,
-                  (layer){variant ? 45 : 140, 2, 7, 96, variant ? 608 : 256, NOT_FLOATS, .per_slot = variant,
-                          .bias = variant, .mix = !is_glu(c) && variant, .q = is_glu(c)});
+    declare_layer(c, (layer){variant ? 45 : 140, 2, 7, 96, variant ? 608 : 256, BLOCKS, .per_slot = variant,
+                             .bias = variant, .mix = !is_glu(c) && variant, .q = is_glu(c)});
+    fill(c);
+    kd_set(c, IDS, KD_VALUES(5, 0, 5, 1, 5, 1, 5, -1, 5, 6, 1, 5, 7, 5));
+}
+
+/* The same with i8 weights: several tiles of the tallest kernel, a short last step, and every epilogue. */
+static void i8_rows(kd_case *c, int variant) {
+    const bool first = variant == 0;
+    c->sampled = true;
+    declare_layer(c, (layer){first ? 170 : 3, 2, 7, first ? 36 : 264, first ? 144 : 656, KD_I8,
+                             .per_slot = first, .bias = first, .mix = !is_glu(c) && first});
+    if (is_glu(c) && first) {
+        c->args.gemm_glu.glu = KD_GLU_OAI;
+        c->args.gemm_glu.limit = 1;
+    }
     fill(c);
     kd_set(c, IDS, KD_VALUES(5, 0, 5, 1, 5, 1, 5, -1, 5, 6, 1, 5, 7, 5));
 }
@@ -228,7 +255,15 @@ static void idle_experts(kd_case *c, int variant) {
 static void many_tokens(kd_case *c, int variant) {
     (void)variant;
     c->sampled = true;
-    declare_layer(c, (layer){65540, 1, 3, 4, 32, NOT_FLOATS, .mix = !is_glu(c)});
+    declare_layer(c, (layer){65540, 1, 3, 4, 32, BLOCKS, .mix = !is_glu(c)});
+    fill(c);
+}
+
+/* More products to mix than the workspace holds. */
+static void many_columns(kd_case *c, int variant) {
+    c->sampled = true;
+    declare_layer(c, (layer){1000, 16, 2, 1028, 32, variant ? KD_I8 : BLOCKS, .bias = true, .mix = true,
+                             .residual = true});
     fill(c);
 }
 
@@ -240,7 +275,9 @@ const kd_op_spec kd_spec_gemm_experts = {
         (const kd_family[]){
             {"formats", KD_FORMATS + 3, formats},
             {"uneven", 4, uneven},
+            {"i8_rows", 2, i8_rows},
             {"idle_experts", 2, idle_experts},
+            {"many_columns", 2, many_columns, .heavy = true, .huge = true},
             {"many_tokens", 1, many_tokens, .heavy = true, .huge = true},
             {0},
         },
@@ -250,6 +287,7 @@ const kd_op_spec kd_spec_gemm_experts = {
             "gemm_experts m=4 n=768 k=2048 slots=8 experts=128 format=iq3_s",
             "gemm_experts m=512 n=2880 k=2880 slots=4 experts=32 format=mxfp4 mix=yes",
             "gemm_experts m=2048 n=2048 k=768 slots=8 experts=128 format=q4_k mix=yes precision=bf16",
+            "gemm_experts m=2048 n=2048 k=768 slots=8 experts=128 format=i8 mix=yes",
             "gemm_experts m=128 n=768 k=2048 slots=8 experts=32 format=bf16 dtype=f32",
             NULL,
         },
@@ -261,6 +299,7 @@ const kd_op_spec kd_spec_gemm_glu = {
         (const kd_family[]){
             {"formats", KD_FORMATS, formats},
             {"uneven", 4, uneven},
+            {"i8_rows", 2, i8_rows},
             {"many_tokens", 1, many_tokens, .heavy = true, .huge = true},
             {0},
         },
@@ -270,6 +309,7 @@ const kd_op_spec kd_spec_gemm_glu = {
             "gemm_glu m=512 n=14336 k=4096 format=q4_0 q=yes",
             "gemm_glu m=1 n=2880 k=2880 slots=4 experts=32 format=mxfp4 q=yes",
             "gemm_glu m=512 n=768 k=2048 slots=8 experts=128 format=q4_k q=yes",
+            "gemm_glu m=2048 n=768 k=2048 slots=8 experts=128 format=i8",
             NULL,
         },
 };

@@ -17,6 +17,10 @@ static inline bool mixes(const kd_case *c) {
     return !is_glu(c) && c->tensor[MIX];
 }
 
+static inline bool has_blocks(const kd_case *c) {
+    return c->tensor[CODES]->dtype == KD_U8;
+}
+
 static inline int32_t *format_of(kd_case *c) {
     return is_glu(c) ? &c->args.gemm_glu.format : &c->args.gemm_experts.format;
 }

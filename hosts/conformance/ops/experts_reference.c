@@ -21,14 +21,17 @@ static void load_pair(const reference *r, int64_t token, int64_t slot) {
 }
 
 static void load_weights(const reference *r, int64_t row) {
-    if (r->c->tensor[SCALES]) {
+    if (has_blocks(r->c)) {
         kd_read_weights(r->c, weights_of(r->c), r->weight_shape, row, r->weights);
         return;
     }
     const kd_lanes rows = kd_rows_of(r->weight_shape);
+    const kd_lanes scales = kd_rows_of(kd_with_columns(r->weight_shape, 1));
+    double scale;
     kd_read(r->c, CODES, &rows, row, r->row);
+    kd_read_or(r->c, SCALES, &scales, row, &scale, 1);
     for (int64_t i = 0; i < r->k; i++)
-        r->weights[i] = (kd_weight){.code = 1, .scale = r->row[i]};
+        r->weights[i] = (kd_weight){r->row[i], scale};
 }
 
 /* Of the loaded pair. */

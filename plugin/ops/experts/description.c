@@ -2,9 +2,14 @@
 #include "ops/planes/describe.h"
 
 #define F32 KD_TYPE(KD_F32)
+#define BYTES (KD_TYPE(KD_U8) | KD_TYPE(KD_I8))
+#define SCALES(role) KD_TENSOR(scales, KD_TYPE(KD_U8) | F32, role)
+#define FORMAT KD_FIELD(format, WORD, int32_t, .word_count = KD_BLOCK_FORMAT_COUNT, .words = kd_format_words)
 
-#define WORD(name, number, ...) [number] = #name,
-static KD_WORDS(weight_types, KD_BLOCK_FORMATS(WORD)[KD_FLOAT_FORMATS + KD_F32] = "f32",
+#define NUMBERED(name, number, ...) [number] = #name,
+#define INTEGER_WEIGHTS KD_BLOCK_FORMATS(NUMBERED)[KD_I8_ROWS] = "i8"
+static KD_WORDS(integer_weights, INTEGER_WEIGHTS);
+static KD_WORDS(weight_types, INTEGER_WEIGHTS, [KD_FLOAT_FORMATS + KD_F32] = "f32",
                 [KD_FLOAT_FORMATS + KD_F16] = "f16", [KD_FLOAT_FORMATS + KD_BF16] = "bf16");
 static KD_WORDS(glus, "silu", "gelu_tanh", "gelu_erf", "oai");
 
@@ -36,15 +41,15 @@ static const kd_field expert_fields[] = {
     [KD_EXPERTS_A] = KD_TENSOR(a, KD_TYPE(KD_I8) | KD_FLOAT_TYPES, KD_INPUT),
     [KD_EXPERTS_C] = KD_TENSOR(c, F32, KD_OUTPUT, .shape = expert_results),
     [KD_EXPERTS_A_SCALE] = KD_TENSOR(a_scale, F32, KD_OPTIONAL),
-    [KD_EXPERTS_PLANES] = KD_TENSOR(codes, KD_TYPE(KD_U8) | KD_FLOAT_TYPES, KD_INPUT),
+    [KD_EXPERTS_PLANES] = KD_TENSOR(codes, BYTES | KD_FLOAT_TYPES, KD_INPUT),
     KD_BYTES(extra, KD_OPTIONAL),
-    KD_BYTES(scales, KD_OPTIONAL),
+    SCALES(KD_OPTIONAL),
     [KD_EXPERTS_CODEBOOK] = KD_BYTES(codebook, KD_OPTIONAL),
     [KD_EXPERTS_IDS] = KD_TENSOR(ids, KD_TYPE(KD_I32), KD_INPUT),
     [KD_EXPERTS_BIAS] = KD_TENSOR(bias, F32, KD_OPTIONAL),
     [KD_EXPERTS_MIX] = KD_TENSOR(mix, F32, KD_OPTIONAL, .key = KD_KEY_MIX),
     [KD_EXPERTS_RESIDUAL] = KD_TENSOR(residual, F32, KD_OPTIONAL | KD_IN_PLACE),
-    KD_FIELD(format, WORD, int32_t, .word_count = KD_BLOCK_FORMAT_COUNT, .words = kd_format_words),
+    FORMAT,
     KD_PRECISION(KD_KEY_EXPERT_PRECISION),
 };
 #undef ARGS
@@ -76,16 +81,16 @@ static const kd_field glu_fields[] = {
     [KD_EXPERTS_A] = KD_TENSOR(a, KD_TYPE(KD_I8), KD_INPUT),
     [KD_EXPERTS_C] = KD_TENSOR(c, F32, KD_OUTPUT, .shape = glu_results),
     [KD_EXPERTS_A_SCALE] = KD_TENSOR(a_scale, F32, KD_INPUT),
-    [KD_EXPERTS_PLANES] = KD_BYTES(codes, KD_INPUT),
+    [KD_EXPERTS_PLANES] = KD_TENSOR(codes, BYTES, KD_INPUT),
     KD_BYTES(extra, KD_OPTIONAL),
-    KD_BYTES(scales, KD_INPUT),
+    SCALES(KD_INPUT),
     [KD_EXPERTS_CODEBOOK] = KD_BYTES(codebook, KD_OPTIONAL),
     [KD_EXPERTS_IDS] = KD_TENSOR(ids, KD_TYPE(KD_I32), KD_OPTIONAL),
     [KD_EXPERTS_BIAS] = KD_TENSOR(bias, F32, KD_OPTIONAL),
     [KD_EXPERTS_Q] =
         KD_TENSOR(q, KD_TYPE(KD_I8), KD_OUTPUT | KD_OPTIONAL, .key = KD_KEY_GLU_Q, .shape = glu_codes),
     KD_TENSOR(q_scale, F32, KD_OUTPUT | KD_OPTIONAL, .shape = glu_scales),
-    KD_FORMAT(.key = KD_KEY_EXPERT_FORMAT),
+    FORMAT,
     KD_WORD(glu, glus, .key = KD_KEY_GLU, KD_TO(glu)),
     KD_REAL(limit, KD_FINITE | KD_NOT_NEGATIVE, KD_TO(limit), .fallback = 7),
     KD_FLAG(up_first),
@@ -94,7 +99,7 @@ static const kd_field glu_fields[] = {
 };
 
 static const kd_key glu_keys[] = {
-    KEYS(KD_TYPE(KD_I8), KD_I8, 0, kd_format_words),
+    KEYS(KD_TYPE(KD_I8), KD_I8, 0, integer_weights),
     [KD_KEY_GLU_Q] = {"q", kd_flag_words},
     [KD_KEY_GLU] = {"glu", glus},
 };

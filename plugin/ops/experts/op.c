@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-enum { LARGEST_N = 1 << 23 };
+enum { LARGEST_N = 1 << 23, LONGEST_I8_ROW = 131071 /* whose sum fits 32 bits */ };
 #define LARGEST_MATRIX (INT64_C(1) << 31)
 
 static kd_status check_experts(const kd_problem *problem) {
@@ -12,8 +12,11 @@ static kd_status check_experts(const kd_problem *problem) {
     const bool floats = key[KD_KEY_EXPERT_FORMAT] >= KD_FLOAT_FORMATS;
     if (floats == (key[KD_KEY_DTYPE] == KD_I8))
         return kd_fail(KD_INVALID_ARGUMENT, "a's dtype must be %s",
-                       floats ? "floating, as the weights are" : "i8 for weights in a block format");
-    if (!floats)
+                       floats ? "floating, as the weights are" : "i8, as the weights are quantized");
+    if (key[KD_KEY_EXPERT_FORMAT] == KD_I8_ROWS && key[KD_KEY_K] > LONGEST_I8_ROW)
+        return kd_fail(KD_INVALID_ARGUMENT, "k is %" PRId64 "; with i8 weights the limit is %d",
+                       key[KD_KEY_K], LONGEST_I8_ROW);
+    if (key[KD_KEY_EXPERT_FORMAT] < KD_BLOCK_FORMAT_COUNT)
         KD_TRY(kd_check_weight_row((int32_t)key[KD_KEY_EXPERT_FORMAT], "k", key[KD_KEY_K]));
     if (key[KD_KEY_N] > LARGEST_N || key[KD_KEY_K] > KD_LONGEST_WEIGHT_ROW ||
         key[KD_KEY_N] * key[KD_KEY_K] > LARGEST_MATRIX)
@@ -99,8 +102,30 @@ static kd_status check_float_weights(const kd_operand *operands, const sizes *s,
     return check_shape(&operands[KD_EXPERTS_PLANES], "[E, N, K]", s->experts, s->n, s->k);
 }
 
+static kd_status check_row_scales(const kd_operand *scales, const kd_operand *of, const char *shape) {
+    if (!scales->tensor || scales->view.dtype != KD_F32)
+        return kd_fail(KD_INVALID_ARGUMENT, "codes is i8, so %s must be given, as f32", scales->name);
+    kd_tensor rows = *of->tensor;
+    rows.shape[rows.rank - 1] = 1;
+    return kd_check_same_shape(scales, &rows, shape);
+}
+
+static kd_status check_i8_weights(const kd_operand *operands, const sizes *s, int32_t format) {
+    const kd_operand *codes = &operands[KD_EXPERTS_PLANES];
+    if (format || codes[KD_PLANE_EXTRA].tensor || operands[KD_EXPERTS_CODEBOOK].tensor)
+        return kd_fail(KD_INVALID_ARGUMENT, "codes is i8, which has no format, extra or codebook");
+    if (kd_last_length(codes->tensor) != s->k)
+        return kd_fail_shape(codes, "its rows must have a's K, which is %" PRId64, s->k);
+    if (s->n && kd_stride_of(codes, codes->tensor->rank - 2) > LARGEST_MATRIX / s->n)
+        return kd_fail(KD_INVALID_ARGUMENT, "the rows of one matrix of codes span more than 2^31 weights");
+    KD_TRY(check_row_scales(&codes[KD_PLANE_SCALES], codes, "codes with 1 for K"));
+    return check_row_scales(&operands[KD_EXPERTS_A_SCALE], &operands[KD_EXPERTS_A], "a with 1 for K");
+}
+
 static kd_status check_block_weights(const kd_operand *operands, const sizes *s, int32_t format) {
     const kd_operand *codes = &operands[KD_EXPERTS_PLANES], *const planes[] = {codes, codes + 1, codes + 2};
+    if (codes[KD_PLANE_SCALES].tensor && codes[KD_PLANE_SCALES].view.dtype != KD_U8)
+        return kd_fail(KD_INVALID_ARGUMENT, "codes is a plane of u8, so scales must be one too");
     KD_TRY(kd_check_weight_row(format, "a's K", s->k));
     KD_TRY(kd_check_planes(format, planes, s->k, 1));
     KD_TRY(kd_check_codebook(format, &operands[KD_EXPERTS_CODEBOOK]));
@@ -159,9 +184,11 @@ static enum kd_layout layout_of(const kd_operand *operands, const sizes *s) {
 static kd_status bind_inputs(kd_op_call *call, int32_t format, bool up_first, sizes *s,
                              kd_experts_work *work) {
     const kd_operand *operands = call->operand, *codes = &operands[KD_EXPERTS_PLANES];
-    const bool floats = codes->view.dtype != KD_U8;
+    const bool blocks = codes->view.dtype == KD_U8, rows = codes->view.dtype == KD_I8;
     KD_TRY(read_sizes(operands, s));
-    KD_TRY((floats ? check_float_weights : check_block_weights)(operands, s, format));
+    KD_TRY((blocks ? check_block_weights
+            : rows ? check_i8_weights
+                   : check_float_weights)(operands, s, format));
     KD_TRY(check_shape(&operands[KD_EXPERTS_BIAS], "the weights without K", s->gated ? 2 : NO_AXIS,
                        s->experts, s->n));
 
@@ -174,7 +201,7 @@ static kd_status bind_inputs(kd_op_call *call, int32_t format, bool up_first, si
     key[KD_KEY_K] = s->k;
     key[KD_KEY_SLOTS] = s->has_ids ? s->slots : 1;
     key[KD_KEY_EXPERTS] = s->has_ids ? s->experts : 0;
-    key[KD_KEY_EXPERT_FORMAT] = floats ? KD_FLOAT_FORMATS + codes->view.dtype : format;
+    key[KD_KEY_EXPERT_FORMAT] = blocks ? format : rows ? KD_I8_ROWS : KD_FLOAT_FORMATS + codes->view.dtype;
 
     /* The op's check refuses any size that this would cut. */
     *work = (kd_experts_work){.ids = pair_rows(&operands[KD_EXPERTS_IDS], true, false),
@@ -193,7 +220,7 @@ static kd_status bind_inputs(kd_op_call *call, int32_t format, bool up_first, si
                               .gated = s->gated};
     for (int which = 0; which < KD_PLANES; which++)
         work->plane[which] = expert_rows(codes + which, s, up_first);
-    if (!floats) {
+    if (blocks) {
         const kd_block_layout layout = kd_layout_of(format);
         work->row_groups = work->plane[0].row / layout.plane[0].bytes * (layout.length / KD_GROUP_WEIGHTS);
     }

@@ -54,7 +54,7 @@ enum { KD_GEMV_THREADS = 256, KD_DL_GEMV_LANES = 16, KD_MMA_GEMV_LANES = 4 };
 
 enum { KD_BF16_TILE_N = 128, KD_BF16_TILE_K = 128, KD_BF16_THREADS = 256, KD_BF16_STAGES = 3 };
 #define KD_BF16_STAGE_BYTES(m) ((m) * KD_BF16_TILE_K * 2)
-#define KD_TUNED_FORMAT_NAMES "q8_0, q4_0, q4_k, q5_k, q6_k, iq4_xs or mxfp4"
+#define KD_TUNED_FORMAT_NAMES "q8_0, q4_0, q4_k, q5_k, q6_k, iq4_xs, mxfp4 or u4_128"
 
 /* A stage of a tile has the codes of tile/lds.h, and then planes of floats, each [block][row]. The rows of a
  * have a scale, and with minimums their scaled sums. Those of the weights have their scales and minimums. */
