@@ -1,5 +1,18 @@
 # What `cmake --install`, CPack and the Python wheel hold. Every path inside is relative, so the tree can be moved.
 
+# kerndial-build-backend caches under this key, so that no backend meets a plugin with other headers.
+file(GLOB headers "${PROJECT_SOURCE_DIR}/abi/kerndial/*.h")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${headers})
+set(digest)
+foreach(header IN LISTS headers)
+  file(READ "${header}" text)
+  string(SHA256 digest "${digest}${text}")
+endforeach()
+string(SUBSTRING ${digest} 0 12 digest)
+set(plugin_key ${PROJECT_VERSION}-${digest})
+set_property(SOURCE hosts/cli/serve/llama.c TARGET_DIRECTORY kerndial-cli
+             PROPERTY COMPILE_DEFINITIONS KD_PLUGIN_KEY="${plugin_key}")
+
 if(SKBUILD)
   install(TARGETS kerndial kerndial-cli DESTINATION kerndial COMPONENT python)
   install(DIRECTORY configs/ DESTINATION kerndial/kerndial-configs COMPONENT python)

@@ -158,8 +158,9 @@ static int read_all_parts(const char *path, int parts, gguf_model *model) {
     model->tensor_count = 0;
     for (int part = 1; part <= parts && !status; part++) {
         char *name = formatted("%.*s-%05d%s", stem, path, part, suffix);
-        status = access(name, F_OK) ? fail("part %d of %d is missing: %s", part, parts, name)
-                                    : read_part(name, model, &(int){0});
+        status = access(name, F_OK)
+                     ? fail("part %d of %d is missing: %s: %s", part, parts, name, strerror(errno))
+                     : read_part(name, model, &(int){0});
         if (part == 1)
             model->first_part = name;
         else

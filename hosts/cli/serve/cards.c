@@ -63,24 +63,35 @@ static int check_no_card_was_missed(void) {
     return 0;
 }
 
+static bool user_chose_devices(void) {
+    const char *list = getenv("KERNDIAL_DEVICES");
+    return list && *list;
+}
+
 static int add_card(const listed_device *device, cards *chosen) {
-    const char *asked_for = getenv("KERNDIAL_DEVICES");
-    bool is_cpu = !strncmp(device->description, "cpu ", strlen("cpu "));
-    if (is_cpu && !(asked_for && *asked_for))
+    if (!strncmp(device->description, "cpu ", strlen("cpu ")) && !user_chose_devices())
         TRY(check_no_card_was_missed());
     warn("using %s, %s, with %" PRIu64 " MiB free", device->name, device->description, device->free_mib);
     text_join(&chosen->names, ",", device->name);
     chosen->free_mib += device->free_mib;
-    chosen->has_cpu |= is_cpu;
     return 0;
 }
 
-int choose_cards(const char *listing, const char *wanted, cards *chosen) {
+static int add_cards(const char *listing, const char *wanted, bool with_integrated, cards *chosen) {
     for (const char *line = listing; (line = strstr(line, "\n  KD")); line++) {
         listed_device device;
-        if (read_device(line, &device) && (!wanted || names(wanted, device.name)))
+        if (read_device(line, &device) && (!wanted || names(wanted, device.name)) &&
+            (with_integrated || !ends_with(device.description, ", integrated")))
             TRY(add_card(&device, chosen));
     }
+    return 0;
+}
+
+/* An integrated GPU would slow a card down. As in llama.cpp, it serves if it is asked for, or alone. */
+int choose_cards(const char *listing, const char *wanted, cards *chosen) {
+    TRY(add_cards(listing, wanted, wanted || user_chose_devices(), chosen));
+    if (!chosen->names.length)
+        TRY(add_cards(listing, wanted, true, chosen));
     if (!wanted)
         return chosen->names.length ? 0 : fail("cannot read llama-server's list of devices:\n%s", listing);
     chosen->has_others = count_names(wanted) != count_names(text_of(&chosen->names));

@@ -8,7 +8,6 @@
 typedef struct cards {
     text names;        /* kerndial's devices, as -dev takes them */
     uint64_t free_mib; /* of those together */
-    bool has_cpu;      /* one of them is kerndial's CPU device */
     bool has_others;   /* `wanted` also names devices of other backends */
 } cards;
 

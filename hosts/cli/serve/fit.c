@@ -45,8 +45,10 @@ int check_fit(const gguf_model *model, const server_options *given, const cards 
     if (chosen->has_others || given->placement || !wants_every_layer(model, given->layers))
         return 0;
     uint64_t needed_mib = device_bytes(model) >> 20;
-    if (needed_mib <= chosen->free_mib)
+    if (needed_mib <= chosen->free_mib) {
+        warn("every layer goes on %s, with %" PRIu64 " MiB of weights", text_of(&chosen->names), needed_mib);
         return 0;
+    }
     return fail(
         "%s is too large: its weights take %" PRIu64 " MiB, and %" PRIu64 " MiB are free on %s. Take a "
         "smaller quantization, or leave part of it on the CPU, which is slow, with -ngl auto or --cpu-moe",

@@ -6,7 +6,8 @@
 #include "serve/cards.h"
 #include "serve/options.h"
 
-/* Fails if the whole model is to go on the cards, and its weights alone take more than they have free. */
+/* Says where the weights go. Fails if the whole model is to go on the cards, and its weights alone take more
+ * than they have free. */
 int check_fit(const gguf_model *model, const server_options *given, const cards *chosen);
 
 #endif

@@ -100,7 +100,7 @@ static char *rebuilt_backend(const llama_server *server) {
     bool has_cache = cache && *cache;
     if (!has_cache && !home)
         return NULL;
-    return formatted("%s%s/kerndial/backends/" KD_VERSION "/ggml-%s-%s/libggml-kerndial.so",
+    return formatted("%s%s/kerndial/backends/" KD_PLUGIN_KEY "/ggml-%s-%s/libggml-kerndial.so",
                      has_cache ? cache : home, has_cache ? "" : "/.cache", server->ggml_version,
                      server->ggml_commit);
 }

@@ -71,8 +71,6 @@ static int become_server(const launch *plan) {
         arguments[count++] = plan->flags[i];
     arguments[count] = NULL;
 
-    if (plan->cards.has_cpu) /* ggml's idle threads would spin on the cores that ours need */
-        setenv("OMP_WAIT_POLICY", "passive", false);
     execvp(arguments[0], (char *const *)arguments);
     int status = fail("cannot run %s: %s", arguments[0], strerror(errno));
     free((void *)arguments);
