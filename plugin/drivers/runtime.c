@@ -94,10 +94,10 @@ static kd_status search(kd_gpu *gpu, const char **paths, int *count) {
 kd_status kd_gpu_find_card(kd_gpu *gpu, const char **paths, const char *which) {
     int count = 0, ordinal = (int)strtol(which, NULL, 10);
     kd_status status = search(gpu, paths, &count);
-    if (status == KD_END && kd_machine_has_card("", gpu->vendor->kind))
-        return kd_fail(KD_NO_DEVICE, "this machine has a card, but %s", kd_last_error());
     if (status == KD_NO_DEVICE)
         kd_machine_explain_no_card("", gpu->vendor->kind);
+    if ((status == KD_END || status == KD_NO_DEVICE) && kd_machine_has_card("", gpu->vendor->kind))
+        return kd_fail(KD_NO_DEVICE, "this machine has a card, but %s", kd_last_error());
     KD_TRY(status);
     if (ordinal >= count)
         return kd_fail(KD_END, "%s finds only %d device%s", gpu->device.info.runtime, count,

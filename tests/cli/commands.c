@@ -1,8 +1,8 @@
 /* Help, finding the plugin, devices, kernels, check and explain. */
 #include "shell.h"
 
-static const char *const commands[] = {"devices",  "kernels", "check", "explain", "run",
-                                       "selftest", "bench",   "tune",  "report"};
+static const char *const commands[] = {"serve", "devices",  "kernels", "check", "explain",
+                                       "run",   "selftest", "bench",   "tune",  "report"};
 
 static const char two_rules[] = "schema: 1\n"
                                 "arch: gfx906\n"

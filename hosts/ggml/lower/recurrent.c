@@ -1,4 +1,5 @@
 #include "lower/families.h"
+#include "releases.h"
 #include "views.h"
 
 #include <ggml-impl.h>
@@ -46,7 +47,7 @@ static gg_recurrence_step *append_recurrence(gg_program *program, const struct g
 
 bool lower_gated_delta_net(gg_program *program, const struct ggml_tensor *node) {
     enum { Q, K, V, GATE, BETA, STATE };
-    if (!ggml_get_op_params_i32(node, SNAPSHOTS)) /* an older ggml, whose state has another shape */
+    if (!GGML_IS_AT_LEAST(0, 27)) /* the state had another shape */
         return false;
     gg_recurrence_step *step =
         append_recurrence(program, node, view_of(node->src[Q]), view_of(node->src[K]), view_of(node->src[V]),
