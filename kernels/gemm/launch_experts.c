@@ -14,20 +14,21 @@ enum {
 
 /* What one entry of a kernel was compiled for. */
 typedef struct entry {
-    int decoder; /* or FLOATS or I8_ROWS */
+    int decoder; /* of enum kd_decoder, or one of the two below */
     int m, n, k, threads;
     bool rounds; /* both sides, to bf16 */
     bool persistent;
 } entry;
 
-enum { FLOATS = -1, I8_ROWS = -2 };
+/* Weights without blocks, named as decoders so that the lists can treat them alike. */
+enum { KD_DECODER_floats = -1, KD_DECODER_i8 = -2 };
 
 /* The entries of a tiled kernel open with these. */
 enum { GROUP_PAIRS, MIX_SLOTS, PASSES };
 
 static bool takes(int decoder, int32_t format) {
     if (format >= KD_BLOCK_FORMAT_COUNT)
-        return decoder == (format == KD_I8_ROWS ? I8_ROWS : FLOATS);
+        return decoder == (format == KD_I8_ROWS ? KD_DECODER_i8 : KD_DECODER_floats);
     return kd_decoder_takes(decoder, format);
 }
 
@@ -148,7 +149,7 @@ static band largest_band(const kd_request *request, bool gated) {
     const int64_t *key = request->problem->key;
     const entry *tile = request->kernel->variant;
     band b = band_of(request, gated, kd_min(kd_max(key[KD_KEY_M], 1), MOST_TOKENS), key[KD_KEY_N]);
-    while (!gated && b.columns > NARROWEST_BAND && !fits(b))
+    while (!gated && b.columns > kd_max(NARROWEST_BAND, tile->n) && !fits(b))
         b = band_of(request, gated, b.tokens, kd_ceil_div(b.tiles_n, 2) * tile->n);
     while (b.tokens > 1 && !fits(b))
         b = band_of(request, gated, kd_ceil_div(b.tokens, 2), b.columns);
@@ -238,51 +239,52 @@ static kd_status run_wgmma_glu(const kd_job *job, const void *work) {
 
 #define ALIGNED "layout=aligned, k > 0"
 
-#define GEMV_OF(decoder, rows, threads) {decoder, 1, rows, KD_DL_GEMV_LANES * KD_GROUP_WEIGHTS, threads},
-#define GEMV_ENTRY(decoder, ...) GEMV_OF(KD_DECODER_##decoder, __VA_ARGS__)
-#define GEMV_SYMBOL(decoder, module, stem) {module, stem "_" #decoder},
-#define EXPERT_GEMV(id, text, limits, decline_fn, decoders, rows)                      \
-    {.name = (id),                                                                     \
-     .summary = (text),                                                                \
-     .constraints = (limits),                                                          \
-     .needs = KD_ON_GPU,                                                               \
-     KD_ENTRIES(decoders(GEMV_SYMBOL, "gemm_experts_gemv", "gemm_experts_" id)         \
-                    GEMV_SYMBOL(i8, "gemm_experts_gemv", "gemm_experts_" id)           \
-                        GEMV_SYMBOL(floats, "gemm_experts_gemv", "gemm_experts_" id)), \
-     .variant = (const entry[]){decoders(GEMV_ENTRY, rows, KD_GEMV_THREADS) GEMV_OF(   \
-         I8_ROWS, rows, KD_GEMV_THREADS) GEMV_OF(FLOATS, rows, KD_GEMV_THREADS)},      \
-     .decline = (decline_fn),                                                          \
+#define AND_I8(decoders, X, ...) decoders(X, __VA_ARGS__) X(i8, __VA_ARGS__)
+#define AND_I8_AND_FLOATS(decoders, X, ...) AND_I8(decoders, X, __VA_ARGS__) X(floats, __VA_ARGS__)
+
+#define GEMV_ENTRY(decoder, rows, threads) \
+    {KD_DECODER_##decoder, 1, rows, KD_DL_GEMV_LANES * KD_GROUP_WEIGHTS, threads},
+#define SYMBOL(decoder, module, stem) {module, stem "_" #decoder},
+#define EXPERT_GEMV(id, text, limits, decline_fn, decoders, rows)                                \
+    {.name = (id),                                                                               \
+     .summary = (text),                                                                          \
+     .constraints = (limits),                                                                    \
+     .needs = KD_ON_GPU,                                                                         \
+     KD_ENTRIES(AND_I8_AND_FLOATS(decoders, SYMBOL, "gemm_experts_gemv", "gemm_experts_" id)),   \
+     .variant = (const entry[]){AND_I8_AND_FLOATS(decoders, GEMV_ENTRY, rows, KD_GEMV_THREADS)}, \
+     .decline = (decline_fn),                                                                    \
      .run = run_gemv}
 
-#define GLU_GEMV_OF(id, limits, decline_fn, decoders, threads, rows)                                  \
-    {.name = #id,                                                                                     \
-     .summary = "a GEMV for each slot of each token, in workgroups of " #threads,                     \
-     .constraints = (limits),                                                                         \
-     .needs = KD_ON_GPU,                                                                              \
-     KD_ENTRIES(decoders(GEMV_SYMBOL, "gemm_glu_gemv", "gemm_glu_" #id)                               \
-                    GEMV_SYMBOL(i8, "gemm_glu_gemv", "gemm_glu_" #id)),                               \
-     .variant = (const entry[]){decoders(GEMV_ENTRY, rows, threads) GEMV_OF(I8_ROWS, rows, threads)}, \
-     .decline = (decline_fn),                                                                         \
+#define GLU_GEMV_OF(id, limits, decline_fn, decoders, threads, rows)              \
+    {.name = #id,                                                                 \
+     .summary = "a GEMV for each slot of each token, in workgroups of " #threads, \
+     .constraints = (limits),                                                     \
+     .needs = KD_ON_GPU,                                                          \
+     KD_ENTRIES(AND_I8(decoders, SYMBOL, "gemm_glu_gemv", "gemm_glu_" #id)),      \
+     .variant = (const entry[]){AND_I8(decoders, GEMV_ENTRY, rows, threads)},     \
+     .decline = (decline_fn),                                                     \
      .run = run_glu_gemv},
 #define GLU_GEMV(id, threads, rows, groups) \
     GLU_GEMV_OF(id, "i8, " KD_TUNED_FORMAT_NAMES ", " ALIGNED, decline_gemv, KD_TUNED_DECODERS, threads, rows)
+#define ALL_GLU_GEMVS \
+    GLU_GEMV_OF(generic, "none", NULL, KD_ONE_DECODER, 256, 1) KD_GLU_GEMV_VARIANTS(GLU_GEMV)
 
 #define PASS_ENTRIES {"gemm_experts_passes", "group_pairs"}, {"gemm_experts_passes", "mix_slots"}
 #define TILE_ENTRY(decoder, m, n, k, threads) {KD_DECODER_##decoder, m, n, k, threads},
 #define TILE_SYMBOL(decoder, module, id, m, n, k, dynamic_stages) \
     {module, "gemm_experts_" #id "_" #decoder,                    \
      (dynamic_stages) * KD_QUANT_STAGE_BYTES(m, n, k, KD_TRAITS_##decoder)},
-#define TILES(feature, module, unit, dynamic_stages, id, m, n, k, rows, columns, groups)             \
-    {.name = #id,                                                                                    \
-     .summary = "sorts the tokens by expert, for " #m " x " #n " tiles on " unit,                    \
-     .constraints = "a block format or i8, " ALIGNED ", n a multiple of 4",                          \
-     .needs = (feature),                                                                             \
-     KD_ENTRIES(PASS_ENTRIES,                                                                        \
-                KD_FEW_DECODERS(TILE_SYMBOL, "gemm_experts_" module, id, m, n, k,                    \
-                                dynamic_stages){"gemm_experts_" module, "gemm_experts_" #id "_i8"}), \
-     .variant = (const entry[]){KD_FEW_DECODERS(TILE_ENTRY, m, n, k,                                 \
-                                                KD_TILE_THREADS(m, n, rows, columns)){I8_ROWS}},     \
-     .decline = DECLINE_TILES,                                                                       \
+#define TILE_SYMBOLS(module, id, ...) \
+    KD_FEW_DECODERS(TILE_SYMBOL, module, id, __VA_ARGS__) SYMBOL(i8, module, "gemm_experts_" #id)
+#define TILES(feature, module, unit, dynamic_stages, id, m, n, k, rows, columns, groups)          \
+    {.name = #id,                                                                                 \
+     .summary = "sorts the tokens by expert, for " #m " x " #n " tiles on " unit,                 \
+     .constraints = "a block format or i8, " ALIGNED ", n a multiple of 4",                       \
+     .needs = (feature),                                                                          \
+     KD_ENTRIES(PASS_ENTRIES, TILE_SYMBOLS("gemm_experts_" module, id, m, n, k, dynamic_stages)), \
+     .variant = (const entry[]){AND_I8(KD_FEW_DECODERS, TILE_ENTRY, m, n, k,                      \
+                                       KD_TILE_THREADS(m, n, rows, columns))},                    \
+     .decline = DECLINE_TILES,                                                                    \
      .run = run_tiles},
 #define DL(...) TILES(KD_ON_GPU, "dl", "the dot4 instruction", 0, __VA_ARGS__)
 #define MFMA(...) TILES(KD_ON_MFMA, "mfma", "the matrix cores", 0, __VA_ARGS__)
@@ -311,7 +313,8 @@ static kd_status run_wgmma_glu(const kd_job *job, const void *work) {
      .variant = wgmma_i8_entries,                                                      \
      .decline = (decline_fn),                                                          \
      .run = (run_fn)}
-#define WGMMA_I8_ENTRY {I8_ROWS, KD_I8_TILE_M, KD_I8_TILE_N, KD_I8_TILE_K, KD_I8_THREADS, .persistent = true}
+#define WGMMA_I8_ENTRY \
+    {KD_DECODER_i8, KD_I8_TILE_M, KD_I8_TILE_N, KD_I8_TILE_K, KD_I8_THREADS, .persistent = true}
 static const entry wgmma_i8_entries[] = {WGMMA_I8_ENTRY, WGMMA_I8_ENTRY};
 
 #define ALL_TILES                 \
@@ -330,19 +333,19 @@ static const kd_kernel expert_kernels[] = {
      .constraints = "f32, f16 or bf16, " ALIGNED " and a multiple of 8, n a multiple of 4",
      .needs = KD_ON_GPU,
      KD_ENTRIES(PASS_ENTRIES, {"gemm_experts_float", "gemm_experts_tiled_floats"}),
-     .variant = &(const entry){FLOATS, KD_FLOAT_TILE_M, KD_FLOAT_TILE_N, .threads = KD_FLOAT_TILE_THREADS},
+     .variant = &(const entry){KD_DECODER_floats, KD_FLOAT_TILE_M, KD_FLOAT_TILE_N,
+                               .threads = KD_FLOAT_TILE_THREADS},
      .decline = decline_expert_tiles,
      .run = run_tiles},
     WGMMA_I8("", decline_expert_tiles, run_tiles, WGMMA_I8_SYMBOL("gemm_experts_wgmma_i8")),
     ALL_TILES};
 #undef DECLINE_TILES
 
+#define WGMMA_GLU                                                              \
+    WGMMA_I8(", ids, no q, glu=silu or oai", decline_wgmma_glu, run_wgmma_glu, \
+             WGMMA_I8_SYMBOL("gemm_glu_wgmma_i8_silu"), WGMMA_I8_SYMBOL("gemm_glu_wgmma_i8_oai"))
 #define DECLINE_TILES decline_glu_tiles
-static const kd_kernel glu_kernels[] = {
-    GLU_GEMV_OF(generic, "none", NULL, KD_ONE_DECODER, 256, 1) KD_GLU_GEMV_VARIANTS(GLU_GEMV)
-        ALL_TILES WGMMA_I8(", ids, no q, glu=silu or oai", decline_wgmma_glu, run_wgmma_glu,
-                           WGMMA_I8_SYMBOL("gemm_glu_wgmma_i8_silu"),
-                           WGMMA_I8_SYMBOL("gemm_glu_wgmma_i8_oai"))};
+static const kd_kernel glu_kernels[] = {ALL_GLU_GEMVS ALL_TILES WGMMA_GLU};
 
 extern const kd_kernel_list kd_gemm_experts_cpu_kernels, kd_gemm_glu_cpu_kernels;
 KD_KERNEL_LIST(kd_gemm_experts_kernels, expert_kernels, &kd_gemm_experts_cpu_kernels);

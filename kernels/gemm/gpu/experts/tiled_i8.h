@@ -2,8 +2,7 @@
 #ifndef KD_GEMM_GPU_EXPERTS_TILED_I8_H
 #define KD_GEMM_GPU_EXPERTS_TILED_I8_H
 
-#include "gemm/gpu/experts/epilogue.h"
-#include "tile/mma.h"
+#include "gemm/gpu/experts/accumulator.h"
 
 enum { MOST_I8_PASSES = 4 };
 
@@ -102,16 +101,6 @@ KD_INLINE void scale_sums(kd_tile tile, const kd_expert_tile_args *args, kd_grou
             acc[i][j] = (kd_i32x4)(kd_to_floats(acc[i][j]) * a_scale * scales);
         }
     }
-}
-
-/* The accumulator holds floats, and nothing reads `lds` any more. */
-KD_INLINE void kd_store_expert_accumulator(kd_tile tile, const kd_expert_tile_args *args, kd_grouped_tile at,
-                                           kd_accumulator acc, KD_LOCAL char *lds) {
-    KD_LOCAL kd_f32x4 *sums = (KD_LOCAL kd_f32x4 *)lds;
-    KD_EACH_ACC (i, j, tile)
-        sums[(kd_acc_row(tile, i) * tile.n + kd_acc_column(tile, j)) / 4] = (kd_f32x4)acc[i][j];
-    kd_barrier();
-    kd_store_expert_tile(tile, args, at, sums, tile.n / 4);
 }
 
 KD_INLINE void expert_i8_tile(const kd_expert_tile_args *args, kd_tile tile, KD_LOCAL char *lds) {

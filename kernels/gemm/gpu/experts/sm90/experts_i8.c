@@ -31,11 +31,11 @@ _Static_assert(KD_I8_TILE_M == 160, "the instruction is named for the tile's hei
 /* The table has rows of tiles that no expert needs. Each warp counts the others as it goes, 32 at a time, so
  * that all workgroups get the same share of the real work. */
 typedef struct tile_iterator {
-    uint32_t unit;    /* the next, among the real tiles */
-    uint32_t window;  /* the next row of the table to be read */
-    uint32_t in_use;  /* a bit for each row in the last window */
-    uint32_t earlier; /* rows in use before that */
-    kd_group_tile own;
+    uint32_t unit;           /* the next, among the real tiles */
+    uint32_t window;         /* the next row of the table to be read */
+    uint32_t in_use;         /* a bit for each row in the last window */
+    uint32_t earlier;        /* rows in use before that */
+    kd_group_tile lane_tile; /* this lane's row of that window */
 } tile_iterator;
 
 /* It has no rows once all are done. */
@@ -47,15 +47,15 @@ KD_INLINE kd_grouped_tile next_tile(const kd_expert_tile_args *args, tile_iterat
         if (it->window >= args->tiles_m)
             return (kd_grouped_tile){0};
         const uint32_t row = it->window + kd_lane();
-        it->own = row < args->tiles_m ? args->table.tiles[row] : (kd_group_tile){0};
+        it->lane_tile = row < args->tiles_m ? args->table.tiles[row] : (kd_group_tile){0};
         it->earlier += __builtin_popcount(it->in_use);
-        it->in_use = (uint32_t)kd_ballot(it->own.rows);
+        it->in_use = (uint32_t)kd_ballot(it->lane_tile.rows);
         it->window += KD_WAVE;
     }
     const uint32_t lane = __nvvm_fns(it->in_use, 0, (int32_t)(wanted - it->earlier + 1));
     return (kd_grouped_tile){{(it->window - KD_WAVE + lane) * KD_I8_TILE_M, n},
-                             kd_bits_of(kd_shuffle(kd_float_of(it->own.group), lane)),
-                             kd_bits_of(kd_shuffle(kd_float_of(it->own.rows), lane))};
+                             kd_bits_of(kd_shuffle(kd_float_of(it->lane_tile.group), lane)),
+                             kd_bits_of(kd_shuffle(kd_float_of(it->lane_tile.rows), lane))};
 }
 
 /* The extra experts have no weights. */
@@ -212,19 +212,19 @@ KD_INLINE void store_tile(int32_t glu, const kd_expert_tile_args *args, uint32_t
 }
 
 KD_INLINE void consume(int32_t glu, const kd_expert_tile_args *args, uint32_t warpgroup) {
-    KD_LOCAL kd_tile_row *both = (KD_LOCAL kd_tile_row *)(kd_dynamic_shared + KD_I8_ROWS_AT);
+    KD_LOCAL kd_tile_row *row_buffers = (KD_LOCAL kd_tile_row *)(kd_dynamic_shared + KD_I8_ROWS_AT);
     tile_iterator tiles = {kd_group_x()};
     kd_pipeline_state pipeline = {0, 0};
-    uint32_t turn = 0;
+    uint32_t buffer = 0;
     KD_ROLLED
-    for (kd_grouped_tile at = next_tile(args, &tiles); at.rows; at = next_tile(args, &tiles), turn ^= 1) {
+    for (kd_grouped_tile at = next_tile(args, &tiles); at.rows; at = next_tile(args, &tiles), buffer ^= 1) {
         const kd_tile_row own_row = load_row_operands(args, at, kd_thread());
         const column_operands columns = load_column_operands(glu != NOT_GATED, &args->work, at, warpgroup);
         accumulator acc = {0};
         mainloop(length_of(&args->work, at), warpgroup, &pipeline, acc);
 
         KD_LOCAL kd_tile_row *rows =
-            both + turn * KD_I8_TILE_M; /* some warps may still read the last tile's */
+            row_buffers + buffer * KD_I8_TILE_M; /* some warps may still read the last tile's */
         if (kd_thread() < KD_I8_TILE_M)
             rows[kd_thread()] = own_row;
         kd_named_sync(BARRIER_CONSUMERS, CONSUMER_THREADS);
