@@ -6,41 +6,14 @@ import json
 import pytest
 import torch
 from closeness import assert_near, assert_same
+from tiny_models import FAMILIES, TOKENS, logits, tiny
 
+from kerndial import Error
 from kerndial.torch import W8A8Linear, convert_to_w8a8
 
 accelerate, peft, transformers = map(pytest.importorskip, ("accelerate", "peft", "transformers"))
 AutoModelForCausalLM = transformers.AutoModelForCausalLM
 pytestmark = pytest.mark.usefixtures("seeded")
-
-TOKENS = torch.tensor([[5, 9, 2, 40, 17, 3]])
-SIZES = {"vocab_size": 96, "hidden_size": 64, "num_hidden_layers": 2, "bos_token_id": 1, "eos_token_id": 2}
-ATTENTION = {"num_attention_heads": 2, "num_key_value_heads": 2, "head_dim": 32, "intermediate_size": 72}
-EXPERTS = {**ATTENTION, "num_local_experts": 2, "num_experts_per_tok": 2}
-FAMILIES = {
-    "llama": ATTENTION,
-    "gpt2": {"num_attention_heads": 2},
-    "mamba": {},
-    "falcon_mamba": {},
-    "rwkv": {"rescale_every": 1},
-    "mixtral": EXPERTS,
-    "qwen3_moe": {**EXPERTS, "moe_intermediate_size": 32},
-    "gpt_oss": EXPERTS,
-}
-
-
-def tiny(family="llama", **options):
-    config = transformers.AutoConfig.for_model(family, **SIZES, **FAMILIES[family])
-    model = AutoModelForCausalLM.from_config(config, **options)
-    for module in model.modules():
-        if isinstance(module, torch.nn.Linear):
-            module.weight.data.normal_(std=0.02)  # RWKV starts some at zero, which would hide a fault
-    return model.eval()
-
-
-def logits(model):
-    with torch.no_grad():
-        return model(TOKENS).logits
 
 
 def converted_layers(model):
@@ -55,8 +28,6 @@ def test_a_model_converted_before_any_forward_gives_its_logits(family):
     assert len(conversion.converted) >= 8
     assert_near(logits(model), logits(twin))
     for name, module in model.named_modules():
-        if name.endswith("experts"):
-            assert "gate_up_proj" in conversion.skipped[name]
         if name not in conversion.converted and isinstance(module, torch.nn.Linear):
             assert name in conversion.skipped
 
@@ -89,6 +60,8 @@ def test_t5s_last_product_stays_in_f32():
         ("llama", torch.bfloat16, {"per": "row", "skip": "*.down_proj"}),
         ("gpt2", torch.float16, {"per": "tensor"}),
         ("mixtral", torch.float32, {}),
+        ("qwen3_moe", torch.float16, {}),
+        ("gpt_oss", torch.bfloat16, {"per": "row"}),
         ("falcon_mamba", torch.float32, {}),
     ],
 )
@@ -158,7 +131,9 @@ def test_a_model_generates_and_compiles():
 
 
 @pytest.mark.parametrize("convert_first", [False, True])
-@pytest.mark.parametrize(("family", "place"), [("llama", "resident"), ("llama", "host"), ("gpt2", "disk")])
+@pytest.mark.parametrize(
+    ("family", "place"), [("llama", "resident"), ("llama", "host"), ("gpt_oss", "host"), ("gpt2", "disk")]
+)
 def test_a_model_under_accelerates_hooks_is_converted(family, place, convert_first, tmp_path):
     def dispatch():
         if place == "host":
@@ -190,7 +165,7 @@ def test_a_model_offloaded_by_transformers_is_converted_and_saved(tmp_path):
 
 
 @pytest.mark.parametrize("convert_first", [False, True])
-@pytest.mark.parametrize(("family", "target"), [("llama", "q_proj"), ("llama", "o_proj"), ("gpt2", "attn.c_proj")])
+@pytest.mark.parametrize(("family", "target"), [("llama", "q_proj"), ("mixtral", "o_proj"), ("gpt2", "attn.c_proj")])
 def test_lora_trains_in_float_over_a_converted_base_and_merges(family, target, convert_first):
     def with_lora(model):
         torch.manual_seed(1)
@@ -213,3 +188,27 @@ def test_lora_trains_in_float_over_a_converted_base_and_merges(family, target, c
     assert_near(logits(model), logits(twin))
     assert_near(gradient(model), gradient(twin))
     assert_near(logits(model.merge_and_unload()), logits(twin))
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt_oss", "gemma2", "gpt2"])
+def test_kerndials_attention_can_be_chosen(device, family):
+    """With grouped heads, sinks, a sliding window, a softcap, padding, and a cache of either kind."""
+    sizes = {"num_key_value_heads": 1, "sliding_window": 4, "attn_logit_softcapping": 0.05}
+    twin = tiny(family, sizes, attn_implementation="eager").to(device)
+    model = tiny(family, sizes, attn_implementation="kerndial").to(device)
+    model.load_state_dict(twin.state_dict())
+    torch.testing.assert_close(logits(model), logits(twin), rtol=0, atol=1e-4)
+    tokens, mask = TOKENS.repeat(2, 1).to(device), torch.tensor([[1] * 6, [0, 0, 1, 1, 1, 1]], device=device)
+    options = {"max_new_tokens": 2, "output_logits": True, "return_dict_in_generate": True, "disable_compile": True}
+    for rows, cache in ((2, "dynamic"), (1, "static")):
+        given = {"attention_mask": mask[:rows], "cache_implementation": cache, "pad_token_id": 0, **options}
+        got, expected = (each.generate(tokens[:rows], **given).logits for each in (model, twin))
+        torch.testing.assert_close(got, expected, rtol=0, atol=1e-4)
+
+
+def test_kerndials_attention_refuses_what_it_lacks():
+    model = tiny(sizes={"attention_dropout": 0.1}, attn_implementation="kerndial")
+    with pytest.raises(Error, match="output_attentions"):
+        model(TOKENS, output_attentions=True)
+    with pytest.raises(Error, match="no dropout"):
+        model.train()(TOKENS)

@@ -172,7 +172,7 @@ def test_codes_load_only_as_codes_and_floats_are_quantized():
         {"0.weight": state["0.weight"], "0.weight_scale": state["0.weight_scale"][:, :1]},
         {"0.weight": state["2.weight"], "0.weight_scale": state["2.weight_scale"]},
     ):
-        with pytest.raises(RuntimeError, match="not the int8 codes and scales"):
+        with pytest.raises(RuntimeError, match="not the codes and scales"):
             model.load_state_dict(damaged, strict=False)
     assert_same(model.state_dict(), state)
     model.load_state_dict(other.state_dict())

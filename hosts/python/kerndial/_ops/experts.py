@@ -86,4 +86,6 @@ def gemm_glu(
     call, limit = Call("gemm_glu", a, options), options.get("limit")
     view = None if ids is None else call.view("ids", ids)
     fields = {"a_scale": a_scale, "scales": scales, "codebook": codebook, "limit": 7 if limit is None else limit}
-    return _run_experts(call, view.shape[1:] if view else (), codes, extra, options.get("format"), out, ids=view, **fields)
+    return _run_experts(
+        call, view.shape[1:] if view else (), codes, extra, options.get("format"), out, ids=view, **fields
+    )

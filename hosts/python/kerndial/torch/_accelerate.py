@@ -19,18 +19,19 @@ def offloading_hook(layer: nn.Module) -> Any:
     return next((each for each in getattr(hook, "hooks", [hook]) if getattr(each, "offload", False)), None)
 
 
-def stored_weight(layer: nn.Module) -> Tensor:
-    hook = offloading_hook(layer)
-    return hook.weights_map["weight"].to(layer.weight.dtype) if hook else layer.weight
+def stored(layer: nn.Module, name: str) -> Tensor:
+    """A parameter's values, wherever they wait."""
+    hook, parameter = offloading_hook(layer), getattr(layer, name)
+    return hook.weights_map[name].to(parameter.dtype) if hook else parameter
 
 
 class StateAsWeights(ChainMap[str, Tensor]):
-    """A `weights_map` over a converted layer's state dict, which holds the codes and the scales apart."""
+    """A `weights_map` over a converted module's state dict, which holds the codes and the scales apart."""
 
-    def __init__(self, state: Any, join: Callable[[Tensor, Tensor], Tensor]) -> None:
+    def __init__(self, state: Any, join: Callable[[Any, str], Tensor]) -> None:
         super().__init__(state)
         self.join = join
 
     def __getitem__(self, name: str) -> Tensor:
         value = super().__getitem__(name)
-        return self.join(value, self["weight_scale"]) if value.dtype == torch.int8 else value
+        return self.join(self.maps[0], name) if value.dtype in (torch.int8, torch.uint8) else value

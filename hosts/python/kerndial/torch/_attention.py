@@ -12,7 +12,7 @@ _MOST_RANK = 5  # the op has two batch axes
 _attention = FUNCTIONS["attention"]
 
 
-def _autocast(tensor: Tensor) -> Tensor:
+def autocast(tensor: Tensor) -> Tensor:
     device = tensor.device.type
     if not (torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)):
         return tensor
@@ -61,7 +61,7 @@ def scaled_dot_product_attention(
     """torch.nn.functional's function of this name, without dropout and without gradients."""
     if dropout_p != 0:
         raise Error(f"dropout_p is {dropout_p}, but kerndial's attention has no dropout")
-    tensors = [_autocast(tensor) for tensor in (query, key, value)]
+    tensors = [autocast(tensor) for tensor in (query, key, value)]
     if len(dtypes := {tensor.dtype for tensor in tensors}) > 1:
         raise Error(f"query, key and value must have one dtype, but have {' and '.join(sorted(map(str, dtypes)))}")
     ranks = [tensor.dim() for tensor in tensors]
@@ -73,7 +73,7 @@ def scaled_dot_product_attention(
     batch = torch.broadcast_shapes(*(tensor.shape[:-3] for tensor in tensors))
 
     if attn_mask is not None:
-        attn_mask = _with_rank(_autocast(attn_mask), rank)
+        attn_mask = _with_rank(autocast(attn_mask), rank)
         if attn_mask.dim() > rank or attn_mask.shape[-3] not in (1, tensors[0].shape[-3]):
             raise Error(f"attn_mask has shape {list(attn_mask.shape)}, which does not broadcast to the query's heads")
         if rank > _MOST_RANK:
