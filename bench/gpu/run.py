@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-SUITES = ("gemm", "rows", "attention", "scaling", "mlp")
+SUITES = ("gemm", "rows", "attention", "scaling", "layers")
 
 
 def main() -> None:
