@@ -10,18 +10,26 @@ from pathlib import Path
 
 GCC_ONLY = "-mstringop-strategy=libcall"
 
+# Nine tenths of the time go to functions that use up the analyzer's budget of 225,000 steps. What runs on the user's
+# CPU keeps that. GPU kernels get less, as each variant of a body has a budget of its own. So do tests and benchmarks.
+BRIEF = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=10000"]
+BRIEF_FOLDERS = ("tests/", "bench/")
+
 
 def commands(build: Path) -> dict[Path, list[str]]:
     """clang-tidy's arguments for each source that the build knows."""
     found: dict[Path, list[str]] = {}
     for line in (build / "gpu_commands.txt").read_text().splitlines():
         source, *flags = line.split(";")
-        found.setdefault(Path(source).resolve(), [source, "--", *flags])
+        found.setdefault(Path(source).resolve(), [source, "--", *flags, *BRIEF])
     # A file that is compiled several times over is checked once.
     host = {Path(entry["file"]).resolve(): entry for entry in json.loads((build / "compile_commands.json").read_text())}
     (build / "tidy").mkdir(exist_ok=True)
     (build / "tidy/compile_commands.json").write_text(json.dumps(list(host.values())).replace(GCC_ONLY, ""))
-    return found | {source: ["-p", str(build / "tidy"), str(source)] for source in host}
+    for source in host:
+        flags = BRIEF if os.path.relpath(source).startswith(BRIEF_FOLDERS) else []
+        found[source] = ["-p", str(build / "tidy"), *(f"--extra-arg={flag}" for flag in flags), str(source)]
+    return found
 
 
 def check(command: list[str]) -> bool:
