@@ -14,15 +14,24 @@
 #define KD_VECTOR_ALIGNMENT(bytes) 1
 #define KD_GROUPS_AT(threads, registers) 1
 
+/* `groups` is tuned to gfx906's registers. gfx900 and gfx10 have as many but need a few more, so they may
+ * give up a quarter of their waves. */
+#if defined(__gfx900__) || defined(__GFX10__)
+#define KD_SPARED_WAVES(waves) ((waves) / 4)
+#else
+#define KD_SPARED_WAVES(waves) 0
+#endif
+#define KD_WAVES_OF(threads) (((threads) + KD_SIMDS * KD_WAVE - 1) / (KD_SIMDS * KD_WAVE))
+#define KD_FEWEST_WAVES(threads) (KD_WAVES_OF(threads) - KD_SPARED_WAVES(KD_WAVES_OF(threads)))
+
 /* The body reads the argument segment in place; a by-value copy could end up in scratch memory. */
-#define KD_KERNEL_BETWEEN(name, fewest, threads, groups, type)                                             \
-    KD_INLINE void name##_body(const type *args);                                                          \
-    __attribute__((                                                                                        \
-        amdgpu_kernel, visibility("protected"), amdgpu_flat_work_group_size(fewest, threads),              \
-        amdgpu_waves_per_eu(((threads) * (groups) + KD_SIMDS * KD_WAVE - 1) / (KD_SIMDS * KD_WAVE)))) void \
-    name(__attribute__((unused)) type by_value) {                                                          \
-        name##_body((const type *)(const void *)__builtin_amdgcn_kernarg_segment_ptr());                   \
-    }                                                                                                      \
+#define KD_KERNEL_BETWEEN(name, fewest, threads, groups, type)                                           \
+    KD_INLINE void name##_body(const type *args);                                                        \
+    __attribute__((amdgpu_kernel, visibility("protected"), amdgpu_flat_work_group_size(fewest, threads), \
+                   amdgpu_waves_per_eu(KD_FEWEST_WAVES((threads) * (groups))))) void                     \
+    name(__attribute__((unused)) type by_value) {                                                        \
+        name##_body((const type *)(const void *)__builtin_amdgcn_kernarg_segment_ptr());                 \
+    }                                                                                                    \
     KD_INLINE void name##_body(const type *args)
 
 KD_INLINE uint32_t kd_thread(void) {
@@ -42,7 +51,7 @@ KD_INLINE uint32_t kd_group_z(void) {
 }
 
 /* A bare s_barrier does not wait for LDS. The fences name LDS alone, so global loads stay in flight, except
- * on gfx906 and gfx908, where clang waits for them at every s_barrier. */
+ * on gfx900 to gfx908, where clang waits for them at every s_barrier. */
 KD_INLINE void kd_barrier(void) {
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup", "local");
     __builtin_amdgcn_s_barrier();
@@ -70,13 +79,17 @@ KD_INLINE uint32_t kd_readlane(uint32_t bits, uint32_t lane) {
     return __builtin_amdgcn_readlane((int32_t)bits, (int32_t)lane);
 }
 
+#if __has_builtin(__builtin_amdgcn_sudot4)
 KD_INLINE int32_t kd_dot4(int32_t a, int32_t b, int32_t sum) {
-#ifdef __GFX9__
-    return __builtin_amdgcn_sdot4(a, b, sum, false);
-#else
     return __builtin_amdgcn_sudot4(true, a, true, b, sum, false);
-#endif
 }
+#elif __has_builtin(__builtin_amdgcn_sdot4)
+KD_INLINE int32_t kd_dot4(int32_t a, int32_t b, int32_t sum) {
+    return __builtin_amdgcn_sdot4(a, b, sum, false);
+}
+#else
+#include "arch/amd_dot4.h"
+#endif
 
 KD_INLINE uint32_t kd_permute_bytes(uint32_t low, uint32_t high, uint32_t selector) {
     uint32_t bytes =
