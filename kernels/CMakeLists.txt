@@ -30,16 +30,12 @@ foreach(source IN LISTS sources)
     if(feature IN_LIST KD_FEATURES_OF_${target})
       kd_compile_gpu(${target} "${source}" "${CMAKE_CURRENT_BINARY_DIR}/${target}/${module}" files)
       foreach(file IN LISTS files)
-        # Beside cubins, PTX serves only a driver that is older than ptxas, and would be half of the plugin.
-        if(KD_PTXAS AND file MATCHES "\\.ptx$")
-          add_custom_command(OUTPUT "${file}.gz" DEPENDS "${file}" VERBATIM
-                             COMMAND "${CMAKE_COMMAND}" "-DINPUT=${file}" "-DOUTPUT=${file}.gz"
-                                     -P "${PROJECT_SOURCE_DIR}/cmake/Gzip.cmake")
-          string(APPEND file .gz)
-        endif()
+        add_custom_command(OUTPUT "${file}.gz" DEPENDS "${file}" VERBATIM
+                           COMMAND "${CMAKE_COMMAND}" "-DINPUT=${file}" "-DOUTPUT=${file}.gz"
+                                   -P "${PROJECT_SOURCE_DIR}/cmake/Gzip.cmake")
         cmake_path(GET file FILENAME name)
-        list(APPEND modules "${file}")
-        list(APPEND embedded "${target}/${name}=${file}")
+        list(APPEND modules "${file}.gz")
+        list(APPEND embedded "${target}/${name}.gz=${file}.gz")
       endforeach()
     endif()
   endforeach()

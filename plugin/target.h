@@ -13,7 +13,7 @@ const kd_target *kd_target_find(const char *name);
 /* Whether the build has kernels for a GPU target. */
 bool kd_target_is_built(const kd_target *target);
 
-/* A file that the build embedded: "<module>.co", "<module>.cubin", "<module>.ptx" or its ".gz", or
+/* A file that the build embedded: "<module>.co.gz", "<module>.cubin.gz", "<module>.ptx.gz" or
  * "config.yaml". */
 typedef struct kd_embedded {
     const char *target, *name;

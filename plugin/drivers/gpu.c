@@ -109,13 +109,9 @@ void kd_gpu_close(kd_device *device) {
 }
 
 static kd_status load_image(kd_gpu *gpu, const kd_embedded *image, void **handle) {
-    if (!strstr(image->name, ".gz"))
-        return KD_GPU_CALL(gpu, gpu->module_load, handle, image->begin);
-    char *text;
-    KD_TRY(kd_gunzip(image, &text));
-    kd_status status = KD_GPU_CALL(gpu, gpu->module_load, handle, text);
-    free(text);
-    return status;
+    const char *contents;
+    KD_TRY(kd_gunzip(image, &contents));
+    return KD_GPU_CALL(gpu, gpu->module_load, handle, contents);
 }
 
 static kd_status load_module(kd_gpu *gpu, const char *name, void **handle) {
@@ -131,7 +127,7 @@ static kd_status load_module(kd_gpu *gpu, const char *name, void **handle) {
     const char *const *suffixes = gpu->vendor->module_suffixes;
     for (int i = 0; i < KD_COUNT(gpu->vendor->module_suffixes) && suffixes[i] && status != KD_OK; i++) {
         char file[96];
-        snprintf(file, sizeof file, "%s%s", name, suffixes[i]);
+        snprintf(file, sizeof file, "%s%s.gz", name, suffixes[i]);
         const kd_embedded *image = kd_embedded_find(gpu->device.target, file);
         if (image)
             status = load_image(gpu, image, handle);

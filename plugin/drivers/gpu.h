@@ -61,7 +61,7 @@ typedef struct kd_gpu_vendor {
     const char *name;
     enum kd_device_kind kind;
     const kd_gpu_symbol *symbols;   /* ending in NULL */
-    const char *module_suffixes[3]; /* best first; all but the first are optional */
+    const char *module_suffixes[2]; /* best first; all but the first are optional */
     const char *(*error_text)(const kd_gpu *gpu, int error);
     bool (*clear_error)(const kd_gpu *gpu); /* optional; false if the error is there to stay */
     /* Make the device current, and afterwards whatever was current before. */
@@ -79,7 +79,7 @@ typedef struct kd_gpu_vendor {
     kd_status (*instantiate)(const kd_gpu *gpu, void *recording, void **graph);
 } kd_gpu_vendor;
 
-enum { KD_GPU_MODULES = 64 };
+enum { KD_GPU_MODULES = 128 };
 
 /* Each vendor's device struct opens with this one. */
 struct kd_gpu {

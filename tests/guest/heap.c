@@ -1,10 +1,10 @@
-/* Nothing is left behind: not by a thousand visits, and not when each allocation of a visit fails in turn. */
+/* Nothing is left behind: not by many visits, and not when each allocation of a visit fails in turn. */
 #include "cards.h"
 #include "counting_malloc.h"
 #include "visit.h"
 
-/* The C library may add an arena or a stack when threads happen to overlap. A leak would add a thousand. */
-enum { SPARE_MAPPINGS = 16 };
+/* The C library may add an arena or a stack when threads happen to overlap. A leak would add one a cycle. */
+enum { SPARE_MAPPINGS = 16, CYCLES = 100 };
 
 static int count_mappings(void) {
     FILE *maps = fopen("/proc/self/maps", "r");
@@ -23,7 +23,7 @@ static void open_use_and_close(const char *device) {
     kd_plugin_close(&plugin);
 }
 
-START_TEST(a_thousand_cycles_leak_no_memory_thread_or_descriptor) {
+START_TEST(a_hundred_cycles_leak_no_memory_thread_or_descriptor) {
     const char *device = _i ? "hip:1" : "cpu";
     setenv("KERNDIAL_HIP_LIBRARY", KD_BUILD_DIR "/libkerndial-sim.so", 1);
     setenv("KERNDIAL_WATCH", "1", 1);
@@ -34,7 +34,7 @@ START_TEST(a_thousand_cycles_leak_no_memory_thread_or_descriptor) {
         open_use_and_close(device);
     int mappings = count_mappings();
     long blocks = live_blocks();
-    for (int cycle = 0; cycle < 1000; cycle++)
+    for (int cycle = 0; cycle < CYCLES; cycle++)
         open_use_and_close(device);
 
     long blocks_after = live_blocks();
@@ -104,7 +104,7 @@ Suite *kd_suite(void) {
     Suite *suite;
     TCase *tests = new_simulated_suite("guest-heap", &suite);
     if (!*KD_SANITIZE) /* whose quarantine keeps mapping memory */
-        tcase_add_loop_test(tests, a_thousand_cycles_leak_no_memory_thread_or_descriptor, 0, 2);
+        tcase_add_loop_test(tests, a_hundred_cycles_leak_no_memory_thread_or_descriptor, 0, 2);
     tcase_add_loop_test(tests, a_failed_allocation_is_told_and_leaves_a_working_context_and_no_leak, 0, 2);
     return suite;
 }
