@@ -26,6 +26,73 @@ endif()
 set(KD_GPU_COMMANDS "${PROJECT_BINARY_DIR}/gpu_commands.txt")
 file(WRITE "${KD_GPU_COMMANDS}" "")
 
+set(KD_REFUSE_SCRATCH "${PROJECT_SOURCE_DIR}/cmake/RefuseScratch.cmake")
+set(KD_PTX_BOUNDS "${PROJECT_SOURCE_DIR}/cmake/PtxBounds.cmake")
+
+# Code object 4 is the newest that HIP 5 loads.
+set(KD_AMD_MACHINE --target=amdgcn-amd-amdhsa -mcode-object-version=4)
+
+# Writes <stem>.s. Targets with one processor share one compile, of which the others get a renamed copy.
+function(kd_amd_assembly target source stem flags)
+  set(processor ${KD_PROCESSOR_OF_${target}})
+  list(APPEND flags ${KD_AMD_MACHINE} -mcpu=${processor})
+  string(MD5 job "${source};${flags}")
+  get_property(compiled DIRECTORY PROPERTY kd_assembly_${job})
+  if(NOT compiled)
+    set(compiled "${stem}.s")
+    if(NOT target STREQUAL processor)
+      set(compiled "${stem}.${processor}.s")
+    endif()
+    set_property(DIRECTORY PROPERTY kd_assembly_${job} "${compiled}")
+    add_custom_command(
+      OUTPUT "${compiled}"
+      COMMAND ${CMAKE_C_COMPILER_LAUNCHER} "${KD_CLANG}" -MD -MF "${stem}.d" ${flags} -MT "${compiled}"
+              -S "${source}" -o "${compiled}"
+      COMMAND "${CMAKE_COMMAND}" "-DASSEMBLY=${compiled}" -P "${KD_REFUSE_SCRATCH}"
+      DEPENDS "${source}" "${KD_REFUSE_SCRATCH}" DEPFILE "${stem}.d" VERBATIM)
+    file(APPEND "${KD_GPU_COMMANDS}" "${source};${flags}\n")
+  endif()
+  if(NOT compiled STREQUAL "${stem}.s")
+    add_custom_command(OUTPUT "${stem}.s" DEPENDS "${compiled}" VERBATIM
+                       COMMAND sed "s/amdhsa--${processor}/amdhsa--${target}/" "${compiled}" > "${stem}.s")
+  endif()
+endfunction()
+
+function(kd_compile_amd target source stem flags outputs)
+  kd_amd_assembly(${target} "${source}" "${stem}" "${flags}")
+  add_custom_command(
+    OUTPUT "${stem}.co"
+    COMMAND ${CMAKE_C_COMPILER_LAUNCHER} "${KD_CLANG}" ${KD_AMD_MACHINE} -mcpu=${target} -c "${stem}.s" -o "${stem}.o"
+    COMMAND "${KD_LLD}" -shared --no-undefined "${stem}.o" -o "${stem}.co"
+    DEPENDS "${stem}.s" VERBATIM)
+  set(${outputs} "${stem}.co" PARENT_SCOPE)
+endfunction()
+
+function(kd_compile_nvidia target source stem flags outputs)
+  set(arch ${target})
+  if("KD_ON_SM90" IN_LIST KD_FEATURES_OF_${target})
+    string(APPEND arch a)
+  endif()
+  list(APPEND flags --target=nvptx64-nvidia-cuda -march=${arch} --cuda-feature=+ptx81 -Wno-unknown-cuda-version)
+  set(files "${stem}.ptx")
+  set(assemble)
+  if(KD_PTXAS) # spares the driver compiling PTX each time a context opens
+    list(APPEND files "${stem}.cubin")
+    set(assemble COMMAND "${KD_PTXAS}" -arch=${arch} --warn-on-local-memory-usage ${ptxas_strict}
+                         "${stem}.ptx" -o "${stem}.cubin")
+  endif()
+  add_custom_command(
+    OUTPUT ${files}
+    COMMAND ${CMAKE_C_COMPILER_LAUNCHER} "${KD_CLANG}" -MD -MF "${stem}.d" ${flags} -MT "${stem}.ptx"
+            -S "${source}" -o "${stem}.ptx"
+    COMMAND "${CMAKE_COMMAND}" "-DPTX=${stem}.ptx" -P "${KD_PTX_BOUNDS}"
+    COMMAND "${CMAKE_COMMAND}" "-DASSEMBLY=${stem}.ptx" -P "${KD_REFUSE_SCRATCH}"
+    ${assemble}
+    DEPENDS "${source}" "${KD_PTX_BOUNDS}" "${KD_REFUSE_SCRATCH}" DEPFILE "${stem}.d" VERBATIM)
+  file(APPEND "${KD_GPU_COMMANDS}" "${source};${flags}\n")
+  set(${outputs} ${files} PARENT_SCOPE)
+endfunction()
+
 function(kd_compile_gpu target source stem outputs)
   cmake_path(ABSOLUTE_PATH source)
   cmake_path(GET stem PARENT_PATH folder)
@@ -33,42 +100,10 @@ function(kd_compile_gpu target source stem outputs)
   set(flags -std=gnu11 -O3 -ffreestanding -nogpulib
       -fvisibility=hidden -ffp-contract=off -fno-math-errno -fno-strict-aliasing ${KD_WARNINGS}
       "-I${PROJECT_SOURCE_DIR}/abi" "-I${PROJECT_SOURCE_DIR}/kernels" ${ARGN})
-  set(compile ${CMAKE_C_COMPILER_LAUNCHER} "${KD_CLANG}" -MD -MF "${stem}.d")
-  set(check_scratch "${PROJECT_SOURCE_DIR}/cmake/RefuseScratch.cmake")
-  set(add_bounds "${PROJECT_SOURCE_DIR}/cmake/PtxBounds.cmake")
-
   if(KD_DRIVER_OF_${target} STREQUAL "HIP")
-    # Code object 4 is the newest that HIP 5 loads.
-    set(files "${stem}.co")
-    set(machine --target=amdgcn-amd-amdhsa -mcpu=${target} -mcode-object-version=4)
-    add_custom_command(
-      OUTPUT ${files}
-      COMMAND ${compile} ${flags} ${machine} -MT "${stem}.co" -S "${source}" -o "${stem}.s"
-      COMMAND "${CMAKE_COMMAND}" "-DASSEMBLY=${stem}.s" -P "${check_scratch}"
-      COMMAND "${KD_CLANG}" ${machine} -c "${stem}.s" -o "${stem}.o"
-      COMMAND "${KD_LLD}" -shared --no-undefined "${stem}.o" -o "${stem}.co"
-      DEPENDS "${source}" "${check_scratch}" DEPFILE "${stem}.d" VERBATIM)
+    kd_compile_amd(${target} "${source}" "${stem}" "${flags}" files)
   else()
-    set(arch ${target})
-    if("KD_ON_SM90" IN_LIST KD_FEATURES_OF_${target})
-      string(APPEND arch a)
-    endif()
-    set(files "${stem}.ptx")
-    set(machine --target=nvptx64-nvidia-cuda -march=${arch} --cuda-feature=+ptx81 -Wno-unknown-cuda-version)
-    set(assemble)
-    if(KD_PTXAS) # spares the driver compiling PTX each time a context opens
-      list(APPEND files "${stem}.cubin")
-      set(assemble COMMAND "${KD_PTXAS}" -arch=${arch} --warn-on-local-memory-usage ${ptxas_strict}
-                           "${stem}.ptx" -o "${stem}.cubin")
-    endif()
-    add_custom_command(
-      OUTPUT ${files}
-      COMMAND ${compile} ${flags} ${machine} -MT "${stem}.ptx" -S "${source}" -o "${stem}.ptx"
-      COMMAND "${CMAKE_COMMAND}" "-DPTX=${stem}.ptx" -P "${add_bounds}"
-      COMMAND "${CMAKE_COMMAND}" "-DASSEMBLY=${stem}.ptx" -P "${check_scratch}"
-      ${assemble}
-      DEPENDS "${source}" "${add_bounds}" "${check_scratch}" DEPFILE "${stem}.d" VERBATIM)
+    kd_compile_nvidia(${target} "${source}" "${stem}" "${flags}" files)
   endif()
-  file(APPEND "${KD_GPU_COMMANDS}" "${source};${flags};${machine}\n")
   set(${outputs} ${files} PARENT_SCOPE)
 endfunction()

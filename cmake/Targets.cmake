@@ -2,6 +2,7 @@
 #
 #   KD_GPU_TARGETS           a list; "all", the default; or "native": this machine's cards, or gfx906 if it has none
 #   KD_ALL_GPU_TARGETS, KD_DRIVER_OF_<target>, KD_FEATURES_OF_<target>
+#   KD_PROCESSOR_OF_<target> what an AMD target is compiled for: itself, unless it is a sibling
 
 set(targets_file "${PROJECT_SOURCE_DIR}/kernels/arch/targets.def")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${targets_file}")
@@ -17,6 +18,9 @@ foreach(line IN LISTS target_lines)
     set(target_of_${alias} ${name})
   endforeach()
   string(REGEX MATCHALL "KD_ON_[A-Z0-9]+" KD_FEATURES_OF_${name} "${line}")
+  if(line MATCHES "\", *(gfx[0-9a-f]+),")
+    set(KD_PROCESSOR_OF_${name} ${CMAKE_MATCH_1})
+  endif()
 endforeach()
 
 set(KD_KFD_NODES /sys/class/kfd/kfd/topology/nodes CACHE PATH "Where Linux describes AMD's cards")
@@ -54,6 +58,9 @@ endif()
 
 set(chosen)
 foreach(name IN LISTS wanted)
+  if(NOT target_of_${name} AND name MATCHES "^sm_([89]|[1-9][0-9])[0-9]$") # the driver compiles sm_80's PTX for it
+    set(target_of_${name} sm_80)
+  endif()
   if(NOT target_of_${name} AND NOT KD_GPU_TARGETS STREQUAL "native")
     message(FATAL_ERROR "KD_GPU_TARGETS names ${name}, which is not one of: ${KD_ALL_GPU_TARGETS}")
   endif()

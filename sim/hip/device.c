@@ -97,12 +97,13 @@ static hipError_t describe(hipDeviceProp_t *properties, int device) {
         .maxGridSize = {INT32_MAX, SIM_MAX_GRID_YZ, SIM_MAX_GRID_YZ},
         .major = (int)target->generation,
         .multiProcessorCount = multiprocessors(target),
+        .integrated = target->integrated,
         .pciDomainID = PCI_DOMAIN,
         .pciBusID = device,
     };
     (void)snprintf(properties->name, sizeof properties->name, "Simulated %s", target->name);
     (void)snprintf(properties->gcnArchName, sizeof properties->gcnArchName, "%s%s", target->name,
-                   sim_is_rdna(target) ? "" : ":sramecc+:xnack-");
+                   target->sram_ecc ? ":sramecc+:xnack-" : "");
     return hipSuccess;
 }
 

@@ -32,10 +32,9 @@ void sim_atomic_lane(sim_wave *wave, const sim_step *step, size_t lane, uint8_t 
         break;                           \
     }
 
-// `cell` is the lane's place in the first register. A d16 load keeps the other half only on RDNA: with SRAM
-// ECC, which gfx9 code objects must allow for, it is cleared.
+// `cell` is the lane's place in the first register. With SRAM ECC, a d16 load clears the other half.
 SIM_INLINE void sim_load_lane(uint32_t *cell, const uint8_t *memory, unsigned bytes, sim_access access,
-                              bool is_rdna) {
+                              bool has_sram_ecc) {
 #pragma GCC unroll 4
     for (size_t i = 0; i < bytes / 4; i++)
         memcpy(&cell[i * SIM_LANES], memory + (4 * i), 4);
@@ -45,7 +44,7 @@ SIM_INLINE void sim_load_lane(uint32_t *cell, const uint8_t *memory, unsigned by
     memcpy(&value, memory, bytes % 4);
     if (access.is_signed)
         value = (uint32_t)signed_field((int32_t)value, 0, 8 * bytes);
-    const uint32_t old = is_rdna ? *cell : 0;
+    const uint32_t old = has_sram_ecc ? 0 : *cell;
     if (access.half == SIM_WHOLE)
         *cell = value;
     else

@@ -12,6 +12,7 @@ static const char *const hints[] = {
     "s_delay_alu",
     "s_waitcnt_depctr",
     "s_wait_alu",
+    "s_inst_prefetch",
     "s_set_inst_prefetch_distance",
     "s_wait_expcnt",
     "s_wait_samplecnt",

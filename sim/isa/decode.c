@@ -15,7 +15,7 @@ static LLVMDisasmContextRef disassembler_for(const sim_target *target) {
         LLVMInitializeAMDGPUTargetMC();
         LLVMInitializeAMDGPUDisassembler();
         // Register halves are then spelt v0.l and v0.h, whichever way the compiler thought of them.
-        const char *features = sim_is_rdna(target) ? "+real-true16" : "";
+        const char *features = target->generation >= 11 ? "+real-true16" : "";
         *context =
             LLVMCreateDisasmCPUFeatures("amdgcn-amd-amdhsa", target->name, features, NULL, 0, NULL, NULL);
     }

@@ -70,7 +70,7 @@ static void compute_addresses(sim_wave *wave, const sim_step *step, uint64_t *ad
 SIM_INLINE void transfer(sim_wave *wave, const sim_step *step, const uint64_t *addresses, unsigned bytes,
                          sim_access_kind kind) {
     const sim_access access = step->access;
-    const bool is_rdna = wave->generation >= 10;
+    const bool has_sram_ecc = sim_target_of(wave)->sram_ecc;
     uint32_t *cells = sim_row(wave, kind == SIM_READ ? step->dst.reg : step->src[2].reg);
     sim_window window = {0};
     uint64_t starts = 0; // how many addresses in the window an access may begin at
@@ -86,7 +86,7 @@ SIM_INLINE void transfer(sim_wave *wave, const sim_step *step, const uint64_t *a
             memory = window.host + (addresses[lane] - window.address);
         }
         if (kind == SIM_READ)
-            sim_load_lane(cells + lane, memory, bytes, access, is_rdna);
+            sim_load_lane(cells + lane, memory, bytes, access, has_sram_ecc);
         else if (kind == SIM_WRITE)
             sim_store_lane(memory, cells + lane, bytes, access);
         else

@@ -31,6 +31,16 @@ static void check_bounds(sim_wave *wave, const sim_step *step, const sim_lds_req
     }
 }
 
+static void check_alignment(sim_wave *wave, const sim_step *step, const sim_lds_request *request,
+                            uint32_t offset) {
+    const unsigned alignment = step->access.bytes == 8 ? 8 : 16;
+    SIM_FOR_LANES(lane, request->lanes) {
+        if ((request->bases[lane] + offset) % alignment)
+            sim_fault(wave, step->instruction, (int)lane, "LDS access of %u bytes that is not aligned to %u",
+                      step->access.bytes, alignment);
+    }
+}
+
 SIM_INLINE void transfer(sim_wave *wave, const sim_step *step, const sim_lds_request *request, unsigned part,
                          unsigned bytes) {
     const sim_access access = step->access;
@@ -45,10 +55,10 @@ SIM_INLINE void transfer(sim_wave *wave, const sim_step *step, const sim_lds_req
                                                     &lds[bases[2] + offset], &lds[bases[3] + offset]});
         }
     } else if (access.kind == SIM_READ) {
-        const bool is_rdna = wave->generation >= 10;
+        const bool has_sram_ecc = sim_target_of(wave)->sram_ecc;
         uint32_t *cells = sim_row(wave, step->dst.reg + (part * bytes / 4));
         SIM_FOR_LANES(lane, request->lanes) {
-            sim_load_lane(cells + lane, &lds[request->bases[lane] + offset], bytes, access, is_rdna);
+            sim_load_lane(cells + lane, &lds[request->bases[lane] + offset], bytes, access, has_sram_ecc);
         }
     } else if (access.kind == SIM_WRITE) {
         const uint32_t *cells = sim_row(wave, step->src[1 + part].reg);
@@ -64,8 +74,11 @@ SIM_INLINE void transfer(sim_wave *wave, const sim_step *step, const sim_lds_req
 
 static void run_access(sim_wave *wave, const sim_step *step) {
     const sim_lds_request *request = issue(wave, step);
-    for (unsigned part = 0; part < step->access.parts; part++)
+    for (unsigned part = 0; part < step->access.parts; part++) {
         check_bounds(wave, step, request, (uint32_t)step->access.offsets[part]);
+        if (step->access.bytes > 4 && sim_target_of(wave)->aligns_lds)
+            check_alignment(wave, step, request, (uint32_t)step->access.offsets[part]);
+    }
     sim_lds_claim(wave);
     for (unsigned part = 0; part < step->access.parts; part++) {
         SIM_WITH_WIDTH(step->access.bytes, transfer(wave, step, request, part, bytes))

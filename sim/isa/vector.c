@@ -198,10 +198,15 @@ static void take_sdwa_part(sim_syntax *syntax, const char *name, part *chosen) {
 static void take_sdwa(sim_syntax *syntax, operation *op) {
     take_sdwa_part(syntax, "src0_sel", &op->src[0].part);
     take_sdwa_part(syntax, "src1_sel", &op->src[1].part);
-    take_sdwa_part(syntax, "dst_sel", &op->dst_part);
     const char *unused = sim_take(syntax, "dst_unused");
-    if (unused && strcmp(unused, "UNUSED_PAD") != 0)
-        op->dst_surround = strcmp(unused, "UNUSED_SEXT") == 0 ? SIGN_EXTEND : PRESERVE;
+    if (!unused)
+        return;
+    // These say what becomes of the whole register, also on gfx10, whose other 16-bit results keep a half.
+    op->dst_part = whole;
+    take_sdwa_part(syntax, "dst_sel", &op->dst_part);
+    op->dst_surround = strcmp(unused, "UNUSED_PAD") == 0    ? PAD
+                       : strcmp(unused, "UNUSED_SEXT") == 0 ? SIGN_EXTEND
+                                                            : PRESERVE;
 }
 
 // op_sel has a bit for each source and then one for the destination, but the mixed forms name their half.

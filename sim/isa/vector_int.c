@@ -41,6 +41,16 @@ SIM_INLINE uint32_t element(uint32_t packed, unsigned first, unsigned width, boo
                      : unsigned_field(packed, first, width);
 }
 
+SIM_INLINE uint32_t distances(uint32_t a, uint32_t b, unsigned width) {
+    uint32_t sum = 0;
+#pragma GCC unroll 4
+    for (unsigned first = 0; first < 32; first += width) {
+        const uint32_t x = element(a, first, width, false), y = element(b, first, width, false);
+        sum += MAX(x, y) - MIN(x, y);
+    }
+    return sum;
+}
+
 SIM_INLINE int32_t dot(uint32_t a, uint32_t b, unsigned width, uint32_t signs) {
     uint32_t sum = 0;
     for (unsigned first = 0; first < 32; first += width)

@@ -31,6 +31,9 @@ typedef struct sim_target {
     unsigned vgpr_granule; // of allocation
     bool packed_ids;       // v0 holds all three work-item ids
     bool unified_agprs;    // AGPRs come out of the VGPR file
+    bool integrated;       // its memory is the host's
+    bool sram_ecc;         // its code objects must allow for it
+    bool aligns_lds;       // an erratum: LDS accesses of several dwords must be naturally aligned
     bool flushes_products; // matrix and dot instructions take subnormal f16 and bf16 for zero
 } sim_target;
 

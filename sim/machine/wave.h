@@ -82,6 +82,10 @@ struct sim_workgroup {
     jmp_buf escape;
 };
 
+static inline const sim_target *sim_target_of(const sim_wave *wave) {
+    return wave->group->run->target;
+}
+
 static inline uint32_t *sim_row(sim_wave *wave, size_t reg) {
     return wave->rows + (reg * SIM_LANES);
 }

@@ -28,6 +28,13 @@ static const struct {
     // PyTorch's notes on numerical accuracy: on the MI200, V_DOT2 takes a subnormal f16 for zero.
     {"dot2", "gfx90a", {0x0001, 0x3c00}, {0, 0}},
     {"dot2", "gfx906 gfx942", {0x0001, 0x3c00}, {POWER(-24), 0}},
+    // By hand: the largest and the smallest sum, and bytes that all differ.
+    {"dot4", NULL, {0x80808080, 0x80808080}, {65536, 65536}},
+    {"dot4", NULL, {0x80808080, 0x7f7f7f7f}, {-65024, -65024}},
+    {"dot4", NULL, {0x04fd02ff, 0x0807fa05}, {-6, -6}},
+    // LLVM's zeroesHigh16BitsOfDest: gfx10 keeps the other half. The manuals' SDWA tables: padding clears it.
+    {"high_half", "gfx900 gfx906", {0x3c00, 0x12345678}, {0x4000, 0x40000000}},
+    {"high_half", "gfx1010 gfx1030", {0x3c00, 0x12345678}, {0x12344000, 0x40000000}},
     // The functional examples of S_CLS_I32 and V_CLS_I32 in the RDNA4 manual: the sign bit counts.
     {"sign_bits", NULL, {0, 0}, {UINT32_MAX, UINT32_MAX}},
     {"sign_bits", NULL, {0x0000cccc, 0x40000000}, {16, 1}},

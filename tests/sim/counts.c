@@ -12,7 +12,7 @@ static kdsim_counts count_launch(const char *module, const char *kernel, probe_a
     return counts;
 }
 
-static void check_stream_counts(uint32_t sample) {
+static void check_stream_counts(const char *target, uint32_t sample) {
     const kdsim_api *sim = kdsim_get_api();
     const probe_args args = {rig_buffer(NULL, 4 * WORKGROUPS * PROBE_THREADS), rig_buffer(NULL, STREAM_BYTES),
                              TURNS};
@@ -23,14 +23,15 @@ static void check_stream_counts(uint32_t sample) {
     ck_assert(sim->launch_counts(0, &counts));
 
     const uint64_t waves = WORKGROUPS * PROBE_THREADS / rig_wave_size(), loop_turns = waves * (TURNS - 1);
+    const uint64_t first_dots = has_dot4(target) ? waves : 0, loop_dots = 4 * first_dots * (TURNS - 1);
     ck_assert_str_eq(counts.kernel, "stream");
     ck_assert_uint_eq(counts.workgroups, WORKGROUPS);
     ck_assert_uint_eq(counts.workgroups_run, sample ? sample : WORKGROUPS);
     ck_assert_uint_eq(counts.waves, waves);
-    ck_assert_uint_eq(counts.total.instructions[KDSIM_DOT], 4 * loop_turns + waves);
-    ck_assert_uint_eq(counts.main_loop.instructions[KDSIM_DOT], 4 * loop_turns);
-    ck_assert_uint_eq(counts.main_loop.math_under_load, 4 * loop_turns);
-    ck_assert_uint_eq(counts.total.math_under_load, 4 * loop_turns);
+    ck_assert_uint_eq(counts.total.instructions[KDSIM_DOT], first_dots + loop_dots);
+    ck_assert_uint_eq(counts.main_loop.instructions[KDSIM_DOT], loop_dots);
+    ck_assert_uint_eq(counts.main_loop.math_under_load, loop_dots);
+    ck_assert_uint_eq(counts.total.math_under_load, loop_dots);
     ck_assert_uint_eq(counts.main_loop.global.loads[KDSIM_WIDTH_16], loop_turns);
     ck_assert_uint_eq(counts.main_loop.instructions[KDSIM_GLOBAL_STORE], 0);
     ck_assert_uint_eq(counts.total.global.bytes_read, STREAM_BYTES);
@@ -44,8 +45,8 @@ static void check_stream_counts(uint32_t sample) {
 
 START_TEST(a_streaming_loop_is_counted) {
     rig_use(amd_targets[_i]);
-    check_stream_counts(0);
-    check_stream_counts(2);
+    check_stream_counts(amd_targets[_i], 0);
+    check_stream_counts(amd_targets[_i], 2);
 }
 
 START_TEST(strides_waste_cache_lines) {

@@ -48,6 +48,16 @@ START_TEST(detector_finds_its_plant) {
     ck_assert_hip(rig_launch(kernel, 1, args, NULL));
 }
 
+START_TEST(only_gfx1010_needs_wide_lds_accesses_aligned) {
+    rig_use(amd_targets[_i]);
+    hipFunction_t kernel = rig_kernel("planted", "misaligned_lds");
+    ck_assert_hip(rig_launch(kernel, 1, (probe_args){.choice = 2}, NULL));
+    const hipError_t result = rig_launch(kernel, 1, (probe_args){.choice = 1}, NULL);
+    ck_assert_int_eq(result, rig_is("gfx1010") ? hipErrorLaunchFailure : hipSuccess);
+    if (result != hipSuccess)
+        rig_expect_finding("LDS access of 8 bytes that is not aligned to 8");
+}
+
 static float cube_of_three(const char *kernel) {
     float value = 3;
     probe_args args = {rig_buffer(NULL, 4 * PROBE_THREADS),
@@ -94,6 +104,7 @@ START_TEST(freed_and_foreign_memory_is_refused) {
 TCase *findings_case(void) {
     TCase *tests = tcase_create("findings");
     tcase_add_loop_test(tests, detector_finds_its_plant, 0, amd_target_count * COUNT(plants));
+    tcase_add_loop_test(tests, only_gfx1010_needs_wide_lds_accesses_aligned, 0, amd_target_count);
     tcase_add_test(tests, missing_early_clobber_shows);
     tcase_add_loop_test(tests, everything_starts_as_garbage, 0, amd_target_count);
     tcase_add_test(tests, freed_and_foreign_memory_is_refused);

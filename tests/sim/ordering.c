@@ -43,12 +43,12 @@ static const struct {
     const char *since;
     int pairs;
 } hazards[] = {
-    {"a scalar result in an address", "gfx906", 1},
-    {"a scalar result that selects a lane", "gfx906", 1},
-    {"vcc before v_div_fmas", "gfx906", 1},
-    {"a result read with DPP", "gfx906", 2},
-    {"exec before DPP", "gfx906", 1},
-    {"a wide store's data overwritten", "gfx906", 1},
+    {"a scalar result in an address", "gfx900", 1},
+    {"a scalar result that selects a lane", "gfx900", 1},
+    {"vcc before v_div_fmas", "gfx900", 1},
+    {"a result read with DPP", "gfx900", 2},
+    {"exec before DPP", "gfx900", 1},
+    {"a wide store's data overwritten", "gfx900", 1},
     {"a result in a matrix operand", "gfx908", 1},
     {"exec before a matrix instruction", "gfx908", 1},
     {"a matrix result read", "gfx908", 1},
@@ -74,7 +74,8 @@ START_TEST(missing_wait_states_are_found) {
     free(module);
     size_t planted = 0;
     for (int i = 0; i < COUNT(hazards); i++) {
-        if (rig_is("gfx9") ? strcmp(amd_targets[_i], hazards[i].since) < 0 : i < COUNT(hazards) - 1)
+        const bool is_of_wmma = i == COUNT(hazards) - 1 && matrix_prefix_of(amd_targets[_i]);
+        if (rig_is("gfx9") ? strcmp(amd_targets[_i], hazards[i].since) < 0 : !is_of_wmma)
             continue;
         ck_assert_msg(strstr(text, hazards[i].rule), "%s is not found on %s", hazards[i].rule,
                       amd_targets[_i]);

@@ -2,13 +2,14 @@
 
 import itertools
 import os
-import re
 import subprocess
 import sys
 import tempfile
 import unittest
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+from target_list import AMD, ROOT, TARGETS, Target
 
 try:
     import yaml
@@ -16,25 +17,9 @@ except ImportError:
     print("skipped: PyYAML is missing")
     sys.exit(77)
 
-ROOT = Path(__file__).resolve().parents[2]
 
-
-class Target(NamedTuple):
-    name: str
-    driver: str
-    compute_units: int
-    matrix_cores: set[str]
-
-    def rules(self) -> dict[str, Any]:
-        return dict(yaml.safe_load((ROOT / "configs" / f"{self.name}.yaml").read_text())["ops"])
-
-
-ROW = re.compile(r"^KD_TARGET\((\w+), *(\w+), *\d+, *(\d+), *([^,]+),", re.MULTILINE)
-TARGETS = [
-    Target(name, driver, int(units), set(re.findall(r"KD_ON_(\w*MMA|MFMA)", features)))
-    for name, driver, units, features in ROW.findall((ROOT / "kernels/arch/targets.def").read_text())
-]
-AMD = [target for target in TARGETS if target.driver == "HIP"]
+def rules(target: Target) -> dict[str, Any]:
+    return dict(yaml.safe_load((ROOT / "configs" / f"{target.name}.yaml").read_text())["ops"])
 
 
 class Configs(unittest.TestCase):
@@ -45,19 +30,39 @@ class Configs(unittest.TestCase):
         gemms = dict.fromkeys(["gemm_i8", "gemm_quant", "gemm_experts", "gemm_glu", "gemm_float", "attention"])
         for target in AMD[1:]:
             with self.subTest(target.name):
-                self.assertEqual(target.rules() | gemms, AMD[0].rules() | gemms)
+                self.assertEqual(rules(target) | gemms, rules(AMD[0]) | gemms)
 
-    def test_amd_cards_with_the_same_matrix_cores_and_a_like_size_share_those_too(self) -> None:
+    def test_mfma_cards_of_a_like_size_share_those_too(self) -> None:
         by_size = sorted(AMD, key=lambda target: target.compute_units)
         pairs = [
             (small, large)
             for small, large in itertools.combinations(by_size, 2)
-            if small.matrix_cores == large.matrix_cores and large.compute_units <= 1.5 * small.compute_units
+            if small.matrix_cores == large.matrix_cores == {"MFMA"} and large.compute_units <= 1.5 * small.compute_units
         ]
         self.assertTrue(pairs)
         for small, large in pairs:
             with self.subTest(f"{small.name} and {large.name}"):
-                self.assertEqual(small.rules()["gemm_i8"], large.rules()["gemm_i8"])
+                self.assertEqual(rules(small)["gemm_i8"], rules(large)["gemm_i8"])
+
+    def test_wmma_cards_share_every_rule(self) -> None:
+        first, *others = (target for target in AMD if target.matrix_cores == {"WMMA"})
+        for target in others:
+            with self.subTest(target.name):
+                self.assertEqual(rules(target), rules(first))
+
+    def test_cards_without_matrix_cores_follow_gfx906(self) -> None:
+        """But for a rule that counts gfx906's compute units, and for `fill`, which on RDNA is per pair of them."""
+        gfx906, *others = (target for target in AMD if not target.matrix_cores)
+        for target in others:
+            expected = rules(gfx906)
+            expected["gemm_i8"] = [
+                rule for rule in expected["gemm_i8"] if rule["use"] != "dl_128x128" or len(rule) == 1
+            ]
+            for rule in expected["attention"]:
+                if target.lanes == 32 and "params" in rule:
+                    rule["params"]["fill"] *= 2
+            with self.subTest(target.name):
+                self.assertEqual(rules(target), expected)
 
 
 def native_targets(amd_versions: list[int], nvidia_versions: str) -> str:
@@ -84,6 +89,14 @@ class Native(unittest.TestCase):
     def test_it_takes_each_supported_card_once(self) -> None:
         chosen = native_targets([90010, 80003, 110000, 90010, 90402], r"8.9\n7.5\n9.0\n")
         self.assertEqual(chosen, "gfx90a;gfx1100;gfx942;sm_80;sm_90")
+
+    def test_it_knows_every_amd_target(self) -> None:
+        versions = [int(t.name[3:-2]) * 10000 + int(t.name[-2]) * 100 + int(t.name[-1], 16) for t in AMD]
+        self.assertCountEqual(native_targets(versions, "").split(";"), [target.name for target in AMD])
+
+    def test_later_nvidia_cards_get_sm_80(self) -> None:
+        for version in ["8.6", "10.0", "10.3", "12.0", "14.2"]:
+            self.assertEqual(native_targets([], version), "sm_80")
 
     def test_it_takes_gfx906_where_there_is_none(self) -> None:
         self.assertEqual(native_targets([], "No devices were found"), "gfx906")

@@ -5,10 +5,14 @@
 
 #ifdef __GFX9__
 #define SET_VCC "s_mov_b64 vcc, -1\n"
+#else
+#define SET_VCC "s_mov_b32 vcc_lo, -1\n"
+#endif
+
+#if defined(__GFX9__) || defined(__GFX10__)
 #define S_CLS "s_flbit_i32"
 #define V_CLS "v_ffbh_i32"
 #else
-#define SET_VCC "s_mov_b32 vcc_lo, -1\n"
 #define S_CLS "s_cls_i32"
 #define V_CLS "v_cls_i32"
 #endif
@@ -38,6 +42,7 @@ ANSWER(divide) {
     return (kd_i32x2)(x / x.yx);
 }
 
+#if __has_builtin(__builtin_amdgcn_fdot2)
 ANSWER(dot2) {
     typedef _Float16 f16x2 __attribute__((ext_vector_type(2)));
     const int32_t a = in.x, b = in.y;
@@ -45,6 +50,27 @@ ANSWER(dot2) {
         __builtin_amdgcn_fdot2(__builtin_bit_cast(f16x2, a), __builtin_bit_cast(f16x2, b), 0, false);
     return (kd_i32x2){(int32_t)kd_bits_of(sum), 0};
 }
+#endif
+
+// Where it is emulated, in both ways.
+ANSWER(dot4) {
+#ifdef KD_EMULATES_DOT4
+    return (kd_i32x2){kd_dot4(in.x, in.y, 0), kd_dot4_biased(in.x, in.y, -KD_DOT4_BIAS)};
+#else
+    return kd_dot4(in.x, in.y, 0);
+#endif
+}
+
+#if defined(__GFX9__) || defined(__GFX10__)
+// The first word's low half plus 1, over the second word: plainly, and into the high half with SDWA.
+ANSWER(high_half) {
+    int32_t plain = in.y, padded = in.y;
+    __asm__("v_add_f16 %0, 1.0, %2\nv_add_f16_sdwa %1, 1.0, %2 dst_sel:WORD_1 dst_unused:UNUSED_PAD"
+            : "+&v"(plain), "+&v"(padded)
+            : "v"(in.x));
+    return (kd_i32x2){plain, padded};
+}
+#endif
 
 ANSWER(sign_bits) {
     int32_t scalar, vector;

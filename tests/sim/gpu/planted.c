@@ -86,6 +86,12 @@ PROBE(past_lds) {
     ((volatile KD_LOCAL uint32_t *)cells)[kd_thread() + args->choice] = 0;
 }
 
+// Only gfx1010 minds.
+PROBE(misaligned_lds) {
+    kd_i32x2 pair;
+    __asm__ volatile("ds_read_b64 %0, %1\n" WAIT_LDS(0) : "=v"(pair) : "v"(&cells[args->choice]));
+}
+
 PROBE(read_races_write) {
     cells[kd_thread()] = args->in[kd_thread()];
     if (!args->choice)

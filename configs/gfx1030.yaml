@@ -1,0 +1,265 @@
+# Which kernel runs each call on gfx1030: Radeon RX 6800 to 6950, and Radeon Pro W6800 and V620.
+#
+# The rules follow those of gfx906, which has the same kernels. They were not timed on a card; `kerndial tune`
+# does that. gfx906.yaml explains the format.
+schema: 1
+arch: gfx1030
+ops:
+  # There are no matrix cores, so the dl_ kernels run on dot4.
+  gemm_i8:
+    # Decode is bound by memory, and this kernel reads each weight once.
+    - when: {m: {max: 16}}
+      use: dl_gemv
+
+    # Scales per block of 32. Few tiles would leave most of the 60 to 80 compute units idle, hence split_k.
+    - when: {scales: 32, m: {max: 64}, n: {max: 8192}, k: {min: 2048}}
+      use: dl_32x64_b32
+      params: {split_k: 4}
+    - when: {scales: 32, m: {max: 96}}
+      use: dl_32x64_b32
+    - when: {scales: 32, m: {max: 128}, n: {max: 8192}, k: {min: 2048}}
+      use: dl_128x64_b32
+      params: {split_k: 4}
+    - when: {scales: 32, m: {max: 512}, n: {max: 2048}, k: {min: 2048}}
+      use: dl_128x64_b32
+      params: {split_k: 4}
+    - when: {scales: 32, k: {max: 20480}}
+      use: dl_128x64_b32
+    # A longer K must be split, which keeps the rounding error of its many blocks within the bound.
+    - when: {scales: 32, k: {max: 40960}}
+      use: dl_128x64_b32
+      params: {split_k: 2}
+    - when: {scales: 32}
+      use: dl_128x64_b32
+      params: {split_k: 8}
+
+    # Scales per row. A small tile wastes less on a few rows, and makes more workgroups.
+    - when: {m: {max: 32}, n: {max: 8192}, k: {min: 2048}}
+      use: dl_32x64
+      params: {split_k: 4}
+    - when: {m: {max: 32}}
+      use: dl_32x64
+    - when: {m: {max: 128}, n: {max: 8192}, k: {min: 2048}}
+      use: dl_64x128
+      params: {split_k: 4}
+    - when: {m: {max: 512}, n: {max: 2048}, k: {min: 2048}}
+      use: dl_64x128
+      params: {split_k: 4}
+    - when: {m: {max: 448}}
+      use: dl_64x128
+    - use: dl_128x128
+
+  # A row in registers is read from memory once. These kernels take dense rows on the last axis, and pass
+  # the call on if the row is too long for them.
+  softmax:
+    # Few rows, as in decode: many threads a row shorten the wait.
+    - when: {rows: {max: 256}}
+      use: resident_8
+    # The same for short rows, of which these are too few to fill the card at 32 values a thread.
+    - when: {rows: {max: 2048}, cols: {max: 512}}
+      use: resident_8
+    # Just above a power of two, nearly half of resident_32's lanes would stay idle.
+    - when: {cols: {min: 1032, max: 1280}}
+      use: resident_40
+    - when: {cols: {min: 2056, max: 2560}}
+      use: resident_40
+    - when: {cols: {min: 4104, max: 5120}}
+      use: resident_40
+    - when: {cols: {min: 8200, max: 10240}}
+      use: resident_40
+    - use: resident_32
+    - use: resident_64
+    # Longer rows are read twice, and split among compute units when they are few.
+    - use: stream
+    - use: strided
+  softmax_backward:
+    - when: {cols: {min: 16}}
+      use: stream
+    - use: strided
+  reduce:
+    # One wave a row needs no barrier.
+    - when: {cols: {min: 16}}
+      use: stream
+      params: {team: 64}
+    - when: {inner: {min: 4}}
+      use: columns
+      params: {fill: 512}
+    - use: strided
+  gelu:
+    # Decode: one element a thread puts more compute units on the few there are.
+    - when: {dtype: f32, rows: {max: 8}, cols: {max: 16384}}
+      use: strided
+    # On 16-bit data the arithmetic takes as long as the memory, and a larger share a thread trims it.
+    - when: {dtype: [f16, bf16], gate: none, rows: {min: 64}}
+      use: packed_32
+    - use: packed_16
+    - use: strided
+  gelu_backward:
+    - use: packed_16
+    - use: strided
+  quantize:
+    - when: {given: yes, per: [row, tensor]}
+      use: stream
+    # Blocks of 32 from f32, in the fewest instructions.
+    - use: blocks
+    - when: {per: 32, dtype: [f16, bf16], rows: {min: 512}}
+      use: resident_32
+      params: {team: 2}
+    - when: {per: 32}
+      use: resident_8
+    - when: {rows: {max: 256}}
+      use: resident_8
+    - use: resident_32
+    - use: stream
+    - use: strided
+
+  # The rest of a transformer layer, as llama.cpp calls it. rope has only its generic kernel.
+  norm:
+    - use: resident_8
+    - use: resident_16
+
+  causal_conv:
+    - use: window
+
+  # The first whose registers hold k. Mamba 1 has one row to a head, which leaves a chunk nothing to share.
+  recurrence:
+    - when: {v: {min: 8}}
+      use: chunked_64
+    - when: {v: {min: 8}}
+      use: chunked_128
+    - when: {v: {min: 8}}
+      use: chunked_256
+    - when: {k: 16}
+      use: selective_16
+    - use: direct_64
+
+  elementwise:
+    - use: packed_8
+
+  gather:
+    - use: packed_8
+
+  scatter:
+    - use: packed_8
+
+  # Attention's two products. In decode, m is the heads that share a key, and the context is n or k.
+  gemm_float:
+    - when: {m: {max: 16}, k: {max: 128}}
+      use: dot_8
+    - when: {m: {max: 16}, k: {max: 512}}
+      use: dot_32
+    - when: {m: {max: 1}, n: {min: 1024}}
+      use: dot_1x4
+    - when: {m: {max: 16}, n: {min: 2048}}
+      use: dot_4x8
+    - when: {m: {max: 16}}
+      use: dot_256
+    # A router has too few columns to fill the card with tiles.
+    - when: {m: {max: 1024}, n: {max: 512}, batch: 1}
+      use: dot_32
+    - when: {m: {max: 4096}, n: {max: 128}, batch: 1}
+      use: dot_32
+    # With few rows too: under 32 tiles would leave half of the card idle for all of a long K.
+    - when: {batch: 1, m: {max: 64}, n: {max: 4096}, k: {min: 1024}}
+      use: dot_4x8
+    - when: {batch: 1, m: {max: 256}, n: {max: 1024}, k: {min: 1024}}
+      use: dot_4x8
+    - when: {batch: {max: 32}, m: {max: 64}, n: {max: 128}, k: {min: 1024}}
+      use: dot_4x8
+    - use: tiled_64x128
+
+  gemm_quant:
+    # A long K in few rows of weights spreads more evenly if all the waves of a workgroup share it.
+    - when: {m: {min: 2, max: 24}, n: {max: 5120}, k: {min: 8192}}
+      use: dl_gemv
+      params: {k_waves: 4}
+    - when: {m: {max: 24}}
+      use: dl_gemv
+    - when: {m: {max: 32}, n: {max: 2048}}
+      use: dl_gemv
+    # K is split where the tiles are too few to fill the card.
+    - when: {m: {max: 32}, n: {max: 10240}, k: {min: 2048}}
+      use: dl_32x64
+      params: {split_k: 8}
+    - when: {m: {max: 32}}
+      use: dl_32x64
+    - when: {m: {max: 64}, n: {max: 10240}, k: {min: 2048}}
+      use: dl_64x64
+      params: {split_k: 8}
+    - when: {m: {min: 65, max: 96}, n: {min: 10241}}
+      use: dl_32x64
+    - when: {m: {max: 192}, n: {max: 2048}, k: {min: 2048}}
+      use: dl_64x64
+      params: {split_k: 8}
+    - when: {m: {max: 192}, n: {max: 10240}, k: {min: 2048}}
+      use: dl_64x64
+      params: {split_k: 4}
+    - when: {m: {max: 512}, n: {max: 2048}, k: {min: 2048}}
+      use: dl_64x64
+      params: {split_k: 4}
+    - when: {m: {max: 512}, n: {max: 6144}, k: {min: 2048}}
+      use: dl_64x64
+      params: {split_k: 2}
+    - when: {m: {max: 448}}
+      use: dl_64x64
+    # This one reads less from L2, which saves power once there are tiles enough.
+    - use: dl_128x64
+
+  # m counts queries and n keys. `fill` splits the keys among workgroups where heads and queries are too few.
+  attention:
+    # As many workgroups as LDS has room for, in a unit that is a pair.
+    - when: {m: 1, group: {max: 8}, d: {max: 128}}
+      use: dl_decode
+      params: {fill: 6}
+    - when: {m: {max: 16}}
+      use: dl_decode
+      params: {fill: 4}
+    - when: {n: {min: 2048}}
+      use: dl_prefill
+      params: {fill: 32}
+    - use: dl_prefill
+      params: {fill: 4}
+    - use: dl_prefill
+    # Heads over 256 wide, and calls that bring no workspace.
+    - use: dl_decode
+    # A cache or a mask of the types that those decline.
+    - use: fma
+      params: {fill: 4}
+    - use: fma
+
+  sort:
+    - use: rank
+
+  # A layer with experts. m counts tokens: a few each run their own GEMVs, and many are sorted by expert for tiles.
+  # A tile takes as long as four GEMVs, so tiles pay from about four tokens to an expert.
+  gemm_experts:
+    - when: {m: {max: 16}}
+      use: dl_gemv
+    - when: {m: {max: 32}, experts: {min: 32}}
+      use: dl_gemv
+    - when: {m: {min: 1024}, experts: {max: 16}}
+      use: dl_64x64
+    - use: dl_32x64
+    - use: float_64x128
+    - use: dl_gemv
+
+  # llama.cpp's gate and up are fused only where a rule here takes them.
+  gemm_glu:
+    - when: {m: 1}
+      use: dl_gemv
+    - when: {m: {max: 16}, experts: {min: 1}}
+      use: dl_gemv
+    - when: {m: {max: 24}, experts: {min: 32}}
+      use: dl_gemv
+    - when: {m: {max: 48}, experts: {min: 64}}
+      use: dl_gemv
+    - when: {m: {min: 97}, experts: 0}
+      use: dl_64x64
+    - when: {m: {min: 1024}, experts: {min: 1, max: 16}}
+      use: dl_64x64
+    - when: {m: {min: 17}, experts: {min: 1, max: 31}}
+      use: dl_32x64
+    - when: {m: {min: 25}, experts: {min: 32, max: 63}}
+      use: dl_32x64
+    - when: {m: {min: 49}, experts: {min: 64}}
+      use: dl_32x64
