@@ -3,7 +3,13 @@
 
 #include <stdio.h>
 
-enum { ATTRIBUTE_MULTIPROCESSORS = 16, ATTRIBUTE_L2_BYTES = 38, ATTRIBUTE_MAJOR = 75, ATTRIBUTE_MINOR = 76 };
+enum {
+    ATTRIBUTE_MULTIPROCESSORS = 16,
+    ATTRIBUTE_INTEGRATED = 18,
+    ATTRIBUTE_L2_BYTES = 38,
+    ATTRIBUTE_MAJOR = 75,
+    ATTRIBUTE_MINOR = 76
+};
 enum { FUNCTION_MAX_DYNAMIC_SHARED_BYTES = 8, FUNCTION_NON_PORTABLE_CLUSTER_SIZE_ALLOWED = 14 };
 enum { LAUNCH_CLUSTER_DIMENSION = 4, LAUNCH_PROGRAMMATIC_STREAM_SERIALIZATION = 6 };
 enum {
@@ -142,7 +148,7 @@ static kd_status tma_descriptor(kd_device *device, const kd_tma_source *source, 
 static const kd_gpu_vendor vendor = {.name = "CUDA",
                                      .kind = KD_DEVICE_CUDA,
                                      .symbols = symbols,
-                                     .module_suffixes = {".cubin", ".ptx", ".ptx.gz"},
+                                     .module_suffixes = {".cubin", ".ptx"},
                                      .error_text = error_text,
                                      .enter = enter,
                                      .leave = leave,
@@ -166,13 +172,15 @@ static kd_status find(kd_gpu *gpu, const char *which, bool attach) {
     KD_TRY(CALL(device_name, info->name, sizeof info->name, gpu->handle));
     KD_TRY(CALL(device_memory, &info->memory_bytes, gpu->handle));
     KD_TRY(CALL(device_attribute, &info->compute_units, ATTRIBUTE_MULTIPROCESSORS, gpu->handle));
+    KD_TRY(CALL(device_attribute, &info->integrated, ATTRIBUTE_INTEGRATED, gpu->handle));
     KD_TRY(CALL(device_attribute, &cache_bytes, ATTRIBUTE_L2_BYTES, gpu->handle));
     KD_TRY(CALL(device_attribute, &major, ATTRIBUTE_MAJOR, gpu->handle));
     KD_TRY(CALL(device_attribute, &minor, ATTRIBUTE_MINOR, gpu->handle));
     info->cache_bytes = cache_bytes;
     char arch[32];
     snprintf(arch, sizeof arch, "sm_%d%d", major, minor);
-    KD_TRY(kd_gpu_set_target(gpu, arch));
+    bool is_later = major >= 8 && !kd_target_find(arch); /* the driver compiles sm_80's PTX for it */
+    KD_TRY(kd_gpu_set_target(gpu, is_later ? "sm_80" : arch));
     return attach ? CALL(context_retain, &cuda->context, gpu->handle) : KD_OK;
 }
 

@@ -99,6 +99,7 @@ kd_status kd_hip_identify(kd_gpu *gpu) {
     info->memory_bytes = properties.memory_bytes;
     info->cache_bytes = properties.cache_bytes;
     info->compute_units = properties.compute_units;
+    info->integrated = properties.integrated != 0;
     info->simulated = dlsym(gpu->library, "kdsim_get_api") != NULL;
     dlerror();
     if (version < HIP_5_5 && !info->simulated)

@@ -13,7 +13,8 @@ typedef struct kd_hip_properties {
     int cache_bytes;
     char unused_2[52];
     char arch[256];
-    char unused_3[140];
+    int integrated;
+    char unused_3[136];
 } kd_hip_properties;
 _Static_assert(sizeof(kd_hip_properties) == 792 && offsetof(kd_hip_properties, compute_units) == 336 &&
                    offsetof(kd_hip_properties, arch) == 396,

@@ -30,6 +30,7 @@ guest_suite(hip-faults hip_faults.c kerndial-test-simulator)
 guest_suite(heap "heap.c;counting_malloc.c" kerndial-test-simulator)
 add_dependencies(test-guest-runtimes kerndial-stub-hip kerndial-cli)
 add_dependencies(test-guest-cuda kerndial-stub-cuda)
+target_compile_definitions(test-guest-cuda PRIVATE KD_HAS_CUBINS=$<BOOL:${KD_PTXAS}>)
 
 foreach(vendor hip cuda)
   foreach(suite guest-scatter guest-groups)

@@ -9,10 +9,17 @@ static const struct {
     const char *arch;
     stub_card card;
 } cards[] = {
-    {"sm_80", {8, 0, 108, 163 << 10}}, /* A100 */
-    {"sm_80", {8, 9, 128, 99 << 10}},  /* RTX 4090 */
-    {"sm_90", {9, 0, 132, 227 << 10}}, /* H100 */
+    {"sm_80", {8, 0, 108, 163 << 10}},                    /* A100 */
+    {"sm_90", {9, 0, 132, 227 << 10}},                    /* H100 */
+    {"sm_80", {8, 6, 82, 99 << 10}},                      /* RTX 3090 */
+    {"sm_80", {8, 9, 128, 99 << 10}},                     /* RTX 4090 */
+    {"sm_80", {10, 0, 148, 227 << 10}},                   /* B200 */
+    {"sm_80", {10, 3, 160, 227 << 10}},                   /* B300 */
+    {"sm_80", {12, 0, 170, 99 << 10}},                    /* RTX 5090 */
+    {"sm_80", {12, 1, 48, 99 << 10, .integrated = true}}, /* DGX Spark */
+    {"sm_80", {14, 2, 200, 99 << 10}},                    /* one that no list has */
 };
+enum { CARDS_OF_THE_TARGETS = 2 };
 
 static stub_cuda_state *cuda;
 
@@ -97,6 +104,7 @@ START_TEST(the_shapes_of_real_models_launch_within_the_cards_limits) {
     kd_device_info device = {.size = sizeof device};
     ck_assert_ok(api->context_device(context, &device));
     ck_assert_str_eq(device.arch, cards[_i].arch);
+    ck_assert_int_eq(device.integrated, cards[_i].card.integrated);
     ck_assert_str_eq(device.pci_bus_id, "0000:af:00.0");
     kd_call call = {sizeof call, NULL, kd_test_allocate(context, device.workspace_bytes),
                     device.workspace_bytes};
@@ -116,6 +124,25 @@ START_TEST(the_shapes_of_real_models_launch_within_the_cards_limits) {
 }
 END_TEST
 
+START_TEST(ptx_is_compiled_only_where_the_cubins_do_not_run) {
+    insert_card(_i);
+    api->context_destroy(kd_test_context("cuda:0", NULL));
+    bool has_cubins = KD_HAS_CUBINS && cards[_i].card.major <= 9;
+    ck_assert_int_eq(cuda->compiled > 0, !has_cubins);
+    expect_nothing_held();
+}
+END_TEST
+
+START_TEST(an_earlier_card_is_refused_by_name) {
+    insert_card(0);
+    cuda->card = (stub_card){7, 5, 68, 64 << 10};
+    kd_context *context;
+    kd_context_options options = {.size = sizeof options, .device = "cuda:0"};
+    ck_assert_fails(api->context_create(&options, &context), KD_UNSUPPORTED,
+                    "is a sm_75, which is not supported");
+}
+END_TEST
+
 Suite *kd_suite(void) {
     if (!kd_is_built("sm_80") && !kd_is_built("sm_90"))
         kd_skip_suite("this build has no NVIDIA kernels");
@@ -124,8 +151,11 @@ Suite *kd_suite(void) {
     for (int i = 0; i < COUNT(cards); i++) {
         if (!kd_is_built(cards[i].arch))
             continue;
-        tcase_add_loop_test(tests, a_failure_is_told_and_leaves_the_hosts_context_and_no_leak, i, i + 1);
+        if (i < CARDS_OF_THE_TARGETS)
+            tcase_add_loop_test(tests, a_failure_is_told_and_leaves_the_hosts_context_and_no_leak, i, i + 1);
         tcase_add_loop_test(tests, the_shapes_of_real_models_launch_within_the_cards_limits, i, i + 1);
+        tcase_add_loop_test(tests, ptx_is_compiled_only_where_the_cubins_do_not_run, i, i + 1);
     }
+    tcase_add_test(tests, an_earlier_card_is_refused_by_name);
     return suite;
 }

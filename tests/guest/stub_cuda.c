@@ -2,6 +2,7 @@
  * one documents as an error. Functions that ignore their last arguments leave them out. */
 #include "stub_cuda.h"
 
+#include <elf.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -9,12 +10,13 @@
 #include <string.h>
 
 enum { INVALID_VALUE = 1, INVALID_CONTEXT = 201, NO_BINARY = 209, NOT_FOUND = 500, NOT_SUPPORTED = 801 };
-enum { MULTIPROCESSORS = 16, MAJOR = 75, MINOR = 76 };
+enum { MULTIPROCESSORS = 16, INTEGRATED = 18, MAJOR = 75, MINOR = 76 };
 enum { MAX_DYNAMIC_SHARED_BYTES = 8, NON_PORTABLE_CLUSTER_SIZE_ALLOWED = 14, CLUSTER_DIMENSION = 4 };
 enum { HOST_PORTABLE = 1, HOST_DEVICE_MAP = 2, DEFAULT_SHARED_BYTES = 48 << 10 };
 enum { MOST_THREADS = 1024, MOST_FUNCTIONS = 1024 /* of a module */ };
 
 typedef struct function {
+    const char *ptx, *entry; /* its module's text and its place in that, if the stub reads PTX */
     unsigned most_threads, most_shared_bytes, largest_cluster;
 } function;
 
@@ -75,15 +77,35 @@ static int allocate_on_host(void **memory, size_t bytes, unsigned flags) {
 static int attribute(int which) {
     switch (which) {
     case MULTIPROCESSORS: return stub_cuda.card.multiprocessors;
+    case INTEGRATED: return stub_cuda.card.integrated;
     case MAJOR: return stub_cuda.card.major;
     case MINOR: return stub_cuda.card.minor;
     default: return 1 << 20;
     }
 }
 
+/* A cubin runs on later cards of its major version. Its own is in e_flags, a byte higher from ABI 8 on. */
+static bool runs_cubin(const char *image) {
+    Elf64_Ehdr header;
+    memcpy(&header, image, sizeof header);
+    int version = (uint8_t)(header.e_flags >> (header.e_ident[EI_ABIVERSION] >= 8 ? 8 : 0));
+    return !stub_cuda.reads_ptx && version / 10 == stub_cuda.card.major &&
+           version % 10 <= stub_cuda.card.minor;
+}
+
+/* PTX runs on any later card, unless its target ends in `a`. */
+static bool runs_ptx(const char *text) {
+    char *suffix;
+    long version = strtol(strstr(text, ".target sm_") + strlen(".target sm_"), &suffix, 10);
+    int card = 10 * stub_cuda.card.major + stub_cuda.card.minor;
+    return *suffix == 'a' ? card == version : card >= version;
+}
+
 static int load_module(module **result, const char *image) {
-    if (stub_cuda.reads_ptx && image[0] == 0x7f)
+    bool is_cubin = !strncmp(image, ELFMAG, SELFMAG);
+    if (!(is_cubin ? runs_cubin(image) : runs_ptx(image)))
         return NO_BINARY;
+    stub_cuda.compiled += !is_cubin;
     *result = malloc(sizeof **result);
     (*result)->text = stub_cuda.reads_ptx ? strdup(image) : NULL;
     (*result)->function_count = 0;
@@ -98,22 +120,34 @@ static int unload_module(module *loaded) {
     return 0;
 }
 
-static unsigned launch_bound(const char *ptx, const char *name) {
-    char text[256];
-    snprintf(text, sizeof text, ".entry %s(", name);
-    const char *entry = strstr(ptx, text), *bound = entry ? strstr(entry, ".maxntid ") : NULL;
-    return bound ? (unsigned)strtoul(bound + strlen(".maxntid "), NULL, 10) : 0;
-}
-
 static int find_function(function **result, module *loaded, const char *name) {
     if (loaded->function_count == MOST_FUNCTIONS)
         abort();
-    function *kernel = &loaded->functions[loaded->function_count++];
-    *kernel = (function){.most_threads = loaded->text ? launch_bound(loaded->text, name) : MOST_THREADS,
-                         .most_shared_bytes = DEFAULT_SHARED_BYTES,
-                         .largest_cluster = 8};
-    *result = kernel;
-    return kernel->most_threads ? 0 : NOT_FOUND;
+    function *kernel = *result = &loaded->functions[loaded->function_count++];
+    *kernel = (function){loaded->text, NULL, MOST_THREADS, DEFAULT_SHARED_BYTES, .largest_cluster = 8};
+    if (!kernel->ptx)
+        return 0;
+    char head[256];
+    snprintf(head, sizeof head, ".entry %s(", name);
+    kernel->entry = strstr(kernel->ptx, head);
+    const char *bound = kernel->entry ? strstr(kernel->entry, ".maxntid ") : NULL;
+    if (!bound)
+        return NOT_FOUND;
+    kernel->most_threads = (unsigned)strtoul(bound + strlen(".maxntid "), NULL, 10);
+    return 0;
+}
+
+/* Of the arrays that the kernel names, which are declared as ".shared .align 16 .b8 name[bytes];". */
+static unsigned static_shared_bytes(const function *kernel) {
+    const char *end = strstr(kernel->entry, "\n}");
+    unsigned bytes = 0;
+    for (const char *at = kernel->ptx; (at = strstr(at, ".shared .align")) && at < end; at++) {
+        const char *name = strchr(strstr(at, " .b") + 1, ' ') + 1;
+        size_t length = strcspn(name, "[;");
+        if (memmem(kernel->entry, end - kernel->entry, name, length))
+            bytes += strtoul(name + length + 1, NULL, 10);
+    }
+    return bytes;
 }
 
 static int set_attribute(function *kernel, int which, unsigned value) {
@@ -121,7 +155,8 @@ static int set_attribute(function *kernel, int which, unsigned value) {
         kernel->largest_cluster = value ? 16 : 8;
         return 0;
     }
-    if (which != MAX_DYNAMIC_SHARED_BYTES || value > stub_cuda.card.shared_bytes)
+    unsigned fixed = kernel->ptx ? static_shared_bytes(kernel) : 0;
+    if (which != MAX_DYNAMIC_SHARED_BYTES || fixed + value > stub_cuda.card.shared_bytes)
         return INVALID_VALUE;
     kernel->most_shared_bytes = value;
     return 0;

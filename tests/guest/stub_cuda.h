@@ -8,7 +8,8 @@ enum { STUB_CUDA_FAILURE = 999 };
 
 typedef struct stub_card {
     int major, minor, multiprocessors;
-    unsigned shared_bytes; /* the most that a block may ask for */
+    unsigned shared_bytes; /* the most that a block may have, static and dynamic */
+    bool integrated;
 } stub_card;
 
 typedef struct stub_cuda_state {
@@ -20,6 +21,7 @@ typedef struct stub_cuda_state {
     int pushed;   /* contexts */
     int retained; /* references to the primary context */
     int objects;  /* modules, allocations, streams, events and graphs that live */
+    int compiled; /* modules, from PTX */
     long launches;
 } stub_cuda_state;
 
