@@ -10,9 +10,18 @@ target_compile_definitions(kerndial-test-support PUBLIC KD_BUILD_DIR="${PROJECT_
                                                         KD_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                                                         KD_SANITIZE="${KD_SANITIZE}")
 
-# For tests/*/CMakeLists.txt: the AMD targets of this build.
-set(KD_AMD_TARGETS ${KD_GPU_TARGETS})
-list(FILTER KD_AMD_TARGETS INCLUDE REGEX "^gfx")
+# For tests/*/CMakeLists.txt: the AMD targets of this build. Siblings of one of them are listed apart, since the
+# test `targets-built` holds that they have the same machine code.
+set(KD_AMD_TARGETS)
+set(KD_AMD_SIBLINGS)
+foreach(target IN LISTS KD_GPU_TARGETS)
+  set(processor "${KD_PROCESSOR_OF_${target}}")
+  if(NOT processor STREQUAL target AND processor IN_LIST KD_GPU_TARGETS)
+    list(APPEND KD_AMD_SIBLINGS ${target})
+  elseif(processor)
+    list(APPEND KD_AMD_TARGETS ${target})
+  endif()
+endforeach()
 
 # Defines the macro <list> as that list's strings, each followed by a comma.
 function(kd_define_strings target list)

@@ -71,6 +71,8 @@ typedef struct kd_device_info {
     int32_t compute_units;    /* threads for the CPU; nominal for an absent card */
     int32_t simulated;        /* 1: results are real, but nothing about it can be timed */
     char pci_bus_id[32];      /* as "0000:03:00.0", in lower case; empty for the CPU */
+    int32_t integrated;       /* 1: a GPU whose memory is the host's */
+    int32_t reserved;
 } kd_device_info;
 
 /* A member of a group. The group's work for it is ordered on this stream. */

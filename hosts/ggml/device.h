@@ -18,7 +18,8 @@ typedef struct gg_device {
     struct ggml_backend_buffer_type buffer_type;
     kd_device_info info;
     char name[16];
-    char description[sizeof(kd_device_info){0}.id + sizeof(kd_device_info){0}.name + sizeof " ()"];
+    char
+        description[sizeof(kd_device_info){0}.id + sizeof(kd_device_info){0}.name + sizeof " (), integrated"];
     char id[sizeof(kd_device_info){0}.pci_bus_id +
             sizeof "-v2147483647"]; /* ggml's device_id; empty for none */
     bool is_last_resort;            /* the CPU, which nobody asked for */

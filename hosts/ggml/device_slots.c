@@ -24,10 +24,11 @@ static void get_memory(ggml_backend_dev_t handle, size_t *free_bytes, size_t *to
     *total_bytes = device->info.memory_bytes;
 }
 
-/* The CPU too: llama.cpp gives whole layers, with their KV cache, only to a GPU. */
+/* The CPU too: llama.cpp gives whole layers, with their KV cache, only to a GPU. It takes an integrated one
+ * only if there is no other. */
 static enum ggml_backend_dev_type get_type(ggml_backend_dev_t handle) {
-    (void)handle;
-    return GGML_BACKEND_DEVICE_TYPE_GPU;
+    const gg_device *device = handle->context;
+    return device->info.integrated ? GGML_BACKEND_DEVICE_TYPE_IGPU : GGML_BACKEND_DEVICE_TYPE_GPU;
 }
 
 static void get_props(ggml_backend_dev_t handle, struct ggml_backend_dev_props *props) {
@@ -39,7 +40,7 @@ static void get_props(ggml_backend_dev_t handle, struct ggml_backend_dev_props *
         .device_id = *device->id ? device->id : NULL,
         .caps = {.async = true, .host_buffer = device->info.kind != KD_DEVICE_CPU, .events = true}};
 #if GGML_IS_AT_LEAST(0, 27)
-    props->caps.mmap_support = true;
+    props->caps.mmap_support = !device->info.integrated; /* a mapped file would compete for its memory */
 #endif
     get_memory(handle, &props->memory_free, &props->memory_total);
 }
@@ -87,5 +88,6 @@ void device_init(gg_device *device, ggml_backend_reg_t registry, int index, cons
     device->info = *info;
     pthread_mutex_init(&device->staging_lock, NULL);
     snprintf(device->name, sizeof device->name, "KD%d", index);
-    snprintf(device->description, sizeof device->description, "%s (%s)", info->id, info->name);
+    snprintf(device->description, sizeof device->description, "%s (%s)%s", info->id, info->name,
+             info->integrated ? ", integrated" : "");
 }

@@ -36,13 +36,55 @@ KD_INLINE kd_i32x4 kd_dot_vec4(kd_tile tile, int32_t a, kd_i32x4 b, kd_i32x4 acc
     return acc;
 }
 
-/* A software pipeline, whose turn takes one fragment of a through all the thread's columns. Reads run 32 dot4
- * ahead, which covers their latency; left alone, the scheduler reads further ahead and spills. */
+#ifdef KD_EMULATES_DOT4
+
+enum { KD_TILE_BIAS = KD_DOT4_BIAS };
+
+/* Widened operands take the registers, and a turn is so long that another wave covers a read. */
+KD_INLINE int kd_turns_ahead(kd_tile tile) {
+    (void)tile;
+    return 0;
+}
+
+/* A row at a time, so that only one word of a is widened at once. */
+KD_INLINE void kd_outer_product(kd_tile tile, kd_i32x4 a, const kd_i32x4 *b, kd_accumulator acc) {
+    KD_EACH (row, 4) {
+        KD_EACH (j, tile.vecs)
+            KD_EACH (i, 4)
+                acc[row][j][i] = kd_dot4_biased(a[row], b[j][i], acc[row][j][i]);
+        kd_sched_barrier();
+    }
+}
+
+#else
+
+enum { KD_TILE_BIAS = 0 };
+
+/* Reads run 32 dot4 ahead, which covers their latency. */
+KD_INLINE int kd_turns_ahead(kd_tile tile) {
+    return tile.vecs == 1 ? 2 : 1;
+}
+
+/* Adds the products of four rows' words with the thread's columns, and KD_TILE_BIAS. */
+KD_INLINE void kd_outer_product(kd_tile tile, kd_i32x4 a, const kd_i32x4 *b, kd_accumulator acc) {
+    KD_EACH (j, tile.vecs)
+        KD_EACH (row, 4)
+            acc[row][j] = kd_dot_vec4(tile, a[row], b[j], acc[row][j]);
+    kd_sched_barrier();
+}
+
+#endif
+
+/* A software pipeline, whose turn takes one fragment of a through all the thread's columns. Left alone, the
+ * scheduler reads further ahead and spills. */
 KD_INLINE void kd_mma_bytes(kd_tile tile, KD_LOCAL const char *lds, uint32_t stage, int first, int bytes,
                             kd_accumulator acc) {
     enum { SLOTS = 4 };
-    int per_word = tile.rows / 4, turns = bytes / 4 * per_word, ahead = tile.vecs == 1 ? 2 : 1;
+    int per_word = tile.rows / 4, turns = bytes / 4 * per_word, ahead = kd_turns_ahead(tile);
     kd_i32x4 a[SLOTS], b[SLOTS][KD_MAX_VECS];
+    KD_EACH (row, tile.rows)
+        KD_EACH (j, tile.vecs)
+            acc[row][j] -= bytes / 4 * KD_TILE_BIAS;
     KD_EACH (read, turns + ahead) {
         int turn = read - ahead, k = first + read / per_word * 4;
         if (read < turns) {
@@ -54,13 +96,7 @@ KD_INLINE void kd_mma_bytes(kd_tile tile, KD_LOCAL const char *lds, uint32_t sta
         if (turn < 0)
             continue;
         kd_sched_barrier();
-        KD_EACH (j, tile.vecs) {
-            KD_EACH (i, 4) {
-                kd_i32x4 *vec = &acc[turn % per_word * 4 + i][j];
-                *vec = kd_dot_vec4(tile, a[turn % SLOTS][i], b[turn / per_word % SLOTS][j], *vec);
-            }
-        }
-        kd_sched_barrier();
+        kd_outer_product(tile, a[turn % SLOTS], b[turn / per_word % SLOTS], &acc[turn % per_word * 4]);
     }
 }
 

@@ -10,7 +10,8 @@ static void assert_path(const char *arch, const char *kernel, bool on_matrix_cor
         count_gemm(arch, (gemm_shape){16, 128, 1024, .blocked = strstr(kernel, "_b32"), .kernel = kernel});
     const kdsim_work *work = &counts.gemm.total;
     ck_assert_msg((work->instructions[KDSIM_MATRIX] > 0) == on_matrix_cores, "%s", counts.label);
-    ck_assert_msg((work->instructions[KDSIM_DOT] > 0) == !on_matrix_cores, "%s", counts.label);
+    ck_assert_msg((work->instructions[KDSIM_DOT] > 0) == (has_dot4(arch) && !on_matrix_cores), "%s",
+                  counts.label);
     if (strchr(kernel, 'x')) { /* the tiled ones */
         ck_assert_msg(counts.gemm.main_loop.lds_bank_conflicts == 0, "%s has bank conflicts", counts.label);
         ck_assert_msg(counts.gemm.main_loop.math_under_load > 0, "%s does not prefetch", counts.label);

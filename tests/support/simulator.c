@@ -15,6 +15,10 @@ const char *matrix_prefix_of(const char *target) {
     return strstr(rows[row][1], "MFMA") ? "mfma_" : strstr(rows[row][1], "WMMA") ? "wmma_" : NULL;
 }
 
+bool has_dot4(const char *target) {
+    return strcmp(target, "gfx900") != 0 && strcmp(target, "gfx1010") != 0;
+}
+
 kd_context *open_simulated(const char *target) {
     char device[32];
     snprintf(device, sizeof device, "sim:%s", target);

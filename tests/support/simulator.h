@@ -15,6 +15,9 @@ extern const int amd_target_count;
  * none. */
 const char *matrix_prefix_of(const char *target);
 
+/* The others emulate it, so their launches count no dot products. */
+bool has_dot4(const char *target);
+
 kd_context *open_simulated(const char *target);
 
 /* Makes the target's device HIP's current one, and returns its number. */

@@ -389,6 +389,8 @@ DeviceInfo = _sized(
     compute_units=c_int32,
     simulated=c_int32,
     pci_bus_id=c_char * 32,
+    integrated=c_int32,
+    reserved=c_int32,
 )
 ContextOptions = _sized(
     "ContextOptions",

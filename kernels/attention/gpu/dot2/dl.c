@@ -5,6 +5,8 @@
  * targets have registers to spare. */
 #ifdef __gfx906__
 #define GROUPS(rows, bytes) (2 * (bytes) > 65536 ? 1 : (rows) > 8 || 3 * (bytes) > 65536 ? 2 : 3)
+#elif defined(__gfx900__)
+#define GROUPS(rows, bytes) (2 * (bytes) > 65536 ? 1 : 2)
 #else
 #define GROUPS(rows, bytes) 1
 #endif

@@ -26,7 +26,7 @@ KD_KERNEL(tiled_vectors, KD_FLOAT_TILE_THREADS, KD_FLOAT_GROUPS, kd_float_grid_a
 }
 
 KD_KERNEL(tiled_f16_f16, KD_FLOAT_TILE_THREADS, KD_FLOAT_GROUPS, kd_float_grid_args) {
-    tiled(args, BOTH_F16, multiply_by_lanes);
+    tiled(args, KD_WIDENS_DOT2 ? VECTORS : BOTH_F16, multiply_by_lanes);
 }
 
 #if KD_HAS_MFMA
