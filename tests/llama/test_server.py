@@ -90,6 +90,7 @@ def test_default_flags_and_log_level(tmp_path):
     with server(tmp_path, "smollm2-Q8_0", environment("sim:gfx906"), "-dev", "KD0") as running:
         assert running.complete(COUNTING, 5) == " four, five, six"
     assert re.search(r"KD0 is sim:gfx906 .*architecture gfx906, config \S+/gfx906.yaml", running.log.read_text())
+    assert running.log.read_text().count("the whole model runs on KD0 (sim:gfx906)") == 1
 
 
 @pytest.mark.parametrize("cache", ["f16", "q8_0"])
