@@ -60,6 +60,7 @@ KD_INLINE void multiply_i8(gemv_variant v, bool strided, const kd_experts_work *
                            float (*acc)[MOST_ROWS]) {
     const kd_expert_rows weights = work->plane[KD_PLANE_CODES];
     const uint32_t width = strided ? 1 : KD_CHUNK_BYTES, step = task.k_waves * v.lanes * width;
+    const int steps = strided ? 1 : 2; /* whose loads are in flight together */
     KD_GLOBAL const char *a = kd_row_of_pair(work->a, task.pair);
     KD_GLOBAL const char *matrix = kd_rows_of_expert(weights, task.expert, task.up);
     const float a_scale = kd_pair_scale(work, task.pair);
@@ -70,13 +71,17 @@ KD_INLINE void multiply_i8(gemv_variant v, bool strided, const kd_experts_work *
         scale[i] = kd_row_scale(work, task.expert, task.up, weight_row(v, work, task, i));
     }
     int32_t sums[MOST_ROWS] = {0};
-    _Pragma("unroll 2") for (uint32_t k = (task.k_wave * v.lanes + kd_lane() % v.lanes) * width; k < work->k;
-                             k += step) {
-        KD_EACH (i, v.rows) {
-            if (strided)
-                sums[i] += (int8_t)a[k * work->a.col] * (int8_t)matrix[row[i] + k * work->weight_col];
-            else
-                sums[i] = kd_dot16(kd_load_chunk(a + k), kd_load_chunk(matrix + (row[i] + k)), sums[i]);
+    KD_ROLLED
+    for (uint32_t k = (task.k_wave * v.lanes + kd_lane() % v.lanes) * width; k < work->k; k += steps * step) {
+        KD_EACH (j, steps) {
+            const bool exists = k + j * step < work->k;
+            const uint32_t at = exists ? k + j * step : k;
+            KD_EACH (i, v.rows) {
+                const int32_t sum =
+                    strided ? (int8_t)a[at * work->a.col] * (int8_t)matrix[row[i] + at * work->weight_col]
+                            : kd_dot16(kd_load_chunk(a + at), kd_load_chunk(matrix + (row[i] + at)), 0);
+                sums[i] += exists ? sum : 0;
+            }
         }
     }
     KD_EACH (i, v.rows)

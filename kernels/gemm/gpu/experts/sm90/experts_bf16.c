@@ -31,5 +31,9 @@ KD_INLINE void product(const kd_expert_tile_args *args, bf16_tile t) {
     kd_store_expert_tile(bf16_shape(t), args, at, share_sums(t, acc), SUMS_PITCH);
 }
 
-#define DEFINE(...) KD_TUNED_DECODERS(KD_BF16_KERNEL, gemm_experts, kd_expert_tile_args, product, __VA_ARGS__)
+/* With its third plane, u4_128 is a few registers short of two workgroups on 64 rows. */
+#define KERNEL(decoder, name, m, groups)                                         \
+    KD_BF16_KERNEL(decoder, gemm_experts, kd_expert_tile_args, product, name, m, \
+                   (m) >= 64 && KD_DECODER_##decoder == KD_DECODER_u4_128 ? 1 : (groups))
+#define DEFINE(...) KD_TUNED_DECODERS(KERNEL, __VA_ARGS__)
 KD_EXPERT_BF16_VARIANTS(DEFINE)
