@@ -3,7 +3,7 @@
 #include "arch/cpu_isa.h"
 #include "attention/cpu/plan.h"
 
-enum { WANTED_TASKS = 64, FEWEST_SPLIT_KEYS = 8 * KD_CPU_KEY_TILE };
+enum { WANTED_TASKS = 64, FEWEST_SPLIT_KEYS = 3 * KD_CPU_KEY_TILE };
 
 static kd_attention_plan plan_tiles(const int64_t *key, int64_t tile_rows) {
     return (kd_attention_plan){.tile_rows = (int32_t)tile_rows,

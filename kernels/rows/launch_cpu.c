@@ -9,6 +9,7 @@ enum {
     CHUNK_FLOATS = 2048,      /* a stage of this size stays in the first-level cache */
     REREAD_FLOATS = 32 << 10, /* of a tile that is read twice, so that the second-level cache holds it */
     TASK_ELEMENTS = 16384,    /* the least work worth waking a thread for */
+    MAP_ELEMENTS = 2048,      /* likewise, where a row's segments take only one launch */
     TASKS_PER_THREAD = 8,     /* evens out threads that run at different speeds */
     MIN_SEGMENT_COLS = 1024,  /* keeps a segment's partials small beside its data */
     SPLIT_TASKS = 64,
@@ -153,7 +154,7 @@ static void cut_into_segments(plan *p, int64_t wanted_tasks) {
     int64_t cols = p->work.space.cols.count, segments = kd_ceil_div(wanted_tasks, p->tiles);
     if (p->measures)
         segments = kd_min(segments, SPLIT_PARTIALS / (p->work.space.rows.count * p->work.space.inner.size));
-    int64_t least = kd_max(MIN_SEGMENT_COLS, TASK_ELEMENTS / p->tile.outputs);
+    int64_t least = kd_max(MIN_SEGMENT_COLS, (p->measures ? TASK_ELEMENTS : MAP_ELEMENTS) / p->tile.outputs);
     segments = kd_max(kd_min(segments, cols / least), 1);
     p->segment_cols =
         kd_max(kd_ceil_div(kd_ceil_div(cols, segments), KD_TILE_MAX_GROUP), 1) * KD_TILE_MAX_GROUP;
