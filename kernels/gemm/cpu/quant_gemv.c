@@ -5,7 +5,7 @@
 enum {
     STREAMS = 4, /* rows of weights from far apart, so that each continues a long stream through memory */
     PACKED_RUNS = (896 << 10) / sizeof(kd_a_run),
-    PREFETCH_WEIGHTS = 768 /* ahead in each stream */
+    PREFETCH_WEIGHTS = 3072 /* ahead in each stream */
 };
 
 typedef struct state {
@@ -41,7 +41,8 @@ KD_INLINE void prefetch_run(int format, const kd_planes *run) {
     KD_EACH (which, KD_PLANES) {
         const int bytes = kd_run_bytes(format, which);
         KD_EACH (line, (bytes + KD_CACHE_LINE - 1) / KD_CACHE_LINE)
-            kd_prefetch(run->plane[which], bytes * PREFETCH_WEIGHTS / KD_RUN_WEIGHTS + line * KD_CACHE_LINE);
+            kd_prefetch_near(run->plane[which],
+                             bytes * PREFETCH_WEIGHTS / KD_RUN_WEIGHTS + line * KD_CACHE_LINE);
     }
 }
 
