@@ -73,36 +73,69 @@ static void store_integers(const kd_gemm_task *task, int m, const uint32_t *sums
             to[n * c->col] = sums[n];
 }
 
+/* What is applied to a row of sums. */
+typedef struct row_terms {
+    const uint32_t *sums;
+    bool floats;
+    float a_scale;
+    const float *b_scale, *bias;
+    const float *residual, *old; /* NULL where the call has none */
+    const char *next_c;          /* a later row of c, to prefetch */
+    int c_bytes;                 /* of an element */
+} row_terms;
+
+/* `is_plain` promises integer sums, and no activation, residual or beta. */
+KD_INLINE void finish_values(const kd_gemm_work *work, row_terms row, int cols, bool is_plain, void *to) {
+    const kd_blend blend = work->blend;
+    const bool blocked = !is_plain && work->blocked, floats = !is_plain && row.floats;
+    const int act = is_plain ? KD_ACT_NONE : work->act;
+    for (int n = 0; n < cols; n += KD_LANES) {
+        kd_prefetch(row.next_c, n * row.c_bytes);
+        kd_floats value =
+            floats ? kd_load_floats(row.sums + n) : kd_floats_from_words(kd_load_words(row.sums + n));
+        value = blocked ? value + kd_load_floats(row.bias + n)
+                        : kd_fma(value * row.a_scale, kd_load_floats(row.b_scale + n),
+                                 kd_load_floats(row.bias + n));
+        value = kd_act_has_factor(act) ? kd_gemm_activate_times(act, value, work->act_factor)
+                                       : kd_gemm_activate(act, value);
+        value *= blend.alpha;
+        if (!is_plain && row.residual)
+            value += kd_load_floats(row.residual + n);
+        if (!is_plain && row.old)
+            value = kd_fma(blend.beta, kd_load_floats(row.old + n), value);
+        /* Which NaN an instruction passes on depends on the order that the compiler gave its operands. */
+        kd_store_floats((float *)to + n, kd_select(kd_is_nan(value), kd_floats_of(NAN), value));
+    }
+}
+
 static void finish_row(const kd_gemm_task *task, int m, const uint32_t *sums, bool floats,
                        const row_floats b_scale, const row_floats bias) {
     const kd_matrix *c = &task->operand[KD_GEMM_C], *residual = &task->operand[KD_GEMM_RESIDUAL];
     const kd_matrix *scale = &task->operand[KD_GEMM_A_SCALE];
-    const bool blocked = task->work->blocked, has_residual = residual->view.data;
-    const kd_blend blend = task->work->blend;
-    const int act = task->work->act, cols = task->cols;
-    const float a_scale = scale->view.data && !blocked ? kd_load(scale->view, m * scale->row) : 1;
+    const kd_gemm_work *work = task->work;
+    const int cols = task->cols;
+    const float a_scale = scale->view.data && !work->blocked ? kd_load(scale->view, m * scale->row) : 1;
+    const kd_run run = kd_run_at(c->view, m * c->row, c->col, cols);
+    row_terms row = {sums, floats, a_scale, b_scale, bias, .c_bytes = c->view.element_bytes};
+    row.next_c = run.view.data + (m + 1 < task->rows) * c->row * row.c_bytes;
 
     row_floats added, old, values;
-    if (has_residual)
+    if (residual->view.data) {
         gather_row(residual, m * residual->row, residual->col, cols, 0, added);
-    if (blend.beta != 0)
-        gather_row(c, m * c->row, c->col, cols, 0, old);
-    for (int n = 0; n < cols; n += KD_LANES) {
-        kd_floats value = floats ? kd_load_floats(sums + n) : kd_floats_from_words(kd_load_words(sums + n));
-        value = blocked ? value + kd_load_floats(bias + n)
-                        : kd_fma(value * a_scale, kd_load_floats(b_scale + n), kd_load_floats(bias + n));
-        value = kd_act_has_factor(act) ? kd_gemm_activate_times(act, value, task->work->act_factor)
-                                       : kd_gemm_activate(act, value);
-        value *= blend.alpha;
-        if (has_residual)
-            value += kd_load_floats(added + n);
-        if (blend.beta != 0)
-            value = kd_fma(blend.beta, kd_load_floats(old + n), value);
-        /* Which NaN an instruction passes on depends on the order that the compiler gave its operands. */
-        kd_store_floats(values + n, kd_select(kd_is_nan(value), kd_floats_of(NAN), value));
+        row.residual = added;
     }
-    kd_run run = kd_run_at(c->view, m * c->row, c->col, cols);
-    kd_scatter(&run, values);
+    if (work->blend.beta != 0) {
+        gather_row(c, m * c->row, c->col, cols, 0, old);
+        row.old = old;
+    }
+    const bool is_direct = c->view.dtype == KD_F32 && c->col == 1 && cols % KD_LANES == 0;
+    void *to = is_direct ? (void *)run.view.data : values;
+    if (!floats && work->act == KD_ACT_NONE && !row.residual && !row.old)
+        finish_values(work, row, cols, true, to);
+    else
+        finish_values(work, row, cols, false, to);
+    if (!is_direct)
+        kd_scatter(&run, values);
 }
 
 void kd_gemm_epilogue(const kd_gemm_task *task, kd_sums_row *sums) {
