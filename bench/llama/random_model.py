@@ -39,10 +39,12 @@ SHAPES = {
     "qwen3-30b-a3b": Shape("qwen3moe", 48, 2048, 768, 32, 4, 151936, head=128, experts=128, used=8),
     "qwen3.5-27b": Shape("qwen35", 64, 5120, 17408, 24, 4, 248320, head=256),
     "gpt-oss-20b": Shape("gpt-oss", 24, 2880, 2880, 64, 8, 201088, head=64, experts=32, used=4),
+    "smollm2-135m": Shape("llama", 30, 576, 1536, 9, 3, 49152, tied=True),
     "tiny": Shape("llama", 2, 256, 512, 4, 2, 160),
     "tiny-experts": Shape("qwen3moe", 2, 256, 256, 4, 2, 160, experts=8, used=2),
 }
 MIXES = ["Q4_K_M", "MXFP4_MOE"]
+K_FALLBACKS = {"Q4_K": "Q5_0", "Q6_K": "Q8_0"}  # llama-quantize's, for rows that are not whole blocks of 256
 
 # Qwen3.5's gated delta nets, which are three of every four layers.
 ATTENTION_INTERVAL, DELTA_HEAD, CONVOLUTION = 4, 128, 4
@@ -177,7 +179,11 @@ def type_of(model: Shape, name: str, mix: str) -> str:
         return "F32"
     if mix == "MXFP4_MOE":
         return "MXFP4" if "_exps" in name else "Q8_0"
-    return q4_k_m_type(model, name) if mix == "Q4_K_M" else mix
+    if mix != "Q4_K_M":
+        return mix
+    kind = q4_k_m_type(model, name)
+    row_length = model.hidden if "ffn_down" in name else model.width
+    return K_FALLBACKS[kind] if row_length % 256 else kind
 
 
 def deviation_of(model: Shape, name: str) -> float:
