@@ -6,9 +6,10 @@ schema: 1
 arch: cpu
 ops:
   gemm_i8:
-    # With VNNI, i8 weights without block scales are used as they lie, unless b is the much smaller operand.
     - when: {m: 1}
       use: avx512_vnni_gemv
+    - use: amx # if Linux lets the process use it; see docs/cpu.md
+    # With VNNI, i8 weights without block scales are used as they lie, unless b is the much smaller operand.
     - when: {m: {min: 256}, n: {max: 128}}
       use: avx512_vnni_tiled
     - use: avx512_vnni_broadcast

@@ -16,9 +16,10 @@ enum {
 
 static const double round_seconds = 0.025;
 
-enum line { DECODE, PREFILL, SOFTMAXES, GELUS, REDUCTIONS, LINES };
+enum line { DECODE, PREFILL, UNSEEN_DECODE, UNSEEN_PREFILL, SOFTMAXES, GELUS, REDUCTIONS, LINES };
 
-static const char *const line_names[] = {"GEMM, M <= 16", "GEMM, M > 16", "softmax", "GELU", "reduce"};
+static const char *const line_names[] = {"GEMM, M <= 16", "GEMM, M > 16", "unseen, M <= 16", "unseen, M > 16",
+                                         "softmax",       "GELU",         "reduce"};
 
 #define LLAMA_3_8B(m)                                    \
     {GEMM, {m, 4096, 4096}}, {GEMM, {m, 14336, 4096}}, { \
@@ -55,6 +56,16 @@ static const shape shapes[] = {
     {MEAN, {1, 2080769, 2}},
     {MAX, {1, 128256, 1}},
     {MAX, {64, 128256, 1}},
+};
+
+/* Of other models. No kernel or rule is to be tuned on these. */
+static const shape unseen_shapes[] = {
+    {GEMM, {1, 5120, 17920}},  {GEMM, {300, 7680, 5120}},  /* Phi-4 */
+    {GEMM, {2, 21504, 5376}},  {GEMM, {48, 5376, 21504}},  /* Gemma 3 27B */
+    {GEMM, {8, 5120, 2880}},   {GEMM, {1000, 2880, 4096}}, /* gpt-oss */
+    {GEMM, {12, 8192, 2048}},  {GEMM, {2048, 2048, 8192}}, /* Llama 3.2 1B */
+    {GEMM, {24, 9728, 2560}},  {GEMM, {200, 2560, 9728}},  /* Qwen3 4B */
+    {GEMM, {96, 50257, 1600}}, {GEMM, {640, 6400, 1600}},  /* GPT-2 XL */
 };
 
 typedef struct bench {
@@ -125,9 +136,9 @@ static void name_problem(shape problem, char *text, size_t size) {
         snprintf(text + length, size - length, " layout=dense");
 }
 
-static enum line line_of(shape problem) {
+static enum line line_of(shape problem, bool is_unseen) {
     switch (problem.job) {
-    case GEMM: return problem.size[0] <= 16 ? DECODE : PREFILL;
+    case GEMM: return (is_unseen ? UNSEEN_DECODE : DECODE) + (problem.size[0] > 16);
     case SOFTMAX: return SOFTMAXES;
     case GELU_ERF:
     case GELU_TANH: return GELUS;
@@ -157,7 +168,7 @@ static void time_round(const bench *b, contender *c) {
     }
 }
 
-static void compare(bench *b, shape problem, const char *name) {
+static void compare(bench *b, shape problem, const char *name, enum line line) {
     contender ours = {.best = INFINITY}, theirs = {.best = INFINITY};
     require(kd_workload_create(b->api, b->context, name, ROTATION_CACHES * b->device.cache_bytes, &ours.ours),
             kd_conformance_error);
@@ -180,7 +191,6 @@ static void compare(bench *b, shape problem, const char *name) {
     printf("| %-45s | %-21s | %8.3f | %8.3f | %6.2f | %4.0f%% | %4.0f%% |\n", name, choice.kernel,
            ours.best * 1e3, theirs.best * 1e3, ratio, 100 * rate / b->bandwidth, 100 * wrong);
     fflush(stdout);
-    enum line line = line_of(problem);
     b->line[line].log_sum += log(ratio);
     b->line[line].worst = b->line[line].count++ ? fmin(b->line[line].worst, ratio) : ratio;
     peer_destroy(theirs.theirs);
@@ -194,7 +204,15 @@ static bool is_wanted(const char *name, int count, char **patterns) {
     return count == 0;
 }
 
+static void compare_if_wanted(bench *b, shape problem, bool is_unseen, int count, char **patterns) {
+    char name[128];
+    name_problem(problem, name, sizeof name);
+    if (is_wanted(name, count, patterns))
+        compare(b, problem, name, line_of(problem, is_unseen));
+}
+
 int main(int argc, char **argv) {
+    setenv("KERNDIAL_CPU_FEATURES", "amx", 0); /* oneDNN asks for it too */
     kd_plugin plugin;
     bench b = {kd_plugin_open(&plugin, NULL), .device.size = sizeof b.device, .call.size = sizeof b.call};
     if (!b.api) {
@@ -213,16 +231,14 @@ int main(int argc, char **argv) {
            b.device.name, b.device.compute_units, b.bandwidth * 1e-9, peer_version());
     printf("| problem | kernel | kerndial | oneDNN | ratio | of memory's rate | oneDNN wrong |\n"
            "| --- | --- | ---: | ---: | ---: | ---: | ---: |\n");
-    for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++) {
-        char name[128];
-        name_problem(shapes[i], name, sizeof name);
-        if (is_wanted(name, argc - 1, argv + 1))
-            compare(&b, shapes[i], name);
-    }
+    for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++)
+        compare_if_wanted(&b, shapes[i], false, argc - 1, argv + 1);
+    for (size_t i = 0; i < sizeof unseen_shapes / sizeof *unseen_shapes; i++)
+        compare_if_wanted(&b, unseen_shapes[i], true, argc - 1, argv + 1);
     printf("\n| | geometric mean | worst |\n| --- | ---: | ---: |\n");
     for (int line = 0; line < LINES; line++)
         if (b.line[line].count)
-            printf("| %-13s | %6.2f | %6.2f |\n", line_names[line],
+            printf("| %-15s | %6.2f | %6.2f |\n", line_names[line],
                    exp(b.line[line].log_sum / b.line[line].count), b.line[line].worst);
 
     b.api->release(b.context, b.call.workspace);

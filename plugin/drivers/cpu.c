@@ -9,27 +9,32 @@
 #include <sys/mman.h>
 #include <time.h>
 
-enum { MAX_THREADS = 1024, ALIGNMENT = 256, HUGE_PAGE = 2 << 20 };
+enum { MAX_THREADS = 1024, ALIGNMENT = 256 };
 
 static const struct instruction_set {
     const char *name;
     uint32_t features;
 } instruction_sets[] = {{"generic", KD_ON_CPU},
                         {"avx2", KD_ON_CPU | KD_ON_AVX2},
-                        {"avx512", KD_ON_CPU | KD_ON_AVX2 | KD_ON_AVX512 | KD_ON_VNNI}};
+                        {"avx512", KD_ON_CPU | KD_ON_AVX2 | KD_ON_AVX512 | KD_ON_VNNI},
+                        {"amx", KD_ON_CPU | KD_ON_AVX2 | KD_ON_AVX512 | KD_ON_VNNI | KD_ON_AMX}};
 
 static kd_status usable_features(uint32_t *features) {
-    *features = kd_cpu_features();
     const char *cap = getenv("KERNDIAL_CPU_FEATURES");
-    if (!cap || !*cap)
+    if (!cap || !*cap) {
+        *features = kd_cpu_features();
         return KD_OK;
+    }
     for (int i = 0; i < KD_COUNT(instruction_sets); i++) {
         if (strcmp(cap, instruction_sets[i].name) == 0) {
-            *features &= instruction_sets[i].features;
+            if (instruction_sets[i].features & KD_ON_AMX)
+                kd_cpu_request_amx();
+            *features = kd_cpu_features() & instruction_sets[i].features;
             return KD_OK;
         }
     }
-    return kd_fail(KD_UNKNOWN_NAME, "KERNDIAL_CPU_FEATURES is '%s'; choose generic, avx2 or avx512", cap);
+    return kd_fail(KD_UNKNOWN_NAME, "KERNDIAL_CPU_FEATURES is '%s'; choose generic, avx2, avx512 or amx",
+                   cap);
 }
 
 static kd_status count_threads(int asked, int32_t *threads) {
@@ -93,12 +98,12 @@ static kd_status enable_peer(kd_device *device, kd_device *peer) {
 /* Large blocks ask for huge pages, which spare a decode GEMM a TLB miss on every row of weights. */
 static kd_status allocate(kd_device *device, uint64_t bytes, void **memory) {
     (void)device;
-    bool huge = bytes >= 2 * HUGE_PAGE;
+    bool huge = bytes >= 2 * KD_HUGE_PAGE;
     void *block = NULL;
-    if (bytes > PTRDIFF_MAX || posix_memalign(&block, huge ? HUGE_PAGE : ALIGNMENT, bytes) != 0)
+    if (bytes > PTRDIFF_MAX || posix_memalign(&block, huge ? KD_HUGE_PAGE : ALIGNMENT, bytes) != 0)
         return kd_fail(KD_OUT_OF_MEMORY, "cpu: cannot allocate %" PRIu64 " bytes", bytes);
     if (huge)
-        madvise(block, bytes - bytes % HUGE_PAGE, MADV_HUGEPAGE);
+        madvise(block, bytes - bytes % KD_HUGE_PAGE, MADV_HUGEPAGE);
     *memory = block;
     return KD_OK;
 }

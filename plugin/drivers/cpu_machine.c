@@ -7,9 +7,33 @@
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 enum { CPU_SETS = 8 /* of 1024 cores each, which is Linux's limit */ };
+
+#ifdef __x86_64__
+/* From Linux's Documentation/arch/x86/xstate.rst; headers before 5.16 lack them. */
+enum { GET_XCOMP_PERM = 0x1022, REQ_XCOMP_PERM = 0x1023, XCOMP_TILEDATA = 18 };
+
+static bool may_use_amx(void) {
+    enum { AMX_INT8 = 1 << 25 }; /* gcc's and clang's headers spell it differently */
+    unsigned eax, ebx, ecx, edx;
+    uint64_t permitted = 0;
+    return syscall(SYS_arch_prctl, GET_XCOMP_PERM, &permitted) == 0 && permitted >> XCOMP_TILEDATA & 1 &&
+           __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && edx & AMX_INT8;
+}
+#endif
+
+void kd_cpu_request_amx(void) {
+#ifdef __x86_64__
+    syscall(SYS_arch_prctl, REQ_XCOMP_PERM, XCOMP_TILEDATA);
+#endif
+}
 
 uint32_t kd_cpu_features(void) {
     uint32_t features = KD_ON_CPU;
@@ -20,6 +44,8 @@ uint32_t kd_cpu_features(void) {
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
         features |= KD_ON_AVX512 | (__builtin_cpu_supports("avx512vnni") ? KD_ON_VNNI : 0);
+    if (features & KD_ON_VNNI && may_use_amx())
+        features |= KD_ON_AMX;
 #endif
     return features;
 }

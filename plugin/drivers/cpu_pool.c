@@ -1,6 +1,7 @@
 #include "cpu_pool.h"
 
 #include "arch/cpu_mode.h"
+#include "cpu_machine.h"
 #include "error.h"
 
 #include <limits.h>
@@ -11,6 +12,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -193,11 +195,13 @@ static void *serve(void *argument) {
     }
 }
 
+/* In a huge page, it spreads evenly over the second-level cache's sets. */
 static kd_status new_scratch(void **scratch) {
-    *scratch = aligned_alloc(CACHE_LINE, KD_CPU_SCRATCH_BYTES);
+    _Static_assert(KD_HUGE_PAGE - KD_CPU_SCRATCH_BYTES >= 0, "scratch must fit in a huge page");
+    *scratch = aligned_alloc(KD_HUGE_PAGE, KD_HUGE_PAGE);
     if (!*scratch)
-        return kd_fail(KD_OUT_OF_MEMORY, "cpu: no memory for a thread's %d bytes of scratch",
-                       KD_CPU_SCRATCH_BYTES);
+        return kd_fail(KD_OUT_OF_MEMORY, "cpu: no memory for a thread's %d bytes of scratch", KD_HUGE_PAGE);
+    madvise(*scratch, KD_HUGE_PAGE, MADV_HUGEPAGE);
     return KD_OK;
 }
 

@@ -6,13 +6,19 @@ foreach(suite threads guest graphs saturation)
   target_link_libraries(test-cpu-${suite} PRIVATE kerndial-cpu-test-support)
 endforeach()
 
-# A second plugin, whose AVX-512 kernels are the same source over SIMDe, so that AVX2 can run them.
+if(TARGET kerndial-cpu-avx512)
+  kd_add_suite(cpu-amx amx.c)
+  target_link_libraries(test-cpu-amx PRIVATE kerndial-cpu-test-support)
+  target_include_directories(test-cpu-amx PRIVATE "${PROJECT_SOURCE_DIR}/kernels")
+endif()
+
+# A second plugin, whose AVX-512 and AMX kernels are the same source over SIMDe and plain C, so that AVX2 can run them.
 find_path(KD_SIMDE_INCLUDE simde/x86/avx512.h)
 if(TARGET kerndial-cpu-avx512 AND KD_SIMDE_INCLUDE AND NOT KD_SANITIZE)
   foreach(isa AVX512 AVX512_VNNI)
     string(TOLOWER "kerndial-emulated-${isa}" kernels)
     kd_cpu_kernels(${kernels} ${isa} -mavx2 -mfma -mf16c -Og -Wno-psabi)
-    target_compile_definitions(${kernels} PRIVATE KD_CPU_EMULATION="emulation.h")
+    target_compile_definitions(${kernels} PRIVATE KD_CPU_EMULATION="emulation.h" KD_AMX_EMULATION="amx_emulation.h")
     target_include_directories(${kernels} PRIVATE . SYSTEM PRIVATE "${KD_SIMDE_INCLUDE}")
     set_target_properties(${kernels} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
   endforeach()

@@ -24,6 +24,8 @@ const char *const kd_cpu_problems[] = {
     "gemm_i8 m=264 n=65 k=1030 dtype=u8 out=i32",
     "gemm_i8 m=107 n=19 k=5003 a_zero=row layout=dense",
     "gemm_i8 m=61 n=515 k=200 dtype=u8 a_zero=row",
+    "gemm_i8 m=256 n=512 k=70 a_zero=row",
+    "gemm_i8 m=20 n=64 k=9000 dtype=u8",
     "gemm_i8 m=23 n=530 k=1056 scales=32",
     "gemm_i8 m=9 n=300 k=1568 scales=32 weights=i4 out=f16",
     "gemm_i8 m=7 n=130 k=608 batch=3 scales=32 a_zero=32",

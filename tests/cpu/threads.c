@@ -141,7 +141,7 @@ START_TEST(bad_settings_are_refused) {
     setenv("KERNDIAL_THREADS", "many", 1);
     ck_assert_fails(create(0, &context), KD_INVALID_ARGUMENT, "KERNDIAL_THREADS is 'many'");
     setenv("KERNDIAL_CPU_FEATURES", "sse", 1);
-    ck_assert_fails(create(1, &context), KD_UNKNOWN_NAME, "choose generic, avx2 or avx512");
+    ck_assert_fails(create(1, &context), KD_UNKNOWN_NAME, "choose generic, avx2, avx512 or amx");
 }
 END_TEST
 
@@ -159,6 +159,7 @@ START_TEST(a_feature_cap_leaves_the_generic_kernel) {
 END_TEST
 
 Suite *kd_suite(void) {
+    setenv("KERNDIAL_CPU_FEATURES", "amx", 0);
     TCase *tests = tcase_create("threads");
     tcase_add_loop_test(tests, every_kernel_is_right_with_the_same_bits_at_any_thread_count, 0,
                         kd_cpu_problem_count);

@@ -13,6 +13,10 @@ enum {
     KD_QUANT_ROW_STEP = 8, /* in gemm_quant */
     KD_BROADCAST_ROWS = 128,
     KD_BROADCAST_STEP = 16, /* of rows and of columns */
+    KD_AMX_TASK_ROWS = 256,
+    KD_AMX_ROW_STEP = 16,
+    KD_AMX_COL_STEP = 32,
+    KD_AMX_TASK_SUMS = (KD_AMX_TASK_ROWS + KD_AMX_ROW_STEP) * 512, /* with a further step of rows */
     KD_GEMV_TASK_ROWS = 16,
     KD_GEMV_COL_STEP = 16, /* a cache line of c */
     KD_GEMV_PIECES = 768,  /* over all rows of a task, and one more row */
