@@ -2,6 +2,7 @@
 #include "cli.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 extern const command serve_command, devices_command, kernels_command, check_command, explain_command,
@@ -61,6 +62,7 @@ static int dispatch(int count, char **arguments) {
 }
 
 int main(int argc, char **argv) {
+    setenv("KERNDIAL_CPU_FEATURES", "amx", 0); /* the plugin asks for AMX only with its host's consent */
     TRY(dispatch(argc - 1, argv + 1));
     return flush_output();
 }
