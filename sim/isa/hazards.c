@@ -180,7 +180,8 @@ static void judge_after_valu(unsigned cdna, const sim_usage *first, const sim_us
 static void judge_after_mfma(unsigned cdna, const sim_usage *first, const sim_usage *second, verdict *v) {
     const unsigned passes = first->passes;
     // From CDNA3 on, f32 products run in another unit than the rest.
-    const bool is_plain = cdna >= CDNA3 && strstr(first->name, "x4_f32");
+    const bool is_plain =
+        cdna >= CDNA3 && (strstr(first->name, "x4_f32") || strstr(first->name, "x1_4b_f32"));
     const unsigned latency = cdna == CDNA1 || is_plain ? passes + 2 : passes + 3 + (cdna == CDNA4);
     const sim_operand *result = &first->results[0];
     if (second->traits & MATRIX) {

@@ -1,6 +1,8 @@
 // The matrix instructions, D = A x B + C on a square tile, with the lane layouts of AMD's Matrix
 // Instruction Calculator. The wave's lanes form groups of `size`. Lane n of a group holds row n of A and
-// column n of B, C and D; the groups share out K, and take the rows of C and D in turns of `run`.
+// column n of B, C and D; the groups share out K, and take the rows of C and D in turns of `run`. An
+// instruction of several blocks is so many products: each group holds the A and B of one, and their C and D
+// follow one another.
 #include "isa/numbers.h"
 #include "isa/pairs.h"
 #include "isa/vector.h"
@@ -18,6 +20,7 @@ typedef struct matrix_shape {
     unsigned depth; // K
     unsigned run;
     uint16_t cycles;
+    unsigned extra_blocks; // after the first
 } matrix_shape;
 
 // The calculator lacks gfx950's deeper instructions. Their results follow the same layout, and the order of
@@ -27,6 +30,7 @@ static const matrix_shape shapes[] = {
     {"v_mfma_i32_16x16x16i8", 9, I8, 16, 16, 4, 32},
     {"v_mfma_i32_32x32x8i8", 9, I8, 32, 8, 4, 64},
     {"v_mfma_f32_16x16x4f32", 9, F32, 16, 4, 4, 32},
+    {"v_mfma_f32_16x16x1f32", 9, F32, 16, 1, 4, 32, 3},
     {"v_mfma_f32_16x16x16f16", 9, F16, 16, 16, 4, 32},
     {"v_mfma_f32_32x32x8f16", 9, F16, 32, 8, 4, 64},
     {"v_mfma_f32_16x16x8bf16", 9, BF16, 16, 8, 4, 32},
@@ -37,6 +41,7 @@ static const matrix_shape shapes[] = {
     {"v_mfma_i32_16x16x32_i8", 9, I8, 16, 32, 4, 16},
     {"v_mfma_i32_32x32x16_i8", 9, I8, 32, 16, 4, 32},
     {"v_mfma_f32_16x16x4_f32", 9, F32, 16, 4, 4, 32},
+    {"v_mfma_f32_16x16x1_4b_f32", 9, F32, 16, 1, 4, 32, 3},
     {"v_mfma_f32_16x16x16_f16", 9, F16, 16, 16, 4, 16},
     {"v_mfma_f32_32x32x8_f16", 9, F16, 32, 8, 4, 32},
     {"v_mfma_f32_16x16x16_bf16", 9, BF16, 16, 16, 4, 16},
@@ -88,10 +93,10 @@ static void widen_halves(uint32_t *restrict to, const uint32_t *restrict from, e
     }
 }
 
-// For floats it is [k][row or column], as f32.
+// For floats it is [block][k][row or column], as f32.
 static void widen_floats(sim_wave *wave, const sim_operand *operand, const matrix_shape *shape, widened to) {
     const bool flushes = wave->group->run->target->flushes_products;
-    for (size_t k = 0; k < shape->depth; k++) {
+    for (size_t k = 0; k < (size_t)shape->depth * (1 + shape->extra_blocks); k++) {
         const uint32_t *from = lanes_of(wave, operand, shape->type == F32 ? k : k / 2, shape->size);
         if (shape->type == F32)
             memcpy(to[k], from, shape->size * sizeof *from);
@@ -156,18 +161,20 @@ static void multiply(sim_wave *wave, const sim_step *step) {
     }
 
     const size_t groups = wave->lanes / shape->size;
+    const size_t block_dwords = step->dst.dwords / (1 + shape->extra_blocks);
     const uint32_t *c = sim_operand_rows(wave, &step->src[2], 2);
     const size_t c_stride = step->src[2].kind == SIM_VECTOR ? SIM_LANES : 0;
     // D may overlap C, so the registers go in the order that reads each before it is written.
     const bool backwards = step->src[2].reg < step->dst.reg;
     for (size_t turn = 0; turn < step->dst.dwords; turn++) {
         const size_t reg = backwards ? step->dst.dwords - 1 - turn : turn;
-        const size_t first_row = (reg / shape->run * shape->run * groups) + (reg % shape->run);
+        const size_t first_k = reg / block_dwords * shape->depth;
+        const size_t first_row = (reg % block_dwords / shape->run * shape->run * groups) + (reg % shape->run);
         for (size_t group = 0, lane = 0; group < groups; group++)
             for (size_t column = 0; column < shape->size; column += 16, lane += 16)
                 (shape->type == I8 ? accumulate : accumulate_floats)(
-                    sim_row(wave, step->dst.reg + reg) + lane, c + (reg * c_stride) + lane, a,
-                    first_row + (group * shape->run), b, column, shape->depth);
+                    sim_row(wave, step->dst.reg + reg) + lane, c + (reg * c_stride) + lane, a + first_k,
+                    first_row + (group * shape->run), b + first_k, column, shape->depth);
     }
 }
 

@@ -28,8 +28,8 @@ START_TEST(wrong_matrix_layout_shows) {
     ck_assert_int_gt(wrong_products(true), 128);
 }
 
-// Small whole numbers make every sum exact, in bf16 too.
-static int wrong_float_products(const char *kernel, int size, bool wrong_layout) {
+// Small whole numbers make every sum exact, in bf16 and i8 too.
+static int wrong_products_of(const char *kernel, int size, bool wrong_layout) {
     float operands[2][MATRIX_ROWS][MATRIX_DEPTH], products[MATRIX_ROWS][MATRIX_ROWS];
     for (int operand = 0; operand < 2; operand++)
         for (int i = 0; i < MATRIX_ROWS * MATRIX_DEPTH; i++)
@@ -50,7 +50,7 @@ static int wrong_float_products(const char *kernel, int size, bool wrong_layout)
     return wrong;
 }
 
-START_TEST(wrong_float_layout_shows) {
+START_TEST(wrong_layout_of_each_shape_shows) {
     static const struct {
         const char *kernel;
         int size;
@@ -59,14 +59,16 @@ START_TEST(wrong_float_layout_shows) {
         {"f16_16", 16, "gfx"},         {"bf16_16", 16, "gfx"},         {"f32_16", 16, "gfx9"},
         {"f16_32", 32, "gfx9"},        {"bf16_32", 32, "gfx9"},        {"deep_f16_16", 16, "gfx950"},
         {"deep_f16_32", 32, "gfx950"}, {"deep_bf16_16", 16, "gfx950"}, {"deep_bf16_32", 32, "gfx950"},
+        {"f32_blocks", 32, "gfx9"},    {"i8_16", 16, "gfx942"},        {"i8_16", 16, "gfx950"},
+        {"deep_i8_16", 16, "gfx950"},  {"deep_i8_32", 32, "gfx950"},
     };
     rig_use(amd_targets[_i]);
     for (int i = 0; i < COUNT(shapes); i++) {
         if (!rig_is(shapes[i].targets))
             continue;
         const int size = shapes[i].size;
-        ck_assert_msg(wrong_float_products(shapes[i].kernel, size, false) == 0, "%s", shapes[i].kernel);
-        ck_assert_int_gt(wrong_float_products(shapes[i].kernel, size, true), size * size / 2);
+        ck_assert_msg(wrong_products_of(shapes[i].kernel, size, false) == 0, "%s", shapes[i].kernel);
+        ck_assert_int_gt(wrong_products_of(shapes[i].kernel, size, true), size * size / 2);
     }
 }
 
@@ -96,7 +98,7 @@ START_TEST(matrix_instructions_need_the_whole_wave) {
 TCase *matrix_case(void) {
     TCase *tests = tcase_create("matrix");
     rig_add_matrix_test(tests, wrong_matrix_layout_shows);
-    rig_add_matrix_test(tests, wrong_float_layout_shows);
+    rig_add_matrix_test(tests, wrong_layout_of_each_shape_shows);
     rig_add_matrix_test(tests, only_gfx90a_flushes_subnormal_operands);
     rig_add_matrix_test(tests, matrix_instructions_need_the_whole_wave);
     return tests;

@@ -7,7 +7,7 @@
 enum { PROBE_THREADS = 128 };
 
 // Of the float operands of gpu/matrix.c.
-enum { MATRIX_ROWS = 32, MATRIX_DEPTH = 32 };
+enum { MATRIX_ROWS = 32, MATRIX_DEPTH = 64 };
 
 typedef struct probe_args {
     KD_GLOBAL uint32_t *out;

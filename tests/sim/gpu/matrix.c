@@ -47,6 +47,7 @@ PROBE(multiply_unrepeated) {
 
 #define VECTOR(type, length) type __attribute__((ext_vector_type(length)))
 #define MFMA(shape, a, b, c) __builtin_amdgcn_mfma_f32_##shape(a, b, c, 0, 0, 0)
+#define MFMA_I8(shape, a, b, c) __builtin_amdgcn_mfma_i32_##shape(a, b, c, 0, 0, 0)
 #define WMMA(shape, a, b, c) __builtin_amdgcn_wmma_f32_##shape(a, b, c)
 
 // The calculator's formulas, inverted: which k an element of a lane's fragment is, and which row of the
@@ -76,11 +77,11 @@ KD_INLINE uint32_t row_of(uint32_t reg, uint32_t groups, uint32_t group, bool wr
 
 // 1 + A x B for the first `size` rows of each, which hold f32 along K. The instruction takes fragments of
 // `length` elements, as a `Fragment`. With args->choice the result's layout is another architecture's.
-#define MULTIPLY(name, size, depth, type, length, Fragment, MMA, shape)                          \
+#define MULTIPLY_INTO(Sum, name, size, depth, type, length, Fragment, MMA, shape)                \
     PROBE(name) {                                                                                \
         const uint32_t n = kd_lane() % (size), group = kd_lane() / (size);                       \
         const KD_GLOBAL float *rows = (const KD_GLOBAL float *)args->in + MATRIX_DEPTH * n;      \
-        VECTOR(float, (size) * (size) / KD_WAVE) d = 1;                                          \
+        VECTOR(Sum, (size) * (size) / KD_WAVE) d = 1;                                            \
         for (uint32_t first = 0; first < MATRIX_DEPTH; first += (depth)) {                       \
             VECTOR(type, length) a, b;                                                           \
             KD_EACH (i, length) {                                                                \
@@ -92,8 +93,9 @@ KD_INLINE uint32_t row_of(uint32_t reg, uint32_t groups, uint32_t group, bool wr
         KD_EACH (i, (int)sizeof d / 4)                                                           \
             if (kd_wave() == 0)                                                                  \
                 args->out[MATRIX_ROWS * row_of(i, KD_WAVE / (size), group, args->choice) + n] =  \
-                    kd_bits_of(d[i]);                                                            \
+                    kd_bits_of((float)d[i]);                                                     \
     }
+#define MULTIPLY(...) MULTIPLY_INTO(float, __VA_ARGS__)
 
 #if defined(__GFX11__)
 MULTIPLY(f16_16, 16, 16, _Float16, 16, VECTOR(_Float16, 16), WMMA, 16x16x16_f16_w32)
@@ -112,7 +114,29 @@ MULTIPLY(bf16_32, 32, 4, __bf16, 2, VECTOR(short, 2), MFMA, 32x32x4bf16)
 MULTIPLY(bf16_16, 16, 16, __bf16, 4, VECTOR(short, 4), MFMA, 16x16x16bf16_1k)
 MULTIPLY(bf16_32, 32, 8, __bf16, 4, VECTOR(short, 4), MFMA, 32x32x8bf16_1k)
 #endif
+
+// The same for 32 rows, by outer products whose four blocks are the quarters of the result. With args->choice
+// it takes their registers to alternate.
+PROBE(f32_blocks) {
+    const uint32_t n = kd_lane() % 16, group = kd_lane() / 16;
+    const KD_GLOBAL float *rows = (const KD_GLOBAL float *)args->in + MATRIX_DEPTH * n;
+    VECTOR(float, 16) d = 1;
+    for (uint32_t k = 0; k < MATRIX_DEPTH; k++)
+        d = MFMA(16x16x1f32, rows[group / 2 * 16 * MATRIX_DEPTH + k],
+                 rows[(MATRIX_ROWS + group % 2 * 16) * MATRIX_DEPTH + k], d);
+    KD_EACH (i, 16) {
+        const uint32_t block = args->choice ? i % 4 : i / 4, row = 4 * group + (args->choice ? i / 4 : i % 4);
+        if (kd_wave() == 0)
+            args->out[MATRIX_ROWS * (block / 2 * 16 + row) + block % 2 * 16 + n] = kd_bits_of(d[i]);
+    }
+}
+
+#if defined(__gfx942__) || defined(__gfx950__)
+MULTIPLY_INTO(int32_t, i8_16, 16, 32, int8_t, 8, int64_t, MFMA_I8, 16x16x32_i8)
+#endif
 #ifdef __gfx950__
+MULTIPLY_INTO(int32_t, deep_i8_16, 16, 64, int8_t, 16, kd_i32x4, MFMA_I8, 16x16x64_i8)
+MULTIPLY_INTO(int32_t, deep_i8_32, 32, 32, int8_t, 16, kd_i32x4, MFMA_I8, 32x32x32_i8)
 MULTIPLY(deep_f16_16, 16, 32, _Float16, 8, VECTOR(_Float16, 8), MFMA, 16x16x32_f16)
 MULTIPLY(deep_f16_32, 32, 16, _Float16, 8, VECTOR(_Float16, 8), MFMA, 32x32x16_f16)
 MULTIPLY(deep_bf16_16, 16, 32, __bf16, 8, VECTOR(__bf16, 8), MFMA, 16x16x32_bf16)
