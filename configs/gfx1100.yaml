@@ -173,7 +173,12 @@ ops:
       params: {split_k: 4}
     - when: {m: {max: 96}}
       use: wmma_32x64
-    - use: wmma_128x64
+    - when: {m: {max: 512}, n: {max: 1024}}
+      use: wmma_32x64
+    - when: {m: {max: 128}, n: {max: 4096}, k: {min: 2048}}
+      use: wmma_128x128
+      params: {split_k: 2}
+    - use: wmma_128x128
 
   # m counts queries and n keys. `fill` splits the keys among workgroups where heads and queries are too few.
   attention:
@@ -200,6 +205,11 @@ ops:
       use: dl_gemv
     - when: {m: {max: 32}, experts: {min: 64}}
       use: dl_gemv
+    # Each expert gets enough tokens for a taller tile.
+    - when: {m: {min: 384}, experts: {min: 1, max: 16}}
+      use: wmma_128x128
+    - when: {m: {min: 1536}, experts: {min: 1, max: 128}}
+      use: wmma_128x128
     - use: wmma_32x64
     - use: float_64x128
     - use: dl_gemv
@@ -212,6 +222,11 @@ ops:
       use: dl_gemv
     - when: {m: {max: 32}, experts: {min: 64}}
       use: dl_gemv
+    # Each expert gets enough tokens for a taller tile.
+    - when: {m: {min: 384}, experts: {min: 1, max: 16}}
+      use: wmma_128x128
+    - when: {m: {min: 1536}, experts: {min: 1, max: 128}}
+      use: wmma_128x128
     - when: {m: {min: 9}, experts: {min: 1, max: 63}}
       use: wmma_32x64
     - when: {m: {min: 33}, experts: {min: 64}}

@@ -200,6 +200,11 @@ ops:
       use: dl_gemv
     - when: {m: {max: 32}, experts: {min: 64}}
       use: dl_gemv
+    # Each expert gets enough tokens for a taller tile.
+    - when: {m: {min: 256}, experts: {min: 1, max: 16}}
+      use: mfma_64x128
+    - when: {m: {min: 1024}, experts: {min: 1, max: 128}}
+      use: mfma_64x128
     - use: mfma_32x64
     - use: float_64x128
     - use: dl_gemv
@@ -212,6 +217,11 @@ ops:
       use: dl_gemv
     - when: {m: {max: 32}, experts: {min: 64}}
       use: dl_gemv
+    # Each expert gets enough tokens for a taller tile.
+    - when: {m: {min: 256}, experts: {min: 1, max: 16}}
+      use: mfma_64x128
+    - when: {m: {min: 1024}, experts: {min: 1, max: 128}}
+      use: mfma_64x128
     - when: {m: {min: 9}, experts: {min: 1, max: 63}}
       use: mfma_32x64
     - when: {m: {min: 33}, experts: {min: 64}}

@@ -22,18 +22,26 @@ ops:
       params: {split_k: 4}
     - when: {scales: 32, m: {max: 256}}
       use: mfma_64x64_b32
-    - when: {scales: 32, m: {max: 512}, n: {max: 8192}}
-      use: mfma_64x64_b32
     - when: {scales: 32, m: {max: 2048}, n: {max: 2048}}
       use: mfma_64x64_b32
-    - when: {scales: 32, k: {max: 20480}}
+    # Only the largest tile does not wait for the LDS. Where few of those make up c, a long K pays for a split.
+    - when: {scales: 32, m: {max: 512}, n: {max: 4096}, k: {min: 8192, max: 81920}}
+      use: mfma_256x128_b32
+      params: {split_k: 4}
+    - when: {scales: 32, m: {max: 512}, n: {max: 4096}}
+      use: mfma_64x64_b32
+    - when: {scales: 32, m: {max: 512}, n: {max: 8192}, k: {max: 20480}}
       use: mfma_128x128_b32
+    - when: {scales: 32, m: {max: 1024}, n: {max: 4096}, k: {max: 20480}}
+      use: mfma_128x128_b32
+    - when: {scales: 32, k: {max: 20480}}
+      use: mfma_256x128_b32
     # A longer K must be split, which keeps the rounding error of its many blocks within the bound.
     - when: {scales: 32, k: {max: 40960}}
-      use: mfma_128x128_b32
+      use: mfma_256x128_b32
       params: {split_k: 2}
     - when: {scales: 32}
-      use: mfma_128x128_b32
+      use: mfma_256x128_b32
       params: {split_k: 8}
 
     # Scales per row. The largest tile that still gives every unit a workgroup reads the least.
@@ -51,10 +59,17 @@ ops:
       use: mfma_64x64
     - when: {m: {max: 2048}, n: {max: 2048}}
       use: mfma_64x64
+    - when: {m: {max: 512}, n: {max: 4096}, k: {min: 8192}}
+      use: mfma_128x256
+      params: {split_k: 4}
     - when: {m: {max: 512}, n: {max: 4096}, k: {min: 4096}}
+      use: mfma_128x256
+      params: {split_k: 3}
+    - when: {m: {max: 512}, n: {max: 8192}}
       use: mfma_128x128
-      params: {split_k: 2}
-    - use: mfma_128x128
+    - when: {m: {max: 1024}, n: {max: 4096}}
+      use: mfma_128x128
+    - use: mfma_128x256
 
   # A row in registers is read from memory once. These kernels take dense rows on the last axis, and pass
   # the call on if the row is too long for them.
@@ -176,7 +191,19 @@ ops:
       params: {split_k: 4}
     - when: {m: {max: 96}}
       use: mfma_32x64
-    - use: mfma_128x64
+    # Only the largest tile does not wait for the LDS. Where few of those make up c, a long K pays for a split.
+    - when: {m: {min: 257, max: 512}, n: {min: 2049, max: 4096}, k: {min: 8192}}
+      use: mfma_256x128
+      params: {split_k: 4}
+    - when: {m: {max: 256}}
+      use: mfma_128x64
+    - when: {m: {max: 512}, n: {max: 8192}}
+      use: mfma_128x64
+    - when: {m: {max: 1024}, n: {max: 4096}}
+      use: mfma_128x64
+    - when: {m: {max: 4096}, n: {max: 1024}}
+      use: mfma_128x64
+    - use: mfma_256x128
 
   # m counts queries and n keys. `fill` splits the keys among workgroups where heads and queries are too few.
   attention:
@@ -203,6 +230,11 @@ ops:
       use: dl_gemv
     - when: {m: {max: 32}, experts: {min: 64}}
       use: dl_gemv
+    # Each expert gets enough tokens for a taller tile.
+    - when: {m: {min: 256}, experts: {min: 1, max: 16}}
+      use: mfma_64x128
+    - when: {m: {min: 1024}, experts: {min: 1, max: 128}}
+      use: mfma_64x128
     - use: mfma_32x64
     - use: float_64x128
     - use: dl_gemv
@@ -215,6 +247,11 @@ ops:
       use: dl_gemv
     - when: {m: {max: 32}, experts: {min: 64}}
       use: dl_gemv
+    # Each expert gets enough tokens for a taller tile.
+    - when: {m: {min: 256}, experts: {min: 1, max: 16}}
+      use: mfma_64x128
+    - when: {m: {min: 1024}, experts: {min: 1, max: 128}}
+      use: mfma_64x128
     - when: {m: {min: 9}, experts: {min: 1, max: 63}}
       use: mfma_32x64
     - when: {m: {min: 33}, experts: {min: 64}}

@@ -38,6 +38,8 @@ enum kd_feature {
     KD_ON_AVX512 = 1 << 7, /* F, BW, DQ and VL */
     KD_ON_VNNI = 1 << 8,   /* that of AVX-512 */
     KD_ON_DOT2 = 1 << 9,   /* packed f16 dot products */
+    KD_ON_CDNA3 = 1 << 10, /* or later: int8 MFMA over 32 bytes */
+    KD_ON_CDNA4 = 1 << 11, /* and over 64 */
     KD_ON_AMX = 1 << 15    /* for int8, and Linux lets the process use it */
 };
 

@@ -86,4 +86,13 @@ KD_INLINE kd_float_sums kd_float_mma(int32_t dtype, kd_float_fragment x, kd_floa
 #endif
 }
 
+#if KD_HAS_MFMA
+/* The same for a chunk of four f32 from each lane, and so over 16. */
+KD_INLINE kd_f32x4 kd_f32_mma(kd_f32x4 x, kd_f32x4 y, kd_f32x4 acc) {
+    KD_EACH (i, 4)
+        acc = __builtin_amdgcn_mfma_f32_16x16x4f32(x[i], y[i], acc, 0, 0, 0);
+    return acc;
+}
+#endif
+
 #endif

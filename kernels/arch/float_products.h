@@ -47,18 +47,4 @@ KD_INLINE float kd_dot2(int32_t a, int32_t b, float acc) {
 #endif
 }
 
-#if KD_HAS_MFMA
-/* acc[i][j] += x[i] . y[j], for 16 rows of 64 bytes each, of f32 or f16. A lane supplies chunk lane / 16 of
- * row lane % 16, and receives the four i from lane / 16 * 4 on, for j = lane % 16. */
-KD_INLINE kd_f32x4 kd_mfma_chunks(int32_t dtype, kd_i32x4 x, kd_i32x4 y, kd_f32x4 acc) {
-    if (dtype == KD_F16) {
-        acc = __builtin_amdgcn_mfma_f32_16x16x16f16(((kd_f16x8)x).lo, ((kd_f16x8)y).lo, acc, 0, 0, 0);
-        return __builtin_amdgcn_mfma_f32_16x16x16f16(((kd_f16x8)x).hi, ((kd_f16x8)y).hi, acc, 0, 0, 0);
-    }
-    KD_EACH (i, 4)
-        acc = __builtin_amdgcn_mfma_f32_16x16x4f32(kd_float_of(x[i]), kd_float_of(y[i]), acc, 0, 0, 0);
-    return acc;
-}
-#endif
-
 #endif

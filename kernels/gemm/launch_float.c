@@ -65,12 +65,15 @@ static kd_status run_generic(const kd_job *job, const void *work) {
 
 /* AMD loads vectors from any address. */
 static kd_status run_tiled(const kd_job *job, const void *work) {
-    enum { ELEMENTS, VECTORS, BOTH_F16 };
+    enum { ELEMENTS, VECTORS, BOTH_F16, BOTH_BF16 };
     const int64_t *key = job->request.problem->key;
     bool aligned = key[KD_KEY_LAYOUT] == KD_LAYOUT_ALIGNED && key[KD_KEY_K] % KD_DOT_VECTOR == 0;
     if (key[KD_KEY_LAYOUT] == KD_LAYOUT_STRIDED || key[KD_KEY_K] < KD_DOT_VECTOR ||
         (!aligned && job->request.target->features & KD_ON_SM80))
         return launch(job, work, ELEMENTS);
+    if (key[KD_KEY_DTYPE] == KD_BF16 && key[KD_KEY_B_TYPE] == KD_BF16 &&
+        job->request.kernel->needs & KD_ON_MFMA)
+        return launch(job, work, BOTH_BF16);
     return launch(job, work, are_both_f16(key) ? BOTH_F16 : VECTORS);
 }
 
@@ -147,7 +150,7 @@ static const kd_kernel kernels[] = {
      .constraints = "none",
      .needs = KD_ON_MFMA,
      KD_ENTRIES({"gemm_float_tiled", "tiled_elements"}, {"gemm_float_tiled", "mfma_vectors"},
-                {"gemm_float_tiled", "mfma_f16_f16"}),
+                {"gemm_float_tiled", "mfma_f16_f16"}, {"gemm_float_tiled", "mfma_bf16_bf16"}),
      .variant = &tiled,
      .run = run_tiled},
     DOT("dot_8", 4, 4, 8, 64, "for few rows of a and a short K, as in decode's scores"),

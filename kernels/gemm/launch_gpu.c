@@ -117,6 +117,8 @@ static kd_status run_tiled(const kd_job *job, const void *work) {
      .run = run_tiled},
 #define DL(...) TILED(KD_ON_GPU, "dl", "the dot4 instruction", __VA_ARGS__)
 #define MFMA(...) TILED(KD_ON_MFMA, "mfma", "the matrix cores", __VA_ARGS__)
+#define CDNA3(...) TILED(KD_ON_CDNA3, "cdna3", "the matrix cores", __VA_ARGS__)
+#define CDNA4(...) TILED(KD_ON_CDNA4, "cdna4", "the matrix cores", __VA_ARGS__)
 #define WMMA(...) TILED(KD_ON_WMMA, "wmma", "the matrix cores", __VA_ARGS__)
 
 static const kd_kernel kernels[] = {
@@ -134,7 +136,8 @@ static const kd_kernel kernels[] = {
      KD_ENTRIES(KD_GEMV_VARIANTS(GEMV_ENTRY)),
      .decline = decline_gemv,
      .run = run_gemv},
-    KD_DL_VARIANTS(DL) KD_MFMA_VARIANTS(MFMA) KD_WMMA_VARIANTS(WMMA)};
+    KD_DL_VARIANTS(DL) KD_MFMA_VARIANTS(MFMA) KD_CDNA3_VARIANTS(CDNA3) KD_CDNA4_VARIANTS(CDNA4)
+        KD_WMMA_VARIANTS(WMMA)};
 
 extern const kd_kernel_list kd_gemm_i8_cpu_kernels;
 KD_KERNEL_LIST(kd_gemm_i8_kernels, kernels, &kd_gemm_i8_cpu_kernels);

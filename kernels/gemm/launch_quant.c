@@ -151,6 +151,7 @@ static kd_status run_tiled(const kd_job *job, const void *work) {
      .run = run_tiled},
 #define DL(...) TILED(KD_ON_GPU, "dl", "the dot4 instruction", 0, __VA_ARGS__)
 #define MFMA(...) TILED(KD_ON_MFMA, "mfma", "the matrix cores", 0, __VA_ARGS__)
+#define CDNA3(...) TILED(KD_ON_CDNA3, "cdna3", "the matrix cores", 0, __VA_ARGS__)
 #define WMMA(...) TILED(KD_ON_WMMA, "wmma", "the matrix cores", 0, __VA_ARGS__)
 #define MMA(...) TILED(KD_ON_SM80, "mma", "the tensor cores", 2, __VA_ARGS__)
 
@@ -181,8 +182,8 @@ static const kd_kernel kernels[] = {
          KD_QUANT_DL_GEMV_VARIANTS, DL_GEMV_ENTRIES, DL_GEMV_SYMBOLS),
     GEMV("mma_gemv", KD_ON_SM80, "decode on the tensor cores; reads each weight once for up to 8 rows of a",
          KD_QUANT_MMA_GEMV_VARIANTS, MMA_GEMV_ENTRIES, MMA_GEMV_SYMBOLS),
-    KD_QUANT_DL_VARIANTS(DL) KD_QUANT_MFMA_VARIANTS(MFMA) KD_QUANT_WMMA_VARIANTS(WMMA)
-        KD_QUANT_MMA_VARIANTS(MMA) KD_QUANT_BF16_VARIANTS(BF16)};
+    KD_QUANT_DL_VARIANTS(DL) KD_QUANT_MFMA_VARIANTS(MFMA) KD_QUANT_CDNA3_VARIANTS(CDNA3)
+        KD_QUANT_WMMA_VARIANTS(WMMA) KD_QUANT_MMA_VARIANTS(MMA) KD_QUANT_BF16_VARIANTS(BF16)};
 
 extern const kd_kernel_list kd_gemm_quant_sm90_kernels;
 KD_KERNEL_LIST(kd_gemm_quant_kernels, kernels, &kd_gemm_quant_sm90_kernels);

@@ -27,6 +27,7 @@ typedef struct kd_staged {
     kd_i32x4 chunks[KD_MAX_PASSES];
     KD_GLOBAL const char *scale_at[KD_MAX_PASSES];
     kd_scalar_bits scale_bits[KD_MAX_PASSES];
+    float largest_scale; /* in magnitude, of those that were rounded */
 } kd_staged;
 
 /* Apart from kd_staged, so that loops over that have constant bounds before it is split into registers. */
@@ -36,6 +37,8 @@ typedef struct kd_loader {
     int passes, scale_passes;
     kd_loader_source from;
     kd_staged *staged;
+    bool by_waves;      /* each wave loads rows that follow one another */
+    bool rounds_scales; /* so that their products with KD_MAGIC are exact */
 } kd_loader;
 
 KD_INLINE int kd_rows_per_pass(kd_tile tile) {
@@ -44,6 +47,14 @@ KD_INLINE int kd_rows_per_pass(kd_tile tile) {
 
 KD_INLINE uint32_t kd_loader_row(kd_tile tile) {
     return kd_thread() / kd_chunks_per_row(tile);
+}
+
+/* Among the operand's rows of the tile. */
+KD_INLINE uint32_t kd_row_in_pass(kd_loader loader, int pass) {
+    const int wave_rows = KD_WAVE / kd_chunks_per_row(loader.tile);
+    if (loader.by_waves)
+        return (kd_wave() * loader.passes + pass) * wave_rows + kd_loader_row(loader.tile) % wave_rows;
+    return kd_loader_row(loader.tile) + pass * kd_rows_per_pass(loader.tile);
 }
 
 KD_INLINE uint32_t kd_loader_k(kd_tile tile) {
@@ -69,9 +80,10 @@ KD_INLINE kd_loader kd_loader_open(kd_tile tile, bool is_a, kd_loader_source fro
     int rows = is_a ? tile.m : tile.n, passes = rows / kd_rows_per_pass(tile);
     int scale_passes = tile.blocked ? (passes + 1) / 2 : 0; /* a scale to two chunks */
     kd_loader loader = {tile, rows, is_a ? 0 : tile.m, passes, scale_passes, from, staged};
+    loader.by_waves = !is_a && tile.b_skips_lds;
     uint32_t last = kd_min_u32(origin + rows, from.rows) - 1;
     KD_EACH (pass, passes) {
-        uint32_t row = kd_min_u32(origin + kd_loader_row(tile) + pass * kd_rows_per_pass(tile), last);
+        uint32_t row = kd_min_u32(origin + kd_row_in_pass(loader, pass), last);
         staged->offset[pass] =
             row * (uint32_t)(from.row_stride >> kd_index_shift(from.format)) + kd_loader_byte(loader);
     }
@@ -147,6 +159,11 @@ KD_INLINE void kd_loader_unpack(kd_loader loader) {
     }
 }
 
+/* To 22 bits, by Veltkamp's splitting. Unlike a mask, it leaves a NaN and a small subnormal as they are. */
+KD_INLINE float kd_round_scale(float scale) {
+    return __builtin_fmaf(scale, -4, 5 * scale);
+}
+
 /* The scales take kd_unpack_shift out again. */
 KD_INLINE void kd_loader_store(kd_loader loader, KD_LOCAL char *lds, uint32_t stage) {
     kd_tile tile = loader.tile;
@@ -161,6 +178,11 @@ KD_INLINE void kd_loader_store(kd_loader loader, KD_LOCAL char *lds, uint32_t st
         uint32_t offset =
             kd_lds_scale_offset(tile, stage, loader.first_row + row, kd_loader_scale_block(tile));
         float scale = kd_scalar_float(loader.from.scales, &loader.staged->scale_bits[pass]);
+        if (loader.rounds_scales) {
+            loader.staged->largest_scale =
+                __builtin_fmaxf(loader.staged->largest_scale, __builtin_fabsf(scale));
+            scale = kd_round_scale(scale);
+        }
         if (loader.passes % 2 == 0 || row < (uint32_t)loader.rows)
             *(KD_LOCAL float *)(lds + offset) = scale / (float)(1 << kd_unpack_shift(loader.from.format));
     }
@@ -181,8 +203,7 @@ KD_INLINE void kd_loader_store_sums(kd_loader loader, const int32_t sums[], KD_L
         for (int distance = 1; distance < kd_chunks_per_row(tile); distance *= 2)
             sum += (int32_t)kd_lane_xor(sum, distance);
         if (kd_loader_k(tile) == 0)
-            row_sums[kd_loader_row(tile) + pass * kd_rows_per_pass(tile)] =
-                sum >> kd_unpack_shift(loader.from.format);
+            row_sums[kd_row_in_pass(loader, pass)] = sum >> kd_unpack_shift(loader.from.format);
     }
 }
 

@@ -3,9 +3,14 @@
 #ifndef KD_TILE_MMA_DOT4_H
 #define KD_TILE_MMA_DOT4_H
 
-#include "tile/mma.h"
+#include "tile/scaling.h"
 
-enum { KD_MMA_UNIT = 4 };
+enum { KD_DOT4_BYTES = 4 };
+
+KD_INLINE int kd_mma_unit(int depth) {
+    (void)depth;
+    return KD_DOT4_BYTES;
+}
 
 KD_INLINE uint32_t kd_threads_across(kd_tile tile) {
     return tile.n / (4 * tile.vecs);

@@ -4,9 +4,14 @@
 #define KD_TILE_MMA_LDMATRIX_H
 
 #include "arch/nvidia_matrix.h"
-#include "tile/mma.h"
+#include "tile/scaling.h"
 
-enum { KD_MMA_UNIT = KD_CHUNK_BYTES, KD_MMA_SIDE = 16 };
+enum { KD_MMA_SIDE = 16 };
+
+KD_INLINE int kd_mma_unit(int depth) {
+    (void)depth;
+    return KD_CHUNK_BYTES;
+}
 
 KD_INLINE uint32_t kd_waves_across(kd_tile tile) {
     return tile.n / (tile.vecs * KD_MMA_SIDE);

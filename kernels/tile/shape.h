@@ -16,6 +16,7 @@ typedef struct kd_tile {
     int unit;       /* the bytes of a row that stay together in LDS */
     int stages;     /* in LDS; a second one saves a barrier in each step */
     bool blocked;   /* each block has scales */
+    bool b_skips_lds; /* a wave is the only one to need its rows of b, and keeps them in registers */
 } kd_tile;
 
 #define KD_TILE_THREADS(m, n, rows, columns) ((m) * (n) / ((rows) * (columns)))

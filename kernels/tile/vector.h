@@ -7,6 +7,10 @@
 
 enum { KD_BYTE_ONES = 0x01010101 };
 
+/* An integer sum that starts from these bits is this float plus the sum, while that stays below 2^22. So it
+ * needs no conversion. */
+#define KD_MAGIC 0x1.8p23f
+
 typedef uint16_t kd_u16x4 __attribute__((ext_vector_type(4)));
 
 KD_INLINE uint32_t kd_min_u32(uint32_t value, uint32_t limit) {

@@ -67,6 +67,39 @@ gemm_counts count_gemm(const char *arch, gemm_shape shape) {
     return counts;
 }
 
+gemm_counts count_quant(const char *arch, int32_t format, gemm_shape shape) {
+    const kd_api *api = kd_test_api();
+    kd_context *context = open_simulated(arch);
+    kd_format_info info = {.size = sizeof info};
+    ck_assert_ok(api->format_info(format, &info));
+    const int64_t blocks = shape.k / info.block_length;
+    kd_tensor tensors[] = {new_matrix(context, KD_I8, shape.m, shape.k),
+                           new_matrix(context, KD_F32, shape.m, shape.k / 32),
+                           new_matrix(context, KD_U8, shape.n, blocks * info.plane_bytes[KD_PLANE_CODES]),
+                           new_matrix(context, KD_U8, shape.n, blocks * info.plane_bytes[KD_PLANE_EXTRA]),
+                           new_matrix(context, KD_U8, shape.n, blocks * info.plane_bytes[KD_PLANE_SCALES]),
+                           new_matrix(context, KD_F32, shape.m, shape.n),
+                           new_matrix(context, KD_U8, 1, WORKSPACE_BYTES)};
+    kd_gemm_quant_args args = {.size = sizeof args,
+                               .a = &tensors[0],
+                               .a_scale = &tensors[1],
+                               .codes = &tensors[2],
+                               .extra = tensors[3].data ? &tensors[3] : NULL,
+                               .scales = &tensors[4],
+                               .c = &tensors[5],
+                               .format = format};
+    gemm_counts counts = {.choice = {sizeof counts.choice}};
+    kd_call call = {.size = sizeof call,
+                    .workspace = tensors[6].data,
+                    .workspace_bytes = WORKSPACE_BYTES,
+                    .choice = &counts.choice};
+
+    start_counts(1, args.codes);
+    ck_assert_ok(api->gemm_quant(context, &args, &call));
+    finish_counts(context, arch, tensors, COUNT(tensors), &counts);
+    return counts;
+}
+
 Suite *kd_suite(void) {
     if (!amd_target_count)
         kd_skip_suite("the build has no AMD target");
@@ -76,7 +109,9 @@ Suite *kd_suite(void) {
     add_float_tests(suite);
     add_format_tests(suite);
     add_instruction_tests(suite);
+    add_matrix_tests(suite);
     add_model_tests(suite);
+    add_scale_tests(suite);
     add_slice_tests(suite);
     return suite;
 }

@@ -33,12 +33,17 @@ void finish_counts(kd_context *context, const char *arch, const kd_tensor *tenso
 /* Runs a few workgroups of a GEMM with both scales, a bias and f32 output, and scales their counts up. */
 gemm_counts count_gemm(const char *arch, gemm_shape shape);
 
+/* The same for one workgroup of gemm_quant. `weights` is the traffic of the plane of codes. */
+gemm_counts count_quant(const char *arch, int32_t format, gemm_shape shape);
+
 void add_attention_tests(Suite *suite);
 void add_count_tests(Suite *suite);
 void add_float_tests(Suite *suite);
 void add_format_tests(Suite *suite);
 void add_instruction_tests(Suite *suite);
+void add_matrix_tests(Suite *suite);
 void add_model_tests(Suite *suite);
+void add_scale_tests(Suite *suite);
 void add_slice_tests(Suite *suite);
 
 #endif

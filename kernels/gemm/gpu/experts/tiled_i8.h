@@ -127,7 +127,7 @@ KD_INLINE void expert_i8_tile(const kd_expert_tile_args *args, kd_tile tile, KD_
                        "a thread's arrays must hold its part");                                        \
         KD_SHARED char lds[KD_EXPERT_LDS_BYTES(m, n, KD_STAGE_BYTES(m, n, k, false))]                  \
             __attribute__((aligned(KD_BANK_BYTES)));                                                   \
-        expert_i8_tile(args, (kd_tile){m, n, k, rows, (columns) / 4, KD_MMA_UNIT, 1}, lds);            \
+        expert_i8_tile(args, (kd_tile){m, n, k, rows, (columns) / 4, kd_mma_unit(k), 1}, lds);         \
     }
 
 #endif

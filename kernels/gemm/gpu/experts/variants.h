@@ -21,10 +21,12 @@ enum { KD_EXPERT_GEMV_ROWS = 2 };
     X(dl_64x64,      64,  64,  64, 8,  4, 4)
 
 #define KD_EXPERT_MFMA_VARIANTS(X)              \
-    X(mfma_32x64,    32,  64, 128, 2,  4, 2)
+    X(mfma_32x64,    32,  64, 128, 2,  4, 2)    \
+    X(mfma_64x128,   64, 128,  64, 4,  8, 2)
 
 #define KD_EXPERT_WMMA_VARIANTS(X)              \
-    X(wmma_32x64,    32,  64, 128, 2,  8, 2)
+    X(wmma_32x64,    32,  64, 128, 2,  8, 2)    \
+    X(wmma_128x128, 128, 128, 128, 4, 16, 1)
 
 #define KD_EXPERT_MMA_VARIANTS(X)               \
     X(mma_64x128,    64, 128, 128, 8,  4, 2)

@@ -37,4 +37,8 @@ KD_KERNEL(mfma_vectors, KD_FLOAT_TILE_THREADS, KD_FLOAT_GROUPS, kd_float_grid_ar
 KD_KERNEL(mfma_f16_f16, KD_FLOAT_TILE_THREADS, KD_FLOAT_GROUPS, kd_float_grid_args) {
     tiled(args, KD_FLUSHES_PACKED_F16 ? VECTORS : BOTH_F16, multiply_by_mfma);
 }
+
+KD_KERNEL(mfma_bf16_bf16, KD_FLOAT_TILE_THREADS, KD_FLOAT_GROUPS, kd_float_grid_args) {
+    tiled(args, KD_FLUSHES_PACKED_F16 ? VECTORS : BOTH_BF16, multiply_by_mfma);
+}
 #endif

@@ -1,10 +1,13 @@
 /* A workgroup computes a tile of c from copies of a and b in shared memory, and loads the next step along K
- * while it multiplies this one. The copies are f32, or f16 where both sides are. */
+ * while it multiplies this one. The copies are f32, or keep a type of 16 bits that both sides have. */
 #ifndef KD_GEMM_GPU_FLOAT_TILED_H
 #define KD_GEMM_GPU_FLOAT_TILED_H
 
 #include "arch/float_products.h"
 #include "gemm/gpu/float/tile.h"
+#if KD_HAS_MFMA
+#include "arch/amd_float_matrix.h"
+#endif
 
 enum {
     SIDE = 16, /* threads along each edge of the tile; a thread has neighbouring rows, and columns this far
@@ -19,12 +22,16 @@ enum {
 };
 
 /* How a thread loads its chunk: element by element with any stride, or at once. */
-enum mode { ELEMENTS, VECTORS, BOTH_F16 };
+enum mode { ELEMENTS, VECTORS, BOTH_F16, BOTH_BF16 };
 
 typedef kd_i32x2 half_chunk __attribute__((aligned(KD_VECTOR_ALIGNMENT(8))));
 
+KD_INLINE bool is_packed(enum mode mode) {
+    return mode == BOTH_F16 || mode == BOTH_BF16;
+}
+
 KD_INLINE int chunk_length(enum mode mode) {
-    return mode == BOTH_F16 ? 8 : 4;
+    return is_packed(mode) ? 8 : 4;
 }
 
 KD_INLINE int chunk_start(enum mode mode, int step) {
@@ -47,7 +54,7 @@ KD_INLINE kd_i32x4 load_chunk(enum mode mode, const kd_float_tile *tile, int pas
             chunk[i] =
                 wide ? ((KD_GLOBAL const int32_t *)at)[element] : ((KD_GLOBAL const uint16_t *)at)[element];
         }
-    } else if (mode == BOTH_F16) {
+    } else if (is_packed(mode)) {
         chunk = kd_load_chunk(at + (uint32_t)k * 2);
     } else { /* 16-bit elements are loaded twice: after a branch, the compiler would wait for earlier loads */
         KD_GLOBAL const half_chunk *halves = (KD_GLOBAL const half_chunk *)(at + ((uint32_t)k << (wide + 1)));
@@ -67,7 +74,7 @@ KD_INLINE kd_i32x4 widened(enum mode mode, int32_t dtype, kd_i32x4 chunk) {
 /* Zeroes the elements that an earlier chunk has too. */
 KD_INLINE kd_i32x4 without_overlap(enum mode mode, kd_i32x4 chunk, int overlap) {
     KD_EACH (i, 4) {
-        int halves = (mode == BOTH_F16 ? overlap : 2 * overlap) - 2 * i;
+        int halves = (is_packed(mode) ? overlap : 2 * overlap) - 2 * i;
         chunk[i] &= halves > 1 ? 0 : halves == 1 ? 0xffff0000 : 0xffffffff;
     }
     return chunk;
@@ -78,7 +85,7 @@ KD_INLINE void store_to_lds(enum mode mode, const kd_float_tile *tile, int step,
     KD_EACH (pass, PASSES) {
         int32_t dtype = pass < A_PASSES ? tile->at.a.view.dtype : tile->at.b.view.dtype;
         kd_i32x4 chunk = staged[pass];
-        if (mode != BOTH_F16 && dtype != KD_F32)
+        if (!is_packed(mode) && dtype != KD_F32)
             chunk = dtype == KD_F16 ? widened(mode, KD_F16, chunk) : widened(mode, KD_BF16, chunk);
         if ((step + 1) * CHUNKS * chunk_length(mode) > tile->k)
             chunk = without_overlap(mode, chunk, chunk_start(mode, step) + chunk_length(mode) - tile->k);
@@ -113,8 +120,9 @@ KD_INLINE void multiply_by_mfma(enum mode mode, KD_LOCAL kd_i32x4 (*lds)[PITCH],
     kd_i32x4 a = lds[kd_wave() * SIDE + row][chunk];
     KD_EACH (col, COLS) {
         kd_f32x4 sums = {acc[0][col], acc[1][col], acc[2][col], acc[3][col]};
-        sums = kd_mfma_chunks(mode == BOTH_F16 ? KD_F16 : KD_F32, a,
-                              lds[KD_FLOAT_TILE_M + col * SIDE + row][chunk], sums);
+        kd_i32x4 b = lds[KD_FLOAT_TILE_M + col * SIDE + row][chunk];
+        sums = is_packed(mode) ? kd_float_mma(mode == BOTH_F16 ? KD_F16 : KD_BF16, a, b, sums)
+                               : kd_f32_mma((kd_f32x4)a, (kd_f32x4)b, sums);
         KD_EACH (i, ROWS)
             acc[i][col] = sums[i];
     }

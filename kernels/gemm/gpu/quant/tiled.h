@@ -148,41 +148,37 @@ KD_INLINE void store_weights(quant_tile q, KD_LOCAL char *lds, uint32_t stage, u
     }
 }
 
-/* Two instructions an element, and a third for a minimum. The first takes KD_MAGIC out as it applies a's
- * scale. */
 KD_INLINE void multiply_part(quant_tile q, KD_LOCAL char *lds, uint32_t stage, int block, int part,
-                             kd_accumulator acc) {
-    const kd_tile tile = q.tile;
-    kd_accumulator products;
-    KD_EACH_ACC (i, j, tile)
-        products[i][j] = (int32_t)kd_bits_of(KD_MAGIC);
-    if (q.traits & KD_HALVES)
-        kd_mma_half(tile, lds, stage, block, part, products);
-    else
-        kd_mma(tile, lds, stage, block, 1, products);
-    KD_EACH (j, tile.vecs) {
-        const uint32_t column = kd_acc_column(tile, j);
-        const kd_f32x4 scales = *(KD_LOCAL const kd_f32x4 *)&b_plane(q, lds + stage, part, block)[column];
-        KD_EACH (i, tile.rows) {
-            const float a_scale = a_plane(q, lds + stage, 0, block)[kd_acc_row(tile, i)];
-            const kd_f32x4 scaled = kd_fma_vec4((kd_f32x4)products[i][j], a_scale, -KD_MAGIC * a_scale);
-            kd_f32x4 sum = kd_fma_vec4(scaled, scales, (kd_f32x4)acc[i][j]);
-            if (q.traits & KD_MINIMUM)
-                sum = kd_fma_vec4(*(KD_LOCAL const kd_f32x4 *)&b_plane(
-                                      q, lds + stage, KD_QUANT_PARTS(q.traits) + part, block)[column],
-                                  a_plane(q, lds + stage, 1 + part, block)[kd_acc_row(tile, i)], sum);
-            acc[i][j] = (kd_i32x4)sum;
-        }
-    }
-    kd_sched_barrier();
+                             bool with_minimums, kd_accumulator acc) {
+    const kd_scaled_block scaled = {.index = block,
+                                    .half = part,
+                                    .halved = q.traits & KD_HALVES,
+                                    .has_minimums = with_minimums,
+                                    .fused = true,
+                                    .a_scales = a_plane(q, lds + stage, 0, block),
+                                    .b_scales = b_plane(q, lds + stage, part, block),
+                                    .a_sums = a_plane(q, lds + stage, 1 + part, block),
+                                    .b_minimums =
+                                        b_plane(q, lds + stage, KD_QUANT_PARTS(q.traits) + part, block)};
+    kd_mma_block(q.tile, lds, stage, scaled, acc);
+}
+
+KD_INLINE kd_stage_minimums minimums_of(quant_tile q, KD_LOCAL char *stage) {
+    const int parts = KD_QUANT_PARTS(q.traits);
+    return (kd_stage_minimums){a_plane(q, stage, 1, 0), b_plane(q, stage, parts, 0),
+                               parts * blocks_of(q.tile)};
 }
 
 /* Only the tile's first `rows` count. */
 KD_INLINE void multiply_stage(quant_tile q, KD_LOCAL char *lds, uint32_t stage, uint32_t rows,
-                              kd_accumulator acc) {
+                              kd_accumulator acc, kd_accumulator minimums) {
     const uint32_t parts = KD_QUANT_PARTS(q.traits), step = q.tile.m / q.heights;
     if (q.heights == 1 && rows < (uint32_t)q.tile.m && kd_readfirstlane(kd_acc_row(q.tile, 0)) >= rows)
         return;
+    const bool by_block =
+        q.traits & KD_MINIMUM && !kd_mma_takes_minimums(q.tile, (int)parts * blocks_of(q.tile));
+    if (q.traits & KD_MINIMUM && !by_block)
+        kd_mma_minimums(q.tile, minimums_of(q, lds + stage), minimums);
     KD_EACH (height, q.heights) {
         quant_tile upper = q;
         upper.tile.rows = q.tile.rows / q.heights * (height + 1);
@@ -190,7 +186,7 @@ KD_INLINE void multiply_stage(quant_tile q, KD_LOCAL char *lds, uint32_t stage, 
             continue;
         KD_UNROLL_BLOCKS
         for (uint32_t part = 0; part < blocks_of(q.tile) * parts; part++)
-            multiply_part(upper, lds, stage, (int)(part / parts), (int)(part % parts), acc);
+            multiply_part(upper, lds, stage, (int)(part / parts), (int)(part % parts), by_block, acc);
     }
 }
 
@@ -211,6 +207,8 @@ KD_INLINE void mainloop(quant_tile q, const kd_quant_inputs *in, kd_k_iterator i
         KD_EACH (pass, passes_over(tile, tile.m))
             staged->a_scale[pass] = 0;
     }
+    kd_accumulator minimums;
+    kd_clear_accumulator(tile, minimums);
     KD_ROLLED
     do {
         if (tile.stages == 1)
@@ -225,9 +223,13 @@ KD_INLINE void mainloop(quant_tile q, const kd_quant_inputs *in, kd_k_iterator i
             load_groups(q, in, group, staged);
             kd_k_advance(tile, &iterator);
         }
-        multiply_stage(q, lds, stage, rows, acc);
+        multiply_stage(q, lds, stage, rows, acc, KD_MINIMUMS_APART ? minimums : acc);
         stage ^= (tile.stages - 1) * KD_QUANT_STAGE_BYTES(tile.m, tile.n, tile.k, q.traits);
     } while (steps_left);
+    if (KD_MINIMUMS_APART && q.traits & KD_MINIMUM) {
+        KD_EACH_ACC (i, j, tile)
+            acc[i][j] = (kd_i32x4)((kd_f32x4)acc[i][j] + (kd_f32x4)minimums[i][j]);
+    }
 }
 
 KD_INLINE void tiled_gemm(const kd_gemm_grid_args *args, quant_tile q, KD_LOCAL char *lds) {
@@ -258,9 +260,10 @@ KD_INLINE void tiled_gemm(const kd_gemm_grid_args *args, quant_tile q, KD_LOCAL 
         _Static_assert(((m) > (n) ? (m) : (n)) * (k) / KD_MMA_K <=                                         \
                            MOST_PASSES * KD_TILE_THREADS(m, n, rows, columns),                             \
                        "a thread's arrays must hold its part");                                            \
+        const int unit = kd_mma_unit(KD_MMA_K / KD_QUANT_PARTS(KD_TRAITS_##decoder));                      \
         lds_declaration;                                                                                   \
         body(args,                                                                                         \
-             (quant_tile){{m, n, k, rows, (columns) / 4, KD_MMA_UNIT, STAGES, true},                       \
+             (quant_tile){{m, n, k, rows, (columns) / 4, unit, STAGES, true},                              \
                           KD_DECODER_##decoder,                                                            \
                           KD_TRAITS_##decoder,                                                             \
                           heights},                                                                        \

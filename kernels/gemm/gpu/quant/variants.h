@@ -35,9 +35,12 @@ enum { KD_GEMV_THREADS = 256, KD_DL_GEMV_LANES = 16, KD_MMA_GEMV_LANES = 4 };
     X(mfma_32x64,    32,  64, 128, 2,  4, 2)    \
     X(mfma_128x64,  128,  64,  64, 4,  8, 2)
 
+#define KD_QUANT_CDNA3_VARIANTS(X)              \
+    X(mfma_256x128, 256, 128,  64, 8, 16, 2)
+
 #define KD_QUANT_WMMA_VARIANTS(X)               \
     X(wmma_32x64,    32,  64, 128, 2,  8, 2)    \
-    X(wmma_128x64,  128,  64,  64, 2, 16, 2)
+    X(wmma_128x128, 128, 128, 128, 4, 16, 1)
 
 #define KD_QUANT_MMA_VARIANTS(X)                \
     X(mma_16x64,     16,  64, 128, 2,  4, 5)    \

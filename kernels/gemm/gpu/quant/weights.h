@@ -5,10 +5,7 @@
 #include "formats/blocks.h"
 #include "gemm/gpu/operands.h"
 #include "gemm/gpu/quant/variants.h"
-
-/* An integer sum that starts from these bits is this float plus the sum, while that stays below 2^22. So it
- * needs no conversion. */
-#define KD_MAGIC 0x1.8p23f
+#include "tile/vector.h"
 
 /* What a mainloop reads, in this workgroup's batch. */
 typedef struct kd_quant_inputs {

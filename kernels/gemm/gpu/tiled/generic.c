@@ -12,7 +12,7 @@ enum {
     CASCADE = 64 /* blocks that are added up before they join the total, which bounds the rounding error */
 };
 
-#define TILE ((kd_tile){SIDE, SIDE, KD_GEMM_BLOCK, ROWS, 1, KD_MMA_UNIT, 1, true})
+#define TILE ((kd_tile){SIDE, SIDE, KD_GEMM_BLOCK, ROWS, 1, KD_DOT4_BYTES, 1, true})
 
 /* A tile loader for any strides. */
 typedef struct gather {

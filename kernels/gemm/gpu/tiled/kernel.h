@@ -31,53 +31,60 @@ KD_INLINE void kd_load_next_step(kd_k_iterator *iterator, kd_loader a, kd_loader
     kd_k_advance(a.tile, iterator);
 }
 
-/* The residue of K, if there is one, comes first, so that the loop checks no bounds. The rows of b are summed
- * as they pass through registers, where that costs least. */
-KD_INLINE void kd_mainloop(const kd_gemm_work *work, kd_k_iterator iterator, kd_loader a, kd_loader b,
+/* The residue of K, if there is one, comes first, so that the loop checks no bounds. Returns the number of
+ * steps. */
+KD_INLINE uint32_t kd_load_first_step(kd_k_iterator *iterator, kd_loader a, kd_loader b) {
+    uint32_t steps = (iterator->end - iterator->begin) / a.tile.k;
+    if (iterator->residue || !steps) {
+        kd_move_loaders(iterator, iterator->end, a, b);
+        kd_loader_load_residue(a, iterator->residue);
+        kd_loader_load_residue(b, iterator->residue);
+        return steps + 1;
+    }
+    kd_load_next_step(iterator, a, b);
+    return steps;
+}
+
+/* Makes i8 of both operands. The rows of b are summed as they pass through registers, where that costs least.
+ */
+KD_INLINE void kd_unpack_step(const kd_gemm_work *work, kd_loader a, kd_loader b, int32_t b_sums[]) {
+    kd_loader_unpack(b);
+    if (!a.tile.blocked && kd_has_zero_point(work)) {
+        KD_EACH (pass, a.passes)
+            a.staged->chunks[pass] ^= kd_sign_flip(work);
+    }
+    if (!a.tile.blocked && kd_lacks_b_sums(work))
+        kd_loader_sum(b, b_sums);
+}
+
+/* Starts with the loaders at k = 0, and with a cleared accumulator. */
+typedef void kd_mainloop_fn(const kd_gemm_work *work, kd_k_iterator *iterator, kd_loader a, kd_loader b,
+                            KD_LOCAL char *lds, kd_accumulator acc, int32_t b_sums[]);
+
+KD_INLINE void kd_mainloop(const kd_gemm_work *work, kd_k_iterator *iterator, kd_loader a, kd_loader b,
                            KD_LOCAL char *lds, kd_accumulator acc, int32_t b_sums[]) {
     kd_tile tile = a.tile;
-    bool has_zero_point = !tile.blocked && kd_has_zero_point(work),
-         sums_b = !tile.blocked && kd_lacks_b_sums(work);
-    uint32_t steps_left = (iterator.end - iterator.begin) / tile.k, stage = 0;
-    if (iterator.residue || !steps_left) {
-        kd_move_loaders(&iterator, iterator.end, a, b);
-        kd_loader_load_residue(a, iterator.residue);
-        kd_loader_load_residue(b, iterator.residue);
-        steps_left++;
-    } else {
-        kd_load_next_step(&iterator, a, b);
-    }
+    uint32_t steps_left = kd_load_first_step(iterator, a, b), stage = 0;
     KD_ROLLED
     do {
-        kd_loader_unpack(b);
-        if (has_zero_point) {
-            KD_EACH (pass, a.passes)
-                a.staged->chunks[pass] ^= kd_sign_flip(work);
-        }
-        if (sums_b)
-            kd_loader_sum(b, b_sums);
+        kd_unpack_step(work, a, b, b_sums);
         if (tile.stages == 1)
             kd_barrier();
         kd_loader_store(a, lds, stage);
         kd_loader_store(b, lds, stage);
         kd_barrier(); /* on gfx906 and gfx908 it waits for all loads, so they start after it */
         if (--steps_left)
-            kd_load_next_step(&iterator, a, b);
+            kd_load_next_step(iterator, a, b);
         if (tile.blocked)
-            kd_mma_scaled(tile, lds, stage, acc);
+            kd_mma_scaled(tile, lds, stage, a.rounds_scales, acc);
         else
             kd_mma(tile, lds, stage, 0, tile.k / KD_MMA_K, acc);
         stage ^= (tile.stages - 1) * KD_STAGE_BYTES(tile.m, tile.n, tile.k, tile.blocked);
     } while (steps_left);
-
-    if (!tile.blocked) {
-        KD_EACH_ACC (i, j, tile)
-            acc[i][j] >>= kd_unpack_shift(b.from.format);
-    }
 }
 
 KD_INLINE void kd_tiled_gemm(const kd_gemm_grid_args *args, kd_tile tile, enum kd_format format,
-                             KD_LOCAL char *lds) {
+                             kd_mainloop_fn *mainloop, KD_LOCAL char *lds) {
     const kd_gemm_work *work = &args->work;
     kd_tile_coord origin = kd_schedule_tile(tile, args->tiles_m, args->tiles_n, args->partials.splits);
     kd_k_iterator iterator = kd_k_iterator_of(tile, origin, work->k, args->split_length);
@@ -89,7 +96,11 @@ KD_INLINE void kd_tiled_gemm(const kd_gemm_grid_args *args, kd_tile tile, enum k
     int32_t chunk_sums[KD_MAX_PASSES] = {0};
 
     kd_pdl_sync();
-    kd_mainloop(work, iterator, a, b, lds, acc, chunk_sums);
+    mainloop(work, &iterator, a, b, lds, acc, chunk_sums);
+    if (!tile.blocked) {
+        KD_EACH_ACC (i, j, tile)
+            acc[i][j] >>= kd_unpack_shift(format);
+    }
 
     KD_LOCAL int32_t *b_sums = (KD_LOCAL int32_t *)lds;
     if (!tile.blocked && kd_has_zero_point(work)) {
@@ -109,7 +120,8 @@ KD_INLINE void kd_tiled_gemm(const kd_gemm_grid_args *args, kd_tile tile, enum k
     kd_store_tile(args, tile, origin, acc);
 }
 
-#define KD_TILED_KERNEL(format, dtype, bits, shift, name, m, n, k, rows, columns, stages, groups, blocked)   \
+#define KD_TILED_KERNEL(format, dtype, bits, shift, mainloop, b_skips_lds, name, m, n, k, rows, columns,     \
+                        stages, groups, blocked)                                                             \
     KD_KERNEL(gemm_i8_##name##_##format, KD_TILE_THREADS(m, n, rows, columns), KD_TILED_GROUPS(groups),      \
               kd_gemm_grid_args) {                                                                           \
         enum { THREADS = KD_TILE_THREADS(m, n, rows, columns), PASS_ROWS = THREADS * KD_CHUNK_BYTES / (k) }; \
@@ -119,13 +131,14 @@ KD_INLINE void kd_tiled_gemm(const kd_gemm_grid_args *args, kd_tile tile, enum k
         _Static_assert((rows) <= KD_MAX_ROWS && (columns) <= 4 * KD_MAX_VECS &&                              \
                            ((m) + (n)) / PASS_ROWS <= KD_MAX_PASSES,                                         \
                        "a thread's arrays must hold its part");                                              \
-        KD_SHARED char lds[(stages) * KD_STAGE_BYTES(m, n, k, blocked)]                                      \
+        KD_SHARED char lds[(stages) * KD_STAGE_BYTES(m, (b_skips_lds) ? 0 : (n), k, blocked)]                \
             __attribute__((aligned(KD_BANK_BYTES)));                                                         \
-        kd_tiled_gemm(args, (kd_tile){m, n, k, rows, (columns) / 4, KD_MMA_UNIT, stages, blocked},           \
-                      KD_FORMAT_##format, lds);                                                              \
+        const int unit = kd_mma_unit((blocked) ? KD_MMA_K : (k));                                            \
+        const kd_tile tile = {m, n, k, rows, (columns) / 4, unit, stages, blocked, b_skips_lds};             \
+        kd_tiled_gemm(args, tile, KD_FORMAT_##format, mainloop, lds);                                        \
     }
 
 /* A variant is a kernel for each format. */
-#define KD_TILED(...) KD_FORMATS(KD_TILED_KERNEL, __VA_ARGS__)
+#define KD_TILED(...) KD_FORMATS(KD_TILED_KERNEL, kd_mainloop, false, __VA_ARGS__)
 
 #endif

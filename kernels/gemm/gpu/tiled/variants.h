@@ -22,13 +22,20 @@
     X(mfma_64x64_b32,    64,  64, 128, 2,  8, 1, 2, true)     \
     X(mfma_128x128_b32, 128, 128,  64, 4, 16, 1, 2, true)
 
+#define KD_CDNA3_VARIANTS(X)                                  \
+    X(mfma_256x128_b32, 256, 128,  64, 8, 16, 1, 2, true)
+
+/* A wave spans the tile's rows, and b skips the LDS. */
+#define KD_CDNA4_VARIANTS(X)                                  \
+    X(mfma_128x256,     128, 256, 128, 8, 16, 2, 2, false)
+
 #define KD_WMMA_VARIANTS(X)                                   \
     X(wmma_32x64,        32,  64, 128, 2,  8, 2, 2, false)    \
     X(wmma_64x64,        64,  64, 128, 2, 16, 2, 2, false)    \
     X(wmma_128x128,     128, 128,  64, 4, 16, 2, 1, false)    \
     X(wmma_32x64_b32,    32,  64, 128, 2,  8, 2, 2, true)     \
     X(wmma_64x64_b32,    64,  64, 128, 2,  8, 1, 2, true)     \
-    X(wmma_128x128_b32, 128, 128,  64, 4, 16, 1, 1, true)
+    X(wmma_128x128_b32, 128, 128, 128, 4, 16, 1, 1, true)
 /* clang-format on */
 
 enum { KD_GENERIC_SIDE = 64, KD_GENERIC_THREADS = 256 };
