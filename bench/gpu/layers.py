@@ -120,34 +120,46 @@ def forward(part: nn.Module, x: Tensor) -> Any:
     return part(x)
 
 
+def with_copies(part: nn.Module, count: int) -> list[nn.Module]:
+    return [part, *(copy.deepcopy(part) for _ in range(count - 1))]
+
+
 def time_part(make: Callable[[], nn.Module], hidden: int) -> Iterator[tuple[str, int, Result]]:
-    first = random_part(make)
-    weight_bytes = sum(weight.nbytes for weight in first.parameters())
-    has_experts = hasattr(first, "experts")
+    """Each side is the better of eager and compiled, where there is elementwise work for the compiler to fuse."""
+    floating = random_part(make)
+    has_experts = hasattr(floating, "experts")
+    weight_bytes = sum(weight.nbytes for weight in floating.parameters())
     copies = copies_for(weight_bytes // (16 if has_experts else 1) // 4)  # of 4-bit weights, for one token
-    parts = {"bf16": [first, *(copy.deepcopy(first) for _ in range(copies - 1))]}
+    parts = {"bf16": with_copies(floating, copies)}
     for scheme, convert in SCHEMES.items():
-        convert(converted := copy.deepcopy(first))
-        parts[scheme] = [converted, *(copy.deepcopy(converted) for _ in range(copies - 1))]
-    compiled = torch.compile(forward, dynamic=False)
+        convert(converted := copy.deepcopy(floating))
+        parts[scheme] = with_copies(converted, copies)
+    torch.compiler.reset()
+    eager = {"eager": forward}
+    both = eager | {"compiled": torch.compile(forward, dynamic=False)}
+    our_runs = both if isinstance(floating, LlamaMLP) else eager
+    peer_runs = eager if isinstance(floating, Projections) else both
+
     for tokens in TOKENS:
         x = torch.randn(1, tokens, hidden, device="cuda", dtype=torch.bfloat16)
         ways = [None] if not has_experts else ["grouped_mm", "batched_mm"] if tokens == 1 else ["grouped_mm"]
-        runs = {"eager": forward} if isinstance(first, Projections) else {"eager": forward, "compiled": compiled}
+        choose_experts(floating, ways[0])
+        errors = {scheme: check(parts[scheme][0], floating, x) for scheme in SCHEMES}
         peers = {
             f"{name} {way or 'bf16'}": contender(run, parts["bf16"], x, way)
             for way in ways
-            for name, run in runs.items()
+            for name, run in peer_runs.items()
         }
-        choose_experts(first, ways[0])
-        errors = {scheme: check(parts[scheme][0], first, x) for scheme in SCHEMES}
-        ours = {scheme: contender(forward, parts[scheme], x) for scheme in SCHEMES}
+        ours = {
+            f"{name} {scheme}": contender(run, parts[scheme], x) for scheme in SCHEMES for name, run in our_runs.items()
+        }
         times = time_contenders(ours | peers, copies, rounds=7)
         for scheme, error in errors.items():
+            best, name = min((times[f"{name} {scheme}"], name) for name in our_runs)
             yield (
                 scheme,
                 tokens,
-                Result("", "", f"error {error:.1%}", 0, times[scheme], {name: times[name] for name in peers}),
+                Result("", "", f"{name}, {error:.1%} off", 0, best, {peer: times[peer] for peer in peers}),
             )
 
 

@@ -207,6 +207,8 @@ UP = "model.layers.0.mlp.experts.1.up_proj"
         ({"group_size": 64}, {}, r"its qzeros is torch.int32 \[1, \d+\], but must be"),
         ({"checkpoint_format": "marlin"}, {}, "format 'marlin'"),
         ({"quant_method": "awq", "version": "gemv"}, {}, "version 'gemv'"),
+        ({"dynamic": {"+:.*up_proj": {"bits": 8}}}, {}, "dynamic, which gives .* another bits"),
+        ({}, {f"{UP}.bias": torch.ones(128)}, "has a bias"),
         ({"quant_method": "hqq"}, {}, "quant_method 'hqq'"),
         ({"quant_method": "mxfp4"}, {}, "none of its layers"),
         ({}, {f"{UP}.g_idx": None}, f"{UP}: it has no g_idx"),

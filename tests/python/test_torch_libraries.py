@@ -206,6 +206,11 @@ def test_kerndials_attention_can_be_chosen(device, family):
         torch.testing.assert_close(got, expected, rtol=0, atol=1e-4)
 
 
+def test_kerndials_attention_compiles_whole(device):
+    model = tiny(sizes={"num_hidden_layers": 1}, attn_implementation="kerndial").to(device)
+    assert_same(logits(torch.compile(model, backend="eager", fullgraph=True)), logits(model))
+
+
 def test_kerndials_attention_refuses_what_it_lacks():
     model = tiny(sizes={"attention_dropout": 0.1}, attn_implementation="kerndial")
     with pytest.raises(Error, match="output_attentions"):

@@ -14,7 +14,7 @@ _attention = FUNCTIONS["attention"]
 
 def autocast(tensor: Tensor) -> Tensor:
     device = tensor.device.type
-    if not (torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)):
+    if device == "meta" or not torch.is_autocast_enabled(device):
         return tensor
     return tensor.to(torch.get_autocast_dtype(device)) if tensor.dtype not in (torch.bool, torch.float64) else tensor
 

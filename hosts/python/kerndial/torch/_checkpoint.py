@@ -120,6 +120,8 @@ class Checkpoint:
         if name not in self.matrices.setdefault(module, {}):
             self.matrices[module][name] = _matrix_of(module, name)
         matrix = self.matrices[module][name]
+        if getattr(module, "bias", None) is None:
+            self._require_no_bias(f"{stem}.bias")
         if converter is None:
             matrix.stems[0, 0] = stem
             return
@@ -128,6 +130,11 @@ class Checkpoint:
             raise unsupported(f"Transformers rearranges it into {target}, in a way that kerndial lacks")
         matrix.parts = len(converter.source_patterns)
         matrix.stems[int(re.findall(r"\.(\d+)\.", stem)[-1]), converter.source_patterns.index(pattern)] = stem
+
+    def _require_no_bias(self, key: str) -> None:
+        """AutoGPTQ gave every layer one, of zeros where the model has none."""
+        if key in self.file_of_key and self.file_of_key[key].get_tensor(key).any():
+            raise unsupported("it has a bias, but the model's layer has none")
 
     def _keys_of(self, stem: str) -> dict[str, str]:
         """By their ends. Biases are Transformers' to load."""
@@ -148,7 +155,7 @@ class Checkpoint:
         with _about(stem):
             codes = self.scheme.read(stem, tensors, shape)
             tensors.require_all_taken()
-            if not codes.fit(shape):
+            if not codes.fits(shape):
                 raise Error(f"its tensors are not those of a matrix {list(shape)}")
         return codes
 

@@ -89,30 +89,43 @@ class Codes(NamedTuple):
             matrix = torch.empty_like(matrix).scatter(-1, self.order[..., None, :].expand_as(matrix), matrix)
         return matrix.contiguous()
 
-    def fit(self, shape: Sequence[int]) -> bool:
+    def fits(self, shape: Sequence[int]) -> bool:
         """Whether they are the parts of a matrix of this shape."""
-        *experts, rows, width = shape
-        layout = tuple(self.codes.shape[-2:])
-        by_block = (*experts, rows, *layout[:1])
-        allowed: dict[str, list[tuple[torch.dtype, tuple[int, ...]]]] = {}
-        if self.codes.dtype == torch.uint8 and layout in [(width / length, length // 2) for length in U4_BLOCKS]:
-            is_mxfp4 = self.zero is None and layout[1] == BLOCK // 2
-            allowed = {"order": [(torch.int64, (*experts, width))], "zero": [(torch.uint8, by_block)]}
-            allowed["scale"] = [(torch.uint8, by_block)] if is_mxfp4 else []
-            allowed["scale"] += [] if self.zero is None else [(torch.float32, by_block)]
-        elif self.codes.dtype == torch.int8 and layout in ((1, width), (-(-width // BLOCK), BLOCK)):
-            allowed["scale"] = [(torch.float32, by_block)] if layout[0] == 1 or not experts else []
-            if experts and layout[1] == BLOCK:
-                allowed["scale"].append((torch.float16, by_block))
-            if layout[0] == 1:
-                allowed["input_scale"] = [(torch.float32, (*experts, 1))]
-            if layout[0] == 1 and not experts:
-                allowed["scale"].append((torch.float32, ()))
-                allowed |= {"input_zero": [(torch.int32, (1,))], "sums": [(torch.int32, (rows,))]}
-        others = self.named().items()
-        return self.codes.shape[:-2] == (*experts, rows) and all(
-            name == "codes" or (part.dtype, part.shape) in allowed.get(name, []) for name, part in others
-        )
+        if self.codes.shape[:-2] != tuple(shape[:-1]) or self.codes.dtype not in (torch.int8, torch.uint8):
+            return False
+        allowed = (_parts_of_nibbles if self.codes.dtype == torch.uint8 else _parts_of_int8)(self, shape)
+        return all((name, *layout) in allowed for name, layout in layout_of(self).items() if name != "codes")
+
+
+Part = tuple[str, torch.dtype, tuple[int, ...]]
+"""A name, with a type and a shape that it may have."""
+
+
+def _parts_of_nibbles(codes: Codes, shape: Sequence[int]) -> list[Part]:
+    *experts, _, width = shape
+    by_block, length = tuple(codes.codes.shape[:-1]), 2 * codes.codes.shape[-1]
+    if codes.length != width or length not in U4_BLOCKS:
+        return []
+    if codes.zero is None:
+        return [("scale", torch.uint8, by_block)] if length == BLOCK else []
+    return [
+        ("scale", torch.float32, by_block),
+        ("zero", torch.uint8, by_block),
+        ("order", torch.int64, (*experts, width)),
+    ]
+
+
+def _parts_of_int8(codes: Codes, shape: Sequence[int]) -> list[Part]:
+    *experts, rows, width = shape
+    by_block, blocks = tuple(codes.codes.shape[:-1]), codes.codes.shape[-2:]
+    parts: list[Part] = []
+    if blocks == (-(-width // BLOCK), BLOCK):
+        parts += [("scale", torch.float16 if experts else torch.float32, by_block)]
+    if blocks == (1, width):
+        parts += [("scale", torch.float32, by_block), ("input_scale", torch.float32, (*experts, 1))]
+    if blocks == (1, width) and not experts:
+        parts += [("scale", torch.float32, ()), ("input_zero", torch.int32, (1,)), ("sums", torch.int32, (rows,))]
+    return parts
 
 
 def state_keys(parameter: str) -> dict[str, str]:

@@ -99,7 +99,7 @@ class QuantizedModule(nn.Module):
         shape = present.mT.shape if self.transposed else present.shape
         if codes is not None and codes.codes.dtype == torch.int8 and len(shape) == 2:
             codes = _in_blocks(codes, shape[-1])
-        if codes is None or not codes.fit(shape):
+        if codes is None or not codes.fits(shape):
             return None
         only_from_checkpoints = codes.codes.dtype == torch.uint8 or len(codes.named()) > 2
         frozen = only_from_checkpoints or getattr(present, "frozen", False)

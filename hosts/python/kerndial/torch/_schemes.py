@@ -110,6 +110,11 @@ class Gptq(_FourBits):
             raise unsupported(f"kerndial lacks GPTQ's format '{'marlin' if format == 'gptq' else format}'")
         if config.get("rotation"):
             raise unsupported("kerndial lacks GPTQ's rotation")
+        for pattern, overrides in (config.get("dynamic") or {}).items():
+            if differing := [
+                key for key in ("bits", "group_size") if overrides.get(key, config.get(key)) != config.get(key)
+            ]:
+                raise unsupported(f"kerndial lacks GPTQ's dynamic, which gives '{pattern}' another {differing[0]}")
         self.zero_offset = int(format == "gptq")  # version 1 stores each zero point less 1, modulo 16
         self.desc_act = bool(config.get("desc_act"))
 
