@@ -328,12 +328,14 @@ ops:
 
   # A layer with experts. m counts tokens: a few each run their own GEMVs, and many are sorted by expert for tiles.
   gemm_experts:
+    - when: {format: i8, m: {min: 4}, experts: {max: 16}}
+      use: wgmma_160x256
+    - when: {format: i8, m: {min: 16}}
+      use: wgmma_160x256
     - when: {m: {max: 16}}
       use: dl_gemv
     - when: {m: {max: 31}, experts: {min: 64}}
       use: dl_gemv
-    - when: {format: i8}
-      use: wgmma_160x256
     - when: {m: {max: 64}, experts: {min: 16}}
       use: bf16_16x128
     - when: {m: {max: 160}, experts: {min: 64}}
@@ -349,6 +351,10 @@ ops:
 
   # llama.cpp's gate and up are fused only where a rule here takes them.
   gemm_glu:
+    - when: {format: i8, m: {min: 4}, experts: {min: 1, max: 16}}
+      use: wgmma_160x256
+    - when: {format: i8, m: {min: 16}, experts: {min: 1}}
+      use: wgmma_160x256
     - when: {m: 1}
       use: dl_gemv_512
     # For these few tokens, Q8_0 is quicker unfused, on the copy engine.
@@ -364,8 +370,6 @@ ops:
       use: dl_gemv
     - when: {m: {max: 31}, experts: {min: 64}}
       use: dl_gemv
-    - when: {format: i8, experts: {min: 1}}
-      use: wgmma_160x256
     - when: {m: {max: 64}, experts: {min: 16}}
       use: bf16_16x128
     - when: {m: {max: 160}, experts: {min: 64}}

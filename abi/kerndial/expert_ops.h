@@ -50,7 +50,7 @@ typedef struct kd_route_args {
  * then a is floating too, there is no a_scale, and `format` is 0.
  *
  * It is 0 for i8 `codes` too. Those have f32 `scales` [E, N, 1], one for each row, as a_scale [M, S or 1, 1]
- * has for a. Their products are added exactly, so K is at most 131071. */
+ * has for a. Their products are added in int32, in parts, so K is at most 131071. */
 typedef struct kd_gemm_experts_args {
     uint64_t size;
     const kd_tensor *a;       /* [M, S, K], or [M, 1, K] for all slots */

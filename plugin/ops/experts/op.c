@@ -140,7 +140,23 @@ static kd_status check_block_weights(const kd_operand *operands, const sizes *s,
     return kd_check_same_shape(&operands[KD_EXPERTS_A_SCALE], &blocks, "a in blocks of 32");
 }
 
+static kd_status check_weights(const kd_operand *operands, const sizes *s, int32_t format) {
+    switch (operands[KD_EXPERTS_PLANES].view.dtype) {
+    case KD_U8: return check_block_weights(operands, s, format);
+    case KD_I8: return check_i8_weights(operands, s, format);
+    default: return check_float_weights(operands, s, format);
+    }
+}
+
 /* ---- The work ---- */
+
+static int32_t format_key(int32_t codes_dtype, int32_t format) {
+    switch (codes_dtype) {
+    case KD_U8: return format;
+    case KD_I8: return KD_I8_ROWS;
+    default: return KD_FLOAT_FORMATS + codes_dtype;
+    }
+}
 
 static int64_t byte_stride(const kd_operand *operand, bool has_axis, int axis) {
     return operand->tensor && has_axis ? kd_stride_of(operand, axis) * operand->view.element_bytes : 0;
@@ -184,11 +200,8 @@ static enum kd_layout layout_of(const kd_operand *operands, const sizes *s) {
 static kd_status bind_inputs(kd_op_call *call, int32_t format, bool up_first, sizes *s,
                              kd_experts_work *work) {
     const kd_operand *operands = call->operand, *codes = &operands[KD_EXPERTS_PLANES];
-    const bool blocks = codes->view.dtype == KD_U8, rows = codes->view.dtype == KD_I8;
     KD_TRY(read_sizes(operands, s));
-    KD_TRY((blocks ? check_block_weights
-            : rows ? check_i8_weights
-                   : check_float_weights)(operands, s, format));
+    KD_TRY(check_weights(operands, s, format));
     KD_TRY(check_shape(&operands[KD_EXPERTS_BIAS], "the weights without K", s->gated ? 2 : NO_AXIS,
                        s->experts, s->n));
 
@@ -201,7 +214,7 @@ static kd_status bind_inputs(kd_op_call *call, int32_t format, bool up_first, si
     key[KD_KEY_K] = s->k;
     key[KD_KEY_SLOTS] = s->has_ids ? s->slots : 1;
     key[KD_KEY_EXPERTS] = s->has_ids ? s->experts : 0;
-    key[KD_KEY_EXPERT_FORMAT] = blocks ? format : rows ? KD_I8_ROWS : KD_FLOAT_FORMATS + codes->view.dtype;
+    key[KD_KEY_EXPERT_FORMAT] = format_key(codes->view.dtype, format);
 
     /* The op's check refuses any size that this would cut. */
     *work = (kd_experts_work){.ids = pair_rows(&operands[KD_EXPERTS_IDS], true, false),
@@ -220,7 +233,7 @@ static kd_status bind_inputs(kd_op_call *call, int32_t format, bool up_first, si
                               .gated = s->gated};
     for (int which = 0; which < KD_PLANES; which++)
         work->plane[which] = expert_rows(codes + which, s, up_first);
-    if (blocks) {
+    if (codes->view.dtype == KD_U8) {
         const kd_block_layout layout = kd_layout_of(format);
         work->row_groups = work->plane[0].row / layout.plane[0].bytes * (layout.length / KD_GROUP_WEIGHTS);
     }
