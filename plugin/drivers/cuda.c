@@ -179,7 +179,8 @@ static kd_status find(kd_gpu *gpu, const char *which, bool attach) {
     info->cache_bytes = cache_bytes;
     char arch[32];
     snprintf(arch, sizeof arch, "sm_%d%d", major, minor);
-    bool is_later = major >= 8 && !kd_target_find(arch); /* the driver compiles sm_80's PTX for it */
+    /* Aliases let configs and --arch name today's cards. Tomorrow's run sm_80's PTX all the same. */
+    bool is_later = major >= 8 && !kd_target_find(arch);
     KD_TRY(kd_gpu_set_target(gpu, is_later ? "sm_80" : arch));
     return attach ? CALL(context_retain, &cuda->context, gpu->handle) : KD_OK;
 }

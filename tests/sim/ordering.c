@@ -40,7 +40,7 @@ START_TEST(global_races_are_found) {
 // In the order of gpu/hazards.c, with the first target that has each. RDNA has the last alone.
 static const struct {
     const char *rule;
-    const char *since;
+    const char *since; // of the gfx9 targets, whose names sort by age
     int pairs;
 } hazards[] = {
     {"a scalar result in an address", "gfx900", 1},
