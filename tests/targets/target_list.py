@@ -20,7 +20,7 @@ class Target(NamedTuple):
 def parse(row: str) -> Target:
     name, driver, lanes, units, features, _, *amd = (column.strip() for column in row.split(","))
     processor, machine = (amd[0], int(amd[1], 16)) if amd else ("", 0)
-    matrix_cores = set(re.findall(r"KD_ON_(WMMA|MFMA)", features))
+    matrix_cores = set(re.findall(r"KD_ON_(WMMA|MFMA|CDNA\d)", features))
     return Target(name, driver, int(lanes), int(units), matrix_cores, processor, machine)
 
 

@@ -33,11 +33,11 @@ class Configs(unittest.TestCase):
                 self.assertEqual(rules(target) | gemms, rules(AMD[0]) | gemms)
 
     def test_mfma_cards_of_a_like_size_share_those_too(self) -> None:
-        by_size = sorted(AMD, key=lambda target: target.compute_units)
+        by_size = sorted((t for t in AMD if "MFMA" in t.matrix_cores), key=lambda target: target.compute_units)
         pairs = [
             (small, large)
             for small, large in itertools.combinations(by_size, 2)
-            if small.matrix_cores == large.matrix_cores == {"MFMA"} and large.compute_units <= 1.5 * small.compute_units
+            if small.matrix_cores == large.matrix_cores and large.compute_units <= 1.5 * small.compute_units
         ]
         self.assertTrue(pairs)
         for small, large in pairs:
