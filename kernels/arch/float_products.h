@@ -32,8 +32,8 @@ KD_INLINE float kd_dot2(int32_t a, int32_t b, float acc) {
     kd_f16x2 x = __builtin_bit_cast(kd_f16x2, a), y = __builtin_bit_cast(kd_f16x2, b);
 #if defined(__AMDGPU__) && __has_builtin(__builtin_amdgcn_fdot2) && !KD_FLUSHES_PACKED_F16
     return __builtin_amdgcn_fdot2(x, y, acc, false);
-#elif KD_WIDENS_DOT2 /* a's halves are converted at each use, since a tile has no registers to keep them in \
-                      */
+#elif KD_WIDENS_DOT2
+    /* a's halves are converted at each use, since a tile has no registers to keep them in. */
     float half;
     __asm__("v_cvt_f32_f16 %1, %2\n\t"
             "v_fma_f32 %0, %1, %3, %0\n\t"
