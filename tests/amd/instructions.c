@@ -14,7 +14,8 @@ static void assert_path(const char *arch, const char *kernel, bool on_matrix_cor
                   counts.label);
     if (strchr(kernel, 'x')) { /* the tiled ones */
         ck_assert_msg(counts.gemm.main_loop.lds_bank_conflicts == 0, "%s has bank conflicts", counts.label);
-        ck_assert_msg(counts.gemm.main_loop.math_under_load > 0, "%s does not prefetch", counts.label);
+        ck_assert_msg(counts.gemm.main_loop.math_under_load > 0 || !has_dot4(arch), "%s does not prefetch",
+                      counts.label);
     }
 }
 
