@@ -1,8 +1,12 @@
-"""The int8 GEMM beside cuBLASLt, Triton and PyTorch."""
+"""The int8 GEMM beside cuBLASLt, Triton and PyTorch, on a seeded sweep of shapes.
+
+GEMM_SEED in the environment picks another sweep. kerndial was tuned on seeds 1 to 3, and not on the default.
+"""
 
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,14 +14,11 @@ import cublaslt
 import torch
 import triton_gemm
 from harness import Contender, Result, copies_for, time_contenders
+from shapes import draw_products
 
 import kerndial
 
-LLAMA_3_8B = ((4096, 4096), (14336, 4096), (4096, 14336))
-QWEN_2_5_7B = ((3584, 3584), (18944, 3584), (3584, 18944))
-SHAPES = [(m, n, k) for m in (1, 16, 128, 512, 4096) for n, k in LLAMA_3_8B] + [
-    (m, n, k) for m in (3, 33, 777, 2048) for n, k in QWEN_2_5_7B
-]
+SHAPES = 72
 
 
 class Problem:
@@ -109,10 +110,10 @@ class Problem:
 
 
 def results() -> Iterator[Result]:
-    for m, n, k in sorted(SHAPES):
+    for m, n, k in draw_products(int(os.environ.get("GEMM_SEED", "4")), SHAPES):
         problem = Problem(m, n, k)
         if m <= 16:
             yield problem.race("GEMM, M <= 16", problem.peers())
             yield Problem(m, n, k, blocks=True).race("GEMM with block scales, M <= 16", {"our per-row": problem.ours})
         else:
-            yield problem.race("GEMM, 16 < M < 2048" if m < 2048 else "GEMM, M >= 2048", problem.peers())
+            yield problem.race("GEMM, M > 16", problem.peers())

@@ -62,7 +62,9 @@ def time_contenders(
             for name in shuffled(list(graphs), len(graphs)):
                 graph, calls = graphs[name]
                 times[name].append(_microseconds(graph.replay) / calls)
+    graphs.clear()
     torch.cuda.synchronize()
+    torch.cuda.empty_cache()  # a capture cannot reclaim the memory of earlier graphs
     return {name: statistics.median(samples[1:]) for name, samples in times.items()}
 
 

@@ -28,22 +28,32 @@ def _gemm(
     tile_m: tl.constexpr,
     tile_n: tl.constexpr,
     tile_k: tl.constexpr,
+    whole: tl.constexpr,
 ) -> None:
     rows = tl.program_id(0) * tile_m + tl.arange(0, tile_m)
     cols = tl.program_id(1) * tile_n + tl.arange(0, tile_n)
-    a_at = a + (rows % m)[:, None] * k + tl.arange(0, tile_k)[None, :]
-    b_at = b + cols[None, :] * k + tl.arange(0, tile_k)[:, None]
+    inside = cols if whole else cols % n
+    depth = tl.arange(0, tile_k)
+    a_at = a + (rows % m)[:, None] * k + depth[None, :]
+    b_at = b + inside[None, :] * k + depth[:, None]
     sums = tl.zeros((tile_m, tile_n), tl.int32)
     for step in range(0, k, tile_k):
-        sums = tl.dot(tl.load(a_at + step), tl.load(b_at + step), sums, out_dtype=tl.int32)
-    scaled = sums.to(tl.float32) * tl.load(a_scale + rows % m)[:, None] * tl.load(b_scale + cols)[None, :]
-    tl.store(c + rows[:, None] * n + cols[None, :], scaled + tl.load(bias + cols)[None, :], rows[:, None] < m)
+        if whole:
+            a_tile, b_tile = tl.load(a_at + step), tl.load(b_at + step)
+        else:
+            a_tile = tl.load(a_at + step, depth[None, :] < k - step, 0)
+            b_tile = tl.load(b_at + step, depth[:, None] < k - step, 0)
+        sums = tl.dot(a_tile, b_tile, sums, out_dtype=tl.int32)
+    scaled = sums.to(tl.float32) * tl.load(a_scale + rows % m)[:, None] * tl.load(b_scale + inside)[None, :]
+    exists = (rows[:, None] < m) & (cols[None, :] < n)
+    tl.store(c + rows[:, None] * n + cols[None, :], scaled + tl.load(bias + inside)[None, :], exists)
 
 
 def multiply(tiling: Tiling, a: torch.Tensor, b: torch.Tensor, c: torch.Tensor, *factors: torch.Tensor) -> None:
-    """`factors` are a_scale, b_scale and bias. N and K must be whole tiles."""
+    """`factors` are a_scale, b_scale and bias."""
     (m, k), n = a.shape, b.shape[0]
     tile_m, tile_n, tile_k, warps, stages = tiling
-    _gemm[triton.cdiv(m, tile_m), n // tile_n](
-        a, b, c, *factors, m, n, k, tile_m, tile_n, tile_k, num_warps=warps, num_stages=stages
+    whole = n % tile_n == 0 and k % tile_k == 0
+    _gemm[triton.cdiv(m, tile_m), triton.cdiv(n, tile_n)](
+        a, b, c, *factors, m, n, k, tile_m, tile_n, tile_k, whole, num_warps=warps, num_stages=stages
     )
