@@ -138,18 +138,11 @@ ops:
     # Few rows of weights, as for K and V, make too few warps on the tensor cores.
     - when: {m: {max: 4}, n: {max: 2048}}
       use: dl_gemv
-    - when: {m: {max: 8}, n: {max: 2048}}
-      use: dl_gemv
-      params: {k_waves: 4}
     - when: {m: {max: 16}, n: {max: 2048}}
-      use: mma_16x64
-      params: {split_k: 8}
-    - when: {m: {max: 8}}
-      use: mma_gemv
-    # split_k keeps the SMs busy while there are few tiles.
+      use: mma_gemv_16
     - when: {m: {max: 16}}
-      use: mma_16x64
-      params: {split_k: 8}
+      use: mma_gemv_32
+    # split_k keeps the SMs busy while there are few tiles.
     - when: {m: {max: 32}, n: {max: 8192}}
       use: mma_32x64
       params: {split_k: 8}

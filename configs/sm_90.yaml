@@ -194,25 +194,26 @@ ops:
       params: {k_waves: 2}
     - when: {m: {max: 2}}
       use: dl_gemv
-    # Few rows of weights, as for K and V, make too few warps on the tensor cores.
-    - when: {m: {max: 4}, n: {max: 2048}}
+    # Few rows of weights make too few warps on the tensor cores.
+    - when: {m: {max: 4}, n: {max: 4096}, k: {max: 4096}}
       use: dl_gemv
-    - when: {m: {max: 8}, n: {max: 2048}}
+    - when: {m: {max: 4}, n: {max: 4096}, format: [q4_0, q4_k, q5_k, iq4_xs, mxfp4]}
       use: dl_gemv
-      params: {k_waves: 4}
+    - when: {m: {max: 4}, format: q6_k}
+      use: dl_gemv
+    - when: {m: {max: 8}, n: {max: 1024}, batch: 1}
+      use: dl_gemv
     - when: {m: {max: 16}, n: {max: 2048}}
-      use: mma_16x64
-      params: {split_k: 8}
+      use: mma_gemv_16
     # Q8_0 needs no unpacking, so the copy engine can feed it to the tensor cores.
     - when: {format: q8_0, m: {max: 8}, n: {max: 4096}, k: {max: 4096}}
       use: wgmma_decode
       params: {split_k: 2}
     - when: {format: q8_0, m: {max: 128}}
       use: wgmma_decode
+    - when: {m: {max: 16}}
+      use: mma_gemv_32
     # Where the caller allows bf16, the mainloop has no blocks to scale.
-    - when: {precision: bf16, m: {min: 9, max: 16}, n: {max: 8192}, k: {min: 8192}}
-      use: bf16_16x128
-      params: {split_k: 8}
     - when: {precision: bf16, m: {min: 17, max: 64}, n: {max: 2048}}
       use: bf16_64x128
       params: {split_k: 8}
@@ -247,12 +248,7 @@ ops:
       use: bf16_128x128
     - when: {format: q8_0}
       use: wgmma_prefill
-    - when: {m: {max: 8}}
-      use: mma_gemv
     # split_k keeps the SMs busy while there are few tiles.
-    - when: {m: {max: 16}}
-      use: mma_16x64
-      params: {split_k: 8}
     - when: {m: {max: 32}, n: {max: 8192}}
       use: mma_32x64
       params: {split_k: 8}
@@ -357,9 +353,7 @@ ops:
       use: wgmma_160x256
     - when: {m: 1}
       use: dl_gemv_512
-    # For these few tokens, Q8_0 is quicker unfused, on the copy engine.
-    - when: {m: {min: 9, max: 16}, experts: 0, n: {min: 8192}, format: [q4_0, q4_k, q5_k, q6_k, iq4_xs, mxfp4]}
-      use: bf16_16x128
+    # Up to 16 tokens, a dense layer is quicker unfused, and in Q8_0 up to 64.
     - when: {m: {min: 17, max: 64}, experts: 0, n: {min: 8192}, format: [q4_0, q4_k, q5_k, q6_k, iq4_xs, mxfp4]}
       use: bf16_64x128
     - when: {m: {min: 65, max: 256}, experts: 0, n: {min: 8192}}

@@ -2,6 +2,8 @@
 #include "gemm/gpu/quant/variants.h"
 #include "gemm/launch_grid.h"
 
+#include <math.h>
+
 enum {
     BUSY_THREADS = 768,         /* of a compute unit, with which a GEMV keeps memory busy */
     SHORT_WORKGROUP = 20 << 10, /* bytes of weights; an H100 is quickest with many such workgroups */
@@ -47,12 +49,10 @@ static const kd_param_info k_waves_param = {.name = "k_waves",
                                             .candidate_count = KD_COUNT(k_waves_candidates),
                                             .candidates = k_waves_candidates};
 
-static int k_waves_log2(const kd_request *request, const entry *of, int64_t wave_rows, int64_t row_bytes) {
+/* On dot4, enough to keep memory busy. */
+static int k_waves_to_fill(const kd_request *request, const entry *of, int64_t wave_rows, int64_t row_bytes) {
     const int64_t *key = request->problem->key;
-    const int wave = request->target->wave, asked = request->kernel->param_count ? request->params[0] : 0;
-    const int most = __builtin_ctz(KD_GEMV_THREADS / wave);
-    if (asked)
-        return (int)kd_min(31 - __builtin_clz(asked), most);
+    const int wave = request->target->wave, most = __builtin_ctz(KD_GEMV_THREADS / wave);
     const int64_t repeats = kd_min(key[KD_KEY_BATCH] * kd_ceil_div(key[KD_KEY_M], of->m), BUSY_THREADS);
     const int64_t threads = kd_min(kd_ceil_div(key[KD_KEY_N], wave_rows), INT32_MAX) * wave * repeats;
     /* With more rows of a, fewer threads fit a compute unit, and reading a for few weights costs more. */
@@ -64,6 +64,36 @@ static int k_waves_log2(const kd_request *request, const entry *of, int64_t wave
             (wants_short && (wave_rows << (most - log2)) * row_bytes > SHORT_WORKGROUP)))
         log2++;
     return log2;
+}
+
+/* On the tensor cores memory is not the bound, and the busiest compute unit sets the time. */
+static int k_waves_to_balance(const kd_request *request, const entry *of) {
+    enum { STEP = 10, LONE_STEP = 13, OVERHEAD = 15 }; /* of a workgroup, relative to each other on an H100 */
+    const int64_t *key = request->problem->key;
+    const int most = __builtin_ctz(KD_GEMV_THREADS / request->target->wave);
+    const double repeats = (double)key[KD_KEY_BATCH] * (double)kd_ceil_div(key[KD_KEY_M], of->m);
+    double least = INFINITY;
+    int best = 1; /* workgroups of the most rows are slow even where they balance */
+    for (int log2 = best; log2 <= most; log2++) {
+        const double turns = ceil(repeats * (double)kd_ceil_div(key[KD_KEY_N], of->n << (most - log2)) /
+                                  (double)key[KD_KEY_COMPUTE_UNITS]);
+        const double cost =
+            turns *
+            (double)(kd_ceil_div(key[KD_KEY_K], of->k << log2) * (turns > 1 ? STEP : LONE_STEP) + OVERHEAD);
+        if (cost < least) {
+            least = cost;
+            best = log2;
+        }
+    }
+    return best;
+}
+
+static int k_waves_log2(const kd_request *request, const entry *of, int64_t wave_rows, int64_t row_bytes) {
+    const int asked = request->kernel->param_count ? request->params[0] : 0;
+    if (asked)
+        return 31 - __builtin_clz(kd_min(asked, KD_GEMV_THREADS / request->target->wave));
+    return request->kernel->needs & KD_ON_SM80 ? k_waves_to_balance(request, of)
+                                               : k_waves_to_fill(request, of, wave_rows, row_bytes);
 }
 
 static kd_status run_gemv(const kd_job *job, const void *untyped) {
@@ -116,20 +146,28 @@ static kd_status run_tiled(const kd_job *job, const void *work) {
 #define GEMV_SYMBOL(decoder, m, module, name) {module, "gemm_quant_" name "_" #m "_" #decoder},
 #define DL_GEMV_ENTRIES(m, decoders, rows, ...) decoders(GEMV_ENTRY, m, rows, KD_DL_GEMV_LANES)
 #define DL_GEMV_SYMBOLS(m, decoders, ...) decoders(GEMV_SYMBOL, m, "gemm_quant_gemv", "dl_gemv")
-#define MMA_GEMV_ENTRIES(m, decoders, rows, groups) decoders(GEMV_ENTRY, m, rows, KD_MMA_GEMV_LANES)
-#define MMA_GEMV_SYMBOLS(m, decoders, ...) decoders(GEMV_SYMBOL, m, "gemm_quant_mma_gemv", "mma_gemv")
+#define MMA_GEMV_ENTRY(decoder, name, m, rows) GEMV_ENTRY(decoder, m, rows, KD_MMA_GEMV_LANES)
+#define MMA_GEMV_SYMBOL(decoder, name, m, rows)                      \
+    {"gemm_quant_mma_gemv", "gemm_quant_" #name "_" #m "_" #decoder, \
+     KD_GEMV_THREADS / 32 * KD_MMA_GEMV_STAGE_BYTES(KD_DECODER_##decoder, KD_TRAITS_##decoder, m, rows)},
 
-#define GEMV(id, feature, text, variants, entries, symbols) \
-    {.name = (id),                                          \
-     .summary = (text),                                     \
-     .constraints = ALIGNED,                                \
-     .needs = (feature),                                    \
-     .params = &k_waves_param,                              \
-     .param_count = 1,                                      \
-     KD_ENTRIES(variants(symbols)),                         \
-     .variant = (const entry[]){variants(entries)},         \
-     .decline = decline_operands,                           \
-     .run = run_gemv}
+#define GEMV(id, feature, text, entries, symbols) \
+    {.name = #id,                                 \
+     .summary = (text),                           \
+     .constraints = ALIGNED,                      \
+     .needs = (feature),                          \
+     .params = &k_waves_param,                    \
+     .param_count = 1,                            \
+     KD_ENTRIES(symbols),                         \
+     .variant = (const entry[]){entries},         \
+     .decline = decline_operands,                 \
+     .run = run_gemv},
+#define MMA_GEMV(id, rows)                                                                                 \
+    GEMV(id, KD_ON_SM80,                                                                                   \
+         "decode on the tensor cores, with so many rows of weights to a warp; reads each weight once for " \
+         "up to 16 rows of a",                                                                             \
+         KD_QUANT_MMA_GEMV_ENTRIES(MMA_GEMV_ENTRY, id, rows),                                              \
+         KD_QUANT_MMA_GEMV_ENTRIES(MMA_GEMV_SYMBOL, id, rows))
 
 #define TILED_ENTRY(decoder, m, n, k, threads) {KD_DECODER_##decoder, m, n, k, threads},
 #define TILED_SYMBOL(decoder, module, id, m, n, k, dynamic_stages) \
@@ -170,6 +208,7 @@ static kd_status run_tiled(const kd_job *job, const void *work) {
      .decline = decline_bf16,                                                                     \
      .run = run_tiled},
 
+/* clang-format off */
 static const kd_kernel kernels[] = {
     {.name = "generic",
      .summary = "a row of a at a time, on the dot4 instruction",
@@ -178,12 +217,16 @@ static const kd_kernel kernels[] = {
      KD_ENTRIES(DL_GEMV_SYMBOLS(1, KD_ONE_DECODER)),
      .variant = (const entry[]){DL_GEMV_ENTRIES(1, KD_ONE_DECODER, 1, 1)},
      .run = run_gemv},
-    GEMV("dl_gemv", KD_ON_GPU, "decode on the dot4 instruction; reads each weight once for up to 8 rows of a",
-         KD_QUANT_DL_GEMV_VARIANTS, DL_GEMV_ENTRIES, DL_GEMV_SYMBOLS),
-    GEMV("mma_gemv", KD_ON_SM80, "decode on the tensor cores; reads each weight once for up to 8 rows of a",
-         KD_QUANT_MMA_GEMV_VARIANTS, MMA_GEMV_ENTRIES, MMA_GEMV_SYMBOLS),
-    KD_QUANT_DL_VARIANTS(DL) KD_QUANT_MFMA_VARIANTS(MFMA) KD_QUANT_CDNA3_VARIANTS(CDNA3)
-        KD_QUANT_WMMA_VARIANTS(WMMA) KD_QUANT_MMA_VARIANTS(MMA) KD_QUANT_BF16_VARIANTS(BF16)};
+    GEMV(dl_gemv, KD_ON_GPU, "decode on the dot4 instruction; reads each weight once for up to 8 rows of a",
+         KD_QUANT_DL_GEMV_VARIANTS(DL_GEMV_ENTRIES), KD_QUANT_DL_GEMV_VARIANTS(DL_GEMV_SYMBOLS))
+    KD_QUANT_MMA_GEMV_VARIANTS(MMA_GEMV)
+    KD_QUANT_DL_VARIANTS(DL)
+    KD_QUANT_MFMA_VARIANTS(MFMA)
+    KD_QUANT_CDNA3_VARIANTS(CDNA3)
+    KD_QUANT_WMMA_VARIANTS(WMMA)
+    KD_QUANT_MMA_VARIANTS(MMA)
+    KD_QUANT_BF16_VARIANTS(BF16)};
+/* clang-format on */
 
 extern const kd_kernel_list kd_gemm_quant_sm90_kernels;
 KD_KERNEL_LIST(kd_gemm_quant_kernels, kernels, &kd_gemm_quant_sm90_kernels);

@@ -30,10 +30,6 @@ KD_INLINE bool shares_quarters(gemv_variant v, bool strided) {
     return KD_WAVE == 64 && v.m == 1 && v.rows == 1 && !strided;
 }
 
-KD_INLINE int sums_of(int traits) {
-    return traits & KD_MINIMUM ? KD_QUANT_PARTS(traits) : 0;
-}
-
 /* Of the codes of one part: the whole group, or a half. Without `b`, their sum. */
 KD_INLINE float dot_part(int parts, int part, const uint32_t *a, const uint32_t *b) {
     int32_t sum = 0;

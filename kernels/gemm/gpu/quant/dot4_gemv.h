@@ -73,12 +73,23 @@ KD_INLINE void dot4_gemv(const kd_gemm_grid_args *args, gemv_variant v, bool str
 
     float acc[MOST_M][MOST_ROWS] = {0};
     dot4_mainloop(v, strided, &in, share, first, &stages[kd_readfirstlane(kd_wave()) * v.m], acc);
-    finish(v, args, share, acc, partials);
+    KD_EACH (m, v.m) {
+        KD_EACH (i, v.rows) {
+            const float sum = sum_over_lanes(v, acc[m][i]);
+            if (kd_lane() % v.lanes == 0)
+                *partial_at(v, partials, kd_wave(), m, row_in_wave(v, i)) = sum;
+        }
+    }
+    add_waves(v, args, share, partials);
 }
 
-#define KD_DOT4_GEMV(decoder, m, rows, groups, strided)          \
-    KD_GEMV(dl_gemv, decoder, m, KD_DL_GEMV_LANES, rows, groups, \
-            KD_SHARED staged_row stages[GEMV_WAVES * (m)];       \
-            dot4_gemv(args, v, strided, stages, partials))
+#define KD_DOT4_GEMV(decoder, m, rows, groups, strided)                                                   \
+    KD_GEMV_KERNEL(dl_gemv, decoder, m, groups) {                                                         \
+        _Static_assert((m) <= MOST_M && (rows) <= MOST_ROWS, "a thread's arrays must hold its part");     \
+        KD_SHARED float partials[(m) * (rows) * KD_GEMV_THREADS / KD_DL_GEMV_LANES];                      \
+        KD_SHARED staged_row stages[GEMV_WAVES * (m)];                                                    \
+        dot4_gemv(args, (gemv_variant){KD_DECODER_##decoder, m, KD_DL_GEMV_LANES, rows}, strided, stages, \
+                  partials);                                                                              \
+    }
 
 #endif

@@ -84,6 +84,10 @@ KD_INLINE float load_scale(const kd_quant_inputs *in, bool strided, uint32_t m, 
     return *(KD_GLOBAL const float *)(strided ? row + group * in->a_scales.col * 4 : row + group * 4U);
 }
 
+KD_INLINE int sums_of(int traits) {
+    return traits & KD_MINIMUM ? KD_QUANT_PARTS(traits) : 0;
+}
+
 /* Where a wave leaves its sum for a row of a and one of its rows of weights. */
 KD_INLINE KD_LOCAL float *partial_at(gemv_variant v, KD_LOCAL float *partials, uint32_t wave, uint32_t m,
                                      uint32_t row) {
@@ -97,18 +101,11 @@ KD_INLINE float sum_over_lanes(gemv_variant v, float value) {
     return value;
 }
 
-/* Adds the lanes' sums, then the waves' in their order, and applies the epilogue. */
-KD_INLINE void finish(gemv_variant v, const kd_gemm_grid_args *args, gemv_share share,
-                      float (*acc)[MOST_ROWS], KD_LOCAL float *partials) {
+/* Adds the waves' sums in their order, and applies the epilogue. */
+KD_INLINE void add_waves(gemv_variant v, const kd_gemm_grid_args *args, gemv_share share,
+                         KD_LOCAL float *partials) {
     const kd_gemm_work *work = &args->work;
     const uint32_t rows_log2 = __builtin_ctz(wave_rows(v) * GEMV_WAVES) - args->k_waves_log2;
-    KD_EACH (m, v.m) {
-        KD_EACH (i, v.rows) {
-            const float sum = sum_over_lanes(v, acc[m][i]);
-            if (kd_lane() % v.lanes == 0)
-                *partial_at(v, partials, kd_wave(), m, row_in_wave(v, i)) = sum;
-        }
-    }
     kd_barrier();
     KD_ROLLED
     for (uint32_t at = kd_thread(); at < (uint32_t)v.m << rows_log2; at += KD_GEMV_THREADS) {
@@ -126,15 +123,9 @@ KD_INLINE void finish(gemv_variant v, const kd_gemm_grid_args *args, gemv_share 
     }
 }
 
-/* `body` sees `args`, `v` and `partials`. A decoder that is not tuned holds its groups unpacked, and so
- * cannot keep to the fewest registers. */
-#define KD_GEMV(name, decoder, m, lanes, rows, groups, body)                                          \
-    KD_KERNEL(gemm_quant_##name##_##m##_##decoder, KD_GEMV_THREADS,                                   \
-              KD_IS_TUNED_##decoder ? (groups) : ((groups) + 1) / 2, kd_gemm_grid_args) {             \
-        _Static_assert((m) <= MOST_M && (rows) <= MOST_ROWS, "a thread's arrays must hold its part"); \
-        KD_SHARED float partials[(m) * (rows) * KD_GEMV_THREADS / (lanes)];                           \
-        const gemv_variant v = {KD_DECODER_##decoder, m, lanes, rows};                                \
-        body;                                                                                         \
-    }
+/* A decoder that is not tuned holds its groups unpacked, and so cannot keep to the fewest registers. */
+#define KD_GEMV_KERNEL(name, decoder, m, groups)                    \
+    KD_KERNEL(gemm_quant_##name##_##m##_##decoder, KD_GEMV_THREADS, \
+              KD_IS_TUNED_##decoder ? (groups) : ((groups) + 1) / 2, kd_gemm_grid_args)
 
 #endif

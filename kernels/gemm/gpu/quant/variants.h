@@ -13,7 +13,7 @@ enum { KD_GEMV_THREADS = 256, KD_DL_GEMV_LANES = 16, KD_MMA_GEMV_LANES = 4 };
 #define KD_GEMV_LANE_ROWS(wave, m, rows) ((wave) == 64 && (m) == 1 ? 1 : (rows))
 
 /* X(m, decoders, rows of weights to a lane, groups), rising in m. `groups` workgroups must fit a compute
- * unit. On dot4 they are given for AMD, and then for NVIDIA. */
+ * unit. They are given for AMD, and then for NVIDIA. */
 /* clang-format off */
 #define KD_QUANT_DL_GEMV_VARIANTS(X)   \
     X(1, KD_OWN_DECODERS, 2, 8, 4)     \
@@ -21,9 +21,9 @@ enum { KD_GEMV_THREADS = 256, KD_DL_GEMV_LANES = 16, KD_MMA_GEMV_LANES = 4 };
     X(4, KD_FEW_DECODERS, 2, 3, 2)     \
     X(8, KD_FEW_DECODERS, 4, 2, 1)
 
-#define KD_QUANT_MMA_GEMV_VARIANTS(X)  \
-    X(4, KD_FEW_DECODERS, 2, 2)        \
-    X(8, KD_FEW_DECODERS, 2, 2)
+/* On the tensor cores: X(name, rows of weights to a lane), each with entries X(decoder, name, m, rows). */
+#define KD_QUANT_MMA_GEMV_VARIANTS(X) X(mma_gemv_16, 2) X(mma_gemv_32, 4)
+#define KD_QUANT_MMA_GEMV_ENTRIES(X, name, rows) KD_FEW_DECODERS(X, name, 8, rows) KD_FEW_DECODERS(X, name, 16, rows)
 
 /* X(name, m, n, k, rows, columns, groups), as for gemm_i8's tiles. */
 #define KD_QUANT_DL_VARIANTS(X)                 \
@@ -67,5 +67,21 @@ enum { KD_BF16_TILE_N = 128, KD_BF16_TILE_K = 128, KD_BF16_THREADS = 256, KD_BF1
 #define KD_QUANT_STAGE_BYTES(m, n, k, traits) \
     (((m) + (n)) * (k) +                      \
      ((m) * KD_QUANT_A_PLANES(traits) + (n) * KD_QUANT_B_PLANES(traits)) * ((k) / KD_MMA_K) * 4)
+
+/* The tuned formats whose groups take the most registers. */
+#define KD_IS_WIDE(decoder)                                                                \
+    (KD_DECODER_##decoder == KD_DECODER_q8_0 || KD_DECODER_##decoder == KD_DECODER_q5_k || \
+     KD_DECODER_##decoder == KD_DECODER_q6_k)
+
+/* Where a weight is a nibble and no more, each word unpacks by itself, and so mma_gemv stages it packed. */
+#define KD_STAYS_PACKED(decoder)                                                                       \
+    ((decoder) == KD_DECODER_q4_0 || (decoder) == KD_DECODER_q4_k || (decoder) == KD_DECODER_iq4_xs || \
+     (decoder) == KD_DECODER_mxfp4)
+
+/* The shared memory of one of its warps: codes and factors for four groups of each row, with padding. */
+#define KD_MMA_GEMV_STAGE_BYTES(decoder, traits, m, rows)                                               \
+    (KD_MMA_GEMV_LANES * KD_CHUNK_BYTES *                                                               \
+     ((KD_STAYS_PACKED(decoder) ? 8 : 16) * (rows) + 2 + 2 * (m) + 2 + 10 * KD_QUANT_B_PLANES(traits) + \
+      6 * KD_QUANT_A_PLANES(traits)))
 
 #endif

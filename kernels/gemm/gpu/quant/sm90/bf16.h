@@ -233,10 +233,6 @@ KD_INLINE KD_LOCAL const kd_f32x4 *share_sums(bf16_tile t, const int32_t *acc) {
 }
 
 /* Beside 64 rows of sums, two workgroups have no registers for groups of more than 4 bits. */
-#define KD_IS_WIDE(decoder)                                                                \
-    (KD_DECODER_##decoder == KD_DECODER_q8_0 || KD_DECODER_##decoder == KD_DECODER_q5_k || \
-     KD_DECODER_##decoder == KD_DECODER_q6_k)
-
 #define KD_BF16_KERNEL(decoder, op, type, body, name, m, groups)                                         \
     KD_KERNEL(op##_##name##_##decoder, KD_BF16_THREADS, (m) >= 64 && KD_IS_WIDE(decoder) ? 1 : (groups), \
               type) {                                                                                    \
