@@ -5,16 +5,22 @@ arch: sm_90
 ops:
   gemm_i8:
     # For a few tokens, dot products start sooner than the tensor cores, which catch up where n is large.
-    - when: {m: {max: 1}, scales: row}
+    - when: {m: 1, k: {min: 2048}, scales: row}
+      use: dl_gemv
+    - when: {m: {max: 4}, n: {max: 4096}, k: {max: 5120}, scales: row}
+      use: dl_gemv
+    - when: {m: {max: 8}, n: {max: 2048}, k: {max: 2048}, scales: row}
       use: dl_gemv
     - when: {m: {min: 2, max: 4}, k: {min: 8192}, scales: 32}
       use: wgmma_decode_b32
-    - when: {m: {max: 4}, n: {max: 5120}}
+    - when: {m: {max: 4}, n: {max: 5120}, scales: 32}
       use: dl_gemv
-    - when: {m: {max: 32}}
+    # These choose their own tiles. Stream-K needs a workspace.
+    - when: {m: {max: 64}}
       use: wgmma_decode
-    - when: {m: {max: 64}, n: {max: 8192}}
-      use: wgmma_decode
+      params: {stream_k: 1}
+    - use: wgmma_prefill
+      params: {stream_k: 1}
     - use: wgmma_prefill
     - when: {m: {max: 96}}
       use: wgmma_decode_b32

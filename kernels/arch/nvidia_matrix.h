@@ -21,6 +21,18 @@ KD_INLINE bool kd_any_lane(bool value) {
     return __nvvm_vote_any_sync(~0u, value);
 }
 
+/* These two order the accesses around them for the whole device. */
+
+KD_INLINE void kd_store_release(KD_GLOBAL uint64_t *to, uint64_t value) {
+    __asm__ volatile("st.release.gpu.global.u64 [%0], %1;" ::"l"(to), "l"(value) : "memory");
+}
+
+KD_INLINE uint64_t kd_load_acquire(KD_GLOBAL const uint64_t *from) {
+    uint64_t value;
+    __asm__ volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(value) : "l"(from) : "memory");
+    return value;
+}
+
 /* ---- sm_80 ---- */
 
 /* Copies 16 bytes, or unless `exists` writes zeros and reads nothing. */

@@ -16,7 +16,7 @@ enum {
     MAP_UINT8 = 0,
     MAP_NO_INTERLEAVE = 0,
     MAP_SWIZZLE_128B = 3,
-    MAP_L2_PROMOTION_256B = 3,
+    MAP_L2_PROMOTION_128B = 2,
     MAP_FILL_ZERO = 0
 };
 
@@ -140,7 +140,7 @@ static kd_status tma_descriptor(kd_device *device, const kd_tma_source *source, 
     KD_TRY(enter(gpu, &pushed));
     kd_status status =
         CALL(encode_map, map, MAP_UINT8, 2 + source->outer_axes, source->data, sizes, strides, box, steps,
-             MAP_NO_INTERLEAVE, MAP_SWIZZLE_128B, MAP_L2_PROMOTION_256B, MAP_FILL_ZERO);
+             MAP_NO_INTERLEAVE, MAP_SWIZZLE_128B, MAP_L2_PROMOTION_128B, MAP_FILL_ZERO);
     KD_TRY(leave(gpu, pushed));
     return status;
 }

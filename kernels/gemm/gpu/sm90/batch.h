@@ -65,17 +65,22 @@ KD_INLINE void add_batch(cursor *from, kd_f32x4 values[BATCH], bool more) {
     }
 }
 
-KD_INLINE void store_batch(cursor *to, const kd_f32x4 values[BATCH], bool streaming) {
+/* Stores the first `count` of a batch of `most`, which is a constant. */
+KD_INLINE void store_batch(cursor *to, const kd_f32x4 *values, int most, int32_t count, bool streaming) {
     if (to->dtype == KD_F32) {
-        KD_EACH (i, BATCH)
-            kd_store_16(next_vec4(to), (kd_i32x4)values[i], streaming);
+        KD_EACH (i, most)
+            if (i < count)
+                kd_store_16(to->at + i * to->step, (kd_i32x4)values[i], streaming);
     } else if (to->dtype == KD_F16) {
-        KD_EACH (i, BATCH)
-            kd_store_8(next_vec4(to), (kd_i32x2)kd_narrow_vec4(KD_F16, values[i]), streaming);
+        KD_EACH (i, most)
+            if (i < count)
+                kd_store_8(to->at + i * to->step, (kd_i32x2)kd_narrow_vec4(KD_F16, values[i]), streaming);
     } else {
-        KD_EACH (i, BATCH)
-            kd_store_8(next_vec4(to), (kd_i32x2)kd_narrow_vec4(KD_BF16, values[i]), streaming);
+        KD_EACH (i, most)
+            if (i < count)
+                kd_store_8(to->at + i * to->step, (kd_i32x2)kd_narrow_vec4(KD_BF16, values[i]), streaming);
     }
+    to->at += most * to->step;
 }
 
 #endif

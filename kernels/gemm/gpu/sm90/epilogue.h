@@ -13,6 +13,11 @@ KD_INLINE KD_LOCAL kd_wgmma_operands *staged_operands(const kd_wgmma_args *args)
     return (KD_LOCAL kd_wgmma_operands *)(kd_dynamic_shared + args->operands_at);
 }
 
+/* Lower tiles leave a thread too few rows. */
+KD_INLINE bool writes_batches(variant v) {
+    return !v.blocked && v.m >= 48;
+}
+
 /* An epilogue thread's part of one operand. */
 typedef struct operand_loads {
     kd_scalars of;
@@ -31,33 +36,47 @@ KD_INLINE operand_loads load_operand(const kd_gemm_work *work, enum kd_gemm_oper
     return loads;
 }
 
-/* The epilogue warps do this, so that no MMA ever waits for one of these loads. Block scales are applied
- * already. */
-KD_INLINE void stage_operands(variant v, const kd_wgmma_args *args, tile origin) {
-    const kd_gemm_work *work = &args->grid.work;
+KD_INLINE float float_of(operand_loads loads, int i) {
+    return kd_scalar_float(loads.of, &loads.bits[i]);
+}
+
+KD_INLINE int32_t int_of(operand_loads loads, int i) {
+    return kd_scalar_int(&loads.bits[i]);
+}
+
+/* An epilogue thread's part of a tile's operands. Block scales are applied already. */
+typedef struct tile_operands {
+    operand_loads a_scale, a_zero, b_scale, b_sum, bias;
+} tile_operands;
+
+KD_INLINE tile_operands load_operands(variant v, const kd_gemm_work *work, tile origin) {
     int rows = v.blocked ? 0 : v.m, columns = v.blocked ? 0 : v.n;
-    operand_loads a_scale = load_operand(work, KD_GEMM_A_SCALE, origin.m, rows, work->m);
-    operand_loads a_zero = load_operand(work, KD_GEMM_A_ZERO, origin.m, rows, work->m);
-    operand_loads b_scale = load_operand(work, KD_GEMM_B_SCALE, origin.n, columns, work->n);
-    operand_loads b_sum = load_operand(work, KD_GEMM_B_SUM, origin.n, columns, work->n);
-    operand_loads bias = load_operand(work, KD_GEMM_BIAS, origin.n, v.n, work->n);
+    return (tile_operands){load_operand(work, KD_GEMM_A_SCALE, origin.m, rows, work->m),
+                           load_operand(work, KD_GEMM_A_ZERO, origin.m, rows, work->m),
+                           load_operand(work, KD_GEMM_B_SCALE, origin.n, columns, work->n),
+                           load_operand(work, KD_GEMM_B_SUM, origin.n, columns, work->n),
+                           load_operand(work, KD_GEMM_BIAS, origin.n, v.n, work->n)};
+}
+
+/* The epilogue warps do this, so that no MMA ever waits for one of these loads. */
+KD_INLINE void stage_operands(variant v, const kd_wgmma_args *args, tile_operands loaded) {
     KD_LOCAL kd_wgmma_operands *operands = staged_operands(args);
     KD_UNROLL
     for (int i = 0; i * EPILOGUE_THREADS < KD_WGMMA_TALLEST; i++) {
         int32_t at = i * EPILOGUE_THREADS + epilogue_thread();
         if (i * EPILOGUE_THREADS < v.m && at < v.m)
-            operands->row[at] = (kd_wgmma_row_operands){kd_scalar_float(a_scale.of, &a_scale.bits[i]),
-                                                        kd_scalar_int(&a_zero.bits[i])};
+            operands->row[at] =
+                (kd_wgmma_row_operands){float_of(loaded.a_scale, i), int_of(loaded.a_zero, i)};
         if (i * EPILOGUE_THREADS < v.n && at < v.n) {
-            operands->b_scale[at] = kd_scalar_float(b_scale.of, &b_scale.bits[i]);
-            operands->bias[at] = kd_scalar_float(bias.of, &bias.bits[i]);
-            operands->b_sum[at] = kd_scalar_int(&b_sum.bits[i]);
+            operands->b_scale[at] = float_of(loaded.b_scale, i);
+            operands->bias[at] = float_of(loaded.bias, i);
+            operands->b_sum[at] = int_of(loaded.b_sum, i);
         }
     }
-    if (!v.blocked && v.consumers > 1) {
+    if (writes_batches(v)) {
         bool wide = false;
         KD_EACH (i, (v.m + EPILOGUE_THREADS - 1) / EPILOGUE_THREADS)
-            wide |= !kd_fits_i8(kd_scalar_int(&a_zero.bits[i]));
+            wide |= !kd_fits_i8(int_of(loaded.a_zero, i));
         wide = kd_any_lane(wide);
         if (kd_lane() == 0)
             operands->has_wide_zero[epilogue_thread() / KD_WAVE] = wide;
@@ -112,9 +131,37 @@ KD_INLINE kd_i32x4 acc_at(variant v, strip own, int32_t row) {
     return *(KD_LOCAL const kd_i32x4 *)(own.vecs + row * KD_WGMMA_PITCH(v.consumers));
 }
 
-/* Writes the thread's rows as far as they make whole batches, and returns the next. All workgroups end a tile
- * at about the same time, and at full speed their stores would hold up the loads of the next. So overlapped
- * stores are paced to last as long as the mainloop, and marked as streaming. */
+KD_INLINE kd_f32x4 dequantized_at(variant v, strip own, int32_t row) {
+    const kd_wgmma_row_operands of_row = own.row_operands[row];
+    const kd_i32x4 acc = acc_at(v, own, row) - of_row.a_zero * own.b_sums;
+    return kd_dequantize_vec4(kd_to_floats(acc), of_row.a_scale, own.column.b_scale, own.column.bias);
+}
+
+/* All workgroups end a tile at about the same time, and at full speed their stores would hold up the loads of
+ * the next. So overlapped stores are paced to last as long as the mainloop, and marked as streaming. */
+KD_INLINE void pace(const kd_wgmma_args *args, rows mine, uint32_t began, int32_t row) {
+    if (mine.overlapped)
+        kd_sleep_until(began, row * args->row_clocks);
+}
+
+/* Without an activation or a residual. Where K is short, these stores bound the kernel, and a warp's
+ * latencies bound them, so a turn takes as many rows as registers allow. */
+KD_INLINE void write_plainly(variant v, const kd_wgmma_args *args, kd_epilogue out, strip own, rows mine) {
+    enum { ROWS = 6 };
+    uint32_t began = kd_clock();
+    cursor c = cursor_at(out.c, own.m + mine.first, own.column.n, mine.step);
+    int32_t left = (own.end - mine.first + mine.step - 1) / mine.step;
+    KD_ROLLED
+    for (int32_t at = mine.first; left > 0; at += ROWS * mine.step, left -= ROWS) {
+        kd_f32x4 values[ROWS];
+        KD_EACH (i, ROWS)
+            values[i] = dequantized_at(v, own, kd_min_u32(at + i * mine.step, own.end - 1)) * out.blend.alpha;
+        pace(args, mine, began, at);
+        store_batch(&c, values, ROWS, left, mine.overlapped);
+    }
+}
+
+/* Writes the thread's rows as far as they make whole batches, and returns the next. */
 KD_INLINE int32_t write_batches(variant v, const kd_wgmma_args *args, kd_epilogue out, strip own, rows mine) {
     int32_t at = mine.first;
     uint32_t began = kd_clock();
@@ -123,21 +170,16 @@ KD_INLINE int32_t write_batches(variant v, const kd_wgmma_args *args, kd_epilogu
     KD_ROLLED
     for (; at + (BATCH - 1) * mine.step < own.end; at += BATCH * mine.step) {
         kd_f32x4 values[BATCH];
-        KD_EACH (i, BATCH) {
-            kd_wgmma_row_operands row = own.row_operands[at + i * mine.step];
-            kd_i32x4 acc = acc_at(v, own, at + i * mine.step) - row.a_zero * own.b_sums;
-            values[i] =
-                kd_dequantize_vec4(kd_to_floats(acc), row.a_scale, own.column.b_scale, own.column.bias);
-        }
+        KD_EACH (i, BATCH)
+            values[i] = dequantized_at(v, own, at + i * mine.step);
         if (out.act != KD_ACT_NONE)
             activate_batch(out, values);
         KD_EACH (i, BATCH)
             values[i] *= out.blend.alpha;
         if (out.residual.view.data)
             add_batch(&residual, values, own.m + at + (2 * BATCH - 1) * mine.step < out.m);
-        if (mine.overlapped)
-            kd_sleep_until(began, at * args->row_clocks);
-        store_batch(&c, values, mine.overlapped);
+        pace(args, mine, began, at);
+        store_batch(&c, values, BATCH, BATCH, mine.overlapped);
     }
     return at;
 }
@@ -159,9 +201,13 @@ KD_INLINE void write_rows(variant v, const kd_wgmma_args *args, tile origin, row
         reduce_splits(v, args, own.vecs, mine.first, mine.step, own.end);
 
     /* Batches correct for zero points in 32 bits. */
-    bool in_batches = !v.blocked && v.consumers > 1 && out.stores_vec4 && out.c.view.dtype != KD_I32 &&
+    bool in_batches = writes_batches(v) && out.stores_vec4 && out.c.view.dtype != KD_I32 &&
                       own.column.n + 4 <= out.n &&
                       !(operands->has_wide_zero[0] | operands->has_wide_zero[1] | operands->has_wide_zero[2]);
+    if (in_batches && is_alone(v) && splits == 1 && out.act == KD_ACT_NONE && !out.residual.view.data) {
+        write_plainly(v, args, out, own, mine);
+        return;
+    }
     KD_ROLLED
     for (int32_t at = in_batches ? write_batches(v, args, out, own, mine) : mine.first; at < own.end;
          at += mine.step) {
@@ -192,8 +238,6 @@ KD_INLINE void write_last_tile(variant v, const kd_wgmma_args *args, assignment 
     int32_t first = kd_thread() * 4 / v.n * args->splits + mine.split;
     write_rows(v, args, origin, (rows){kd_dynamic_shared, 0, v.m, first, ROWS_AT_ONCE * args->splits},
                args->splits);
-    if (args->splits * args->multicast > 1)
-        kd_cluster_sync_relaxed(); /* the others may still use this workgroup's shared memory */
 }
 
 #endif

@@ -26,7 +26,7 @@ typedef struct tile {
 
 /* This workgroup's part in its cluster. */
 typedef struct assignment {
-    uint32_t first_unit, split, multicast_rank;
+    uint32_t cluster, split, multicast_rank;
     int32_t first_step, steps;
 } assignment;
 
@@ -50,9 +50,32 @@ KD_INLINE assignment assignment_of(const kd_wgmma_args *args) {
                         args->steps * (split + 1) / args->splits - first_step};
 }
 
-/* Only the large tiles with row scales are persistent. */
-KD_INLINE bool is_last(variant v, const kd_wgmma_args *args, uint32_t unit) {
-    return v.consumers == 1 || v.blocked || unit + args->clusters >= args->units_m * args->units_n;
+KD_INLINE bool is_persistent(variant v) {
+    return v.consumers > 1 && !v.blocked;
+}
+
+/* On its compute unit, whose registers it then has to itself. */
+KD_INLINE bool is_alone(variant v) {
+    return KD_WGMMA_RESIDENT(v.m, v.consumers, v.blocked) == 1;
+}
+
+/* A cluster's turns number its pieces, starting from its own number: first the whole units, then stream-K's.
+ */
+KD_INLINE uint32_t turn_after(const kd_wgmma_args *args, uint32_t turn) {
+    return turn + (turn < args->whole_units ? args->clusters : args->stream_k.helpers);
+}
+
+KD_INLINE kd_piece piece_of(variant v, const kd_wgmma_args *args, assignment mine, uint32_t turn) {
+    const kd_stream_k wave = args->stream_k;
+    if (!is_persistent(v) || turn < args->whole_units)
+        return (kd_piece){turn, mine.first_step, mine.steps,
+                          .is_last = !is_persistent(v) ||
+                                     turn + args->clusters >= args->whole_units + wave.helpers + wave.owners};
+    kd_piece piece = mine.cluster < wave.helpers
+                         ? kd_tail_piece(wave, turn - args->whole_units)
+                         : kd_head_piece(wave, turn - args->whole_units - wave.helpers);
+    piece.unit += args->whole_units;
+    return piece;
 }
 
 KD_INLINE tile tile_of(variant v, const kd_wgmma_args *args, assignment mine, uint32_t unit) {
@@ -60,14 +83,24 @@ KD_INLINE tile tile_of(variant v, const kd_wgmma_args *args, assignment mine, ui
     return (tile){at.m * v.m, (at.n * args->multicast + mine.multicast_rank) * v.n};
 }
 
+/* Which of its steps a piece takes first; it then wraps around. Workgroups in step would all queue at the
+ * slices of the L2 that hold the same few lines of a. Only integers can be added in any order. */
+KD_INLINE uint32_t start_of(variant v, const kd_wgmma_args *args, kd_piece piece, tile origin) {
+    const uint32_t start = origin.n / (v.n * args->multicast) * args->stagger % piece.steps;
+    return v.blocked ? 0 : start / KD_WGMMA_PREFETCH_STEPS * KD_WGMMA_PREFETCH_STEPS;
+}
+
 /* Brings the first steps of b into the L2, which is safe while the previous kernel still runs. */
 KD_INLINE void prefetch_b(variant v, const kd_wgmma_args *args, assignment mine) {
     const kd_gemm_work *work = &args->grid.work;
-    int32_t step = kd_thread() % KD_WGMMA_PREFETCH_STEPS, k = (mine.first_step + step) * KD_WGMMA_K;
-    uint32_t n = tile_of(v, args, mine, mine.first_unit).n + kd_thread() / KD_WGMMA_PREFETCH_STEPS;
+    const kd_piece piece = piece_of(v, args, mine, mine.cluster);
+    const tile origin = tile_of(v, args, mine, piece.unit);
+    const uint32_t step = start_of(v, args, piece, origin) + kd_thread() % KD_WGMMA_PREFETCH_STEPS;
+    const uint32_t n = origin.n + kd_thread() / KD_WGMMA_PREFETCH_STEPS,
+                   k = (piece.first_step + step) * KD_WGMMA_K;
     KD_UNROLL
     for (int row = 0; row < v.n; row += v.consumers * KD_WARPGROUP / KD_WGMMA_PREFETCH_STEPS)
-        if (step < mine.steps && n + row < work->n)
+        if (step < piece.steps && n + row < work->n)
             kd_prefetch_l2(work->operand[KD_GEMM_B].view.data + (n + row) * work->operand[KD_GEMM_B].row + k);
 }
 
@@ -75,18 +108,22 @@ KD_INLINE void prefetch_b(variant v, const kd_wgmma_args *args, assignment mine)
 KD_INLINE void produce(variant v, const kd_wgmma_args *args, assignment mine, uint64_t in_place) {
     uint64_t a = in_place + offsetof(kd_wgmma_args, a_descriptor),
              b = in_place + offsetof(kd_wgmma_args, b_descriptor);
-    uint64_t b_policy = kd_cache_policy(true); /* its readers run side by side */
+    uint64_t b_policy = kd_cache_policy(args->evicts_b_first);
     kd_pipeline_state at = {0, 1};
+    kd_piece piece = {0};
     KD_ROLLED
-    for (uint32_t unit = mine.first_unit; unit < args->units_m * args->units_n; unit += args->clusters) {
-        tile origin = tile_of(v, args, mine, unit);
+    for (uint32_t turn = mine.cluster; !piece.is_last; turn = turn_after(args, turn)) {
+        piece = piece_of(v, args, mine, turn);
+        tile origin = tile_of(v, args, mine, piece.unit);
+        uint32_t place = start_of(v, args, piece, origin);
         KD_ROLLED
-        for (int32_t step = 0; step < mine.steps; step++, kd_pipeline_advance(&at, args->stages)) {
+        for (uint32_t step = 0; step < piece.steps; step++, kd_pipeline_advance(&at, args->stages)) {
             uint32_t full = kd_full_barrier(args->barriers_at, at.stage), b_to = stage_address(v, at.stage);
             uint32_t a_to = b_to + v.n * KD_WGMMA_K, half = mine.multicast_rank * args->a_box_rows;
-            int32_t k = (mine.first_step + step) * KD_WGMMA_K;
+            int32_t k = (piece.first_step + place) * KD_WGMMA_K;
+            place = place + 1 == piece.steps ? 0 : place + 1;
             /* Late, so that the next kernel's prefetch fills the gap between the two. */
-            if (is_last(v, args, unit) && step + KD_WGMMA_PREFETCH_STEPS + 2 >= mine.steps)
+            if (piece.is_last && step + KD_WGMMA_PREFETCH_STEPS + 2 >= piece.steps)
                 kd_pdl_launch_dependents();
             kd_mbarrier_wait(kd_empty_barrier(args->barriers_at, at.stage), at.phase);
             kd_mbarrier_expect(full, (args->a_box_rows * args->multicast + v.n) * KD_WGMMA_K);
@@ -119,7 +156,8 @@ KD_INLINE bool is_producer(variant v) {
 KD_INLINE uint32_t prologue(variant v, const kd_wgmma_args *args, assignment mine, uint64_t in_place) {
     uint32_t warpgroup = kd_readfirstlane(kd_thread() / KD_WARPGROUP), stage = kd_thread() % KD_WARPGROUP;
     if (warpgroup < (uint32_t)v.consumers) {
-        prefetch_b(v, args, mine);
+        if (kd_group_x() < args->first_wave)
+            prefetch_b(v, args, mine);
     } else if (stage < args->stages + KD_WGMMA_BUFFERS) {
         kd_tma_prefetch_descriptor(in_place + (stage % 2 ? offsetof(kd_wgmma_args, a_descriptor)
                                                          : offsetof(kd_wgmma_args, b_descriptor)));
@@ -135,6 +173,12 @@ KD_INLINE uint32_t prologue(variant v, const kd_wgmma_args *args, assignment min
     kd_barrier();
     kd_pdl_wait();
     return warpgroup;
+}
+
+/* The others may still use this workgroup's shared memory. */
+KD_INLINE void leave_cluster(const kd_wgmma_args *args) {
+    if (args->splits * args->multicast > 1)
+        kd_cluster_sync_relaxed();
 }
 
 /* Defines a kernel around `body`, for tiles `rows` high. */

@@ -68,7 +68,7 @@ KD_INLINE void run_scale_loaders(variant v, const kd_wgmma_args *args, assignmen
         store_scales(a, window_at(v, args, window) + v.n, v.m, block < blocks, a_bits);
         kd_mbarrier_arrive(kd_full_barrier(args->barriers_at, buffer));
     }
-    stage_operands(v, args, origin);
+    stage_operands(v, args, load_operands(v, work, origin));
     signal_operands_staged(v);
 }
 
@@ -119,11 +119,12 @@ KD_INLINE void consume(variant v, const kd_wgmma_args *args, assignment mine, ti
             kd_mbarrier_arrive(kd_empty_barrier(args->barriers_at, buffer));
     }
     write_last_tile(v, args, mine, origin, (const int32_t *)acc);
+    leave_cluster(args);
 }
 
 KD_INLINE void gemm(variant v, const kd_wgmma_args *args, uint64_t in_place) {
     assignment mine = assignment_of(args);
-    tile origin = tile_of(v, args, mine, mine.first_unit);
+    tile origin = tile_of(v, args, mine, mine.cluster);
     uint32_t warpgroup = prologue(v, args, mine, in_place);
     if (warpgroup < (uint32_t)v.consumers)
         consume(v, args, mine, origin, warpgroup);
