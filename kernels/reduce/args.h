@@ -16,10 +16,15 @@ typedef struct kd_reduce_work {
 } kd_reduce_work;
 
 /* The GPU kernels, in the columns that rows/plan.h explains. */
-#define KD_REDUCE_VARIANTS(X)                                                                        \
+#define KD_REDUCE_VARIANTS(X)                                                                    \
+    X(columns, KD_COLUMNS, 64, 128, "reduces an outer axis, four neighbouring results a thread") \
+    KD_REDUCE_SWEEPS(X)
+#define KD_REDUCE_SWEEPS(X)                                                                          \
     X(stream, KD_STREAM, 32, 64, "reads rows 16 bytes at a time, and splits them when they are few") \
-    X(columns, KD_COLUMNS, 64, 128, "reduces an outer axis, four neighbouring results a thread")     \
     X(strided, KD_STRIDED, 16, 64, "takes any axes and strides, and splits rows when they are few")
+
+/* The chunks that `staged` is built for, as X(name, values of a row, whether it loops). */
+#define KD_REDUCE_STAGED_DEPTHS(X) X(4, 4, false) X(8, 8, false) X(16, 16, false) X(loop, 16, true)
 
 KD_ROW_CALL(kd_reduce_call, kd_reduce_work);
 

@@ -1,4 +1,5 @@
 /* Chooses teams, parts and the grid for a kd_plan, and launches it. */
+#include "rows/grid.h"
 #include "rows/launch.h"
 #include "rows/layer.h"
 
@@ -10,23 +11,13 @@ enum { ENTRY_B16, ENTRY_B32, ENTRY_MERGE };
 enum { TEAM = 0, RESIDENT_THREADS = 1, FILL = 1, WIDTH = 0, CLUSTER_THREADS = 0, PARTS = 1 };
 
 enum {
-    MAX_GRID_Y = 65535,
-    MAX_COMPUTE_UNITS = 1 << 16, /* explain takes any number */
     MAX_GRID_X = UINT32_MAX / KD_MAX_THREADS,
-    MAX_PARTIALS = 1024, /* of a row: every workgroup that writes it merges them all */
-    USUAL_FILL = 1024,   /* threads that a compute unit holds of these kernels */
-    PORTABLE_CLUSTER = 8,
-    UNITS_FOR_LARGE_CLUSTERS = 8 * 14 + 1, /* then one of the 8 GPCs has 16, since they come in pairs */
+    MAX_PARTIALS = 1024,   /* of a row: every workgroup that writes it merges them all */
     BYTES_AHEAD = 3 << 20, /* a microsecond of an H100's memory; twice as much starts to be evicted unread */
     SHORTEST_LOOK_AHEAD = 32, /* vectors */
     COALESCED_TEAM = 4        /* 16 bytes each make a cache line */
 };
 
-#define CANDIDATES(...)                                                                                      \
-    .candidate_count = sizeof((int32_t[]){__VA_ARGS__}) / sizeof(int32_t), .candidates = (const int32_t[]) { \
-        __VA_ARGS__                                                                                          \
-    }
-#define ROUNDED ", rounded up to a power of two"
 #define FILL_PARAM                                                                     \
     {.name = "fill",                                                                   \
      .summary = "threads per compute unit to reach by splitting rows; 0 never splits", \
@@ -68,17 +59,9 @@ typedef struct partition {
     int64_t team, stride, threads, parts;
 } partition;
 
-static int64_t power_above(int64_t value) {
-    return value <= 1 ? 1 : (int64_t)1 << (64 - __builtin_clzll((uint64_t)kd_min(value, INT32_MAX) - 1));
-}
-
 /* A kernel that lacks the parameter, as generic does, gets `otherwise`. */
 static int32_t param(const kd_request *request, int index, int32_t otherwise) {
     return index < request->kernel->param_count ? request->params[index] : otherwise;
-}
-
-static int64_t compute_units(const kd_request *request) {
-    return kd_min(kd_max(request->problem->key[KD_KEY_COMPUTE_UNITS], 1), MAX_COMPUTE_UNITS);
 }
 
 static bool writes_codes(const kd_request *request) {
@@ -115,9 +98,7 @@ static void share_resident(const kd_request *request, kd_row_shape shape, partit
 }
 
 static void share_cluster(const kd_request *request, partition *share) {
-    int64_t most =
-        kd_min(request->params[PARTS],
-               compute_units(request) >= UNITS_FOR_LARGE_CLUSTERS ? KD_MAX_CLUSTER : PORTABLE_CLUSTER);
+    int64_t most = kd_min(request->params[PARTS], largest_cluster(request));
     int64_t chunks = kd_ceil_div(share->vecs, share->depth);
     int64_t fewest = kd_min(request->params[CLUSTER_THREADS], kd_row_variant_of(request)->most_threads);
     share->team = share->threads = power_above(kd_max(fewest, kd_ceil_div(chunks, most)));

@@ -48,6 +48,7 @@ KD_INLINE void apply(const kd_gelu_work *work, const kd_chunk *chunk) {
 }
 
 KD_INLINE void gelu(const kd_gelu_call *call, kd_chunk_form form) {
+    form.anchor = KD_GELU_OUT;
     kd_row row = kd_row_open_prefetching(&call->work.space, &call->plan, form);
     KD_SWEEP(&row, chunk, apply(&call->work, &chunk));
 }

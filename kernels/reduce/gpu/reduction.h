@@ -82,14 +82,19 @@ KD_INLINE void kd_squares_add(kd_reduction *own, float *values, int count) {
         values[i] = __builtin_fabsf(values[i]);
     kd_unit_raise(KD_SQUARES, own, kd_max_of(values, count));
     float inverse = kd_unit_inverse(own->level);
-    KD_EACH (i, count)
-        values[i] = values[i] * inverse * (values[i] * inverse);
-    kd_sum_add(&own->sum, kd_sum_of(values, count));
+    float chain[4];
+    KD_EACH (i, count) {
+        float scaled = values[i] * inverse;
+        chain[i % 4] = i < 4 ? scaled * scaled : __builtin_fmaf(scaled, scaled, chain[i % 4]);
+    }
+    kd_sum_add(&own->sum, kd_sum_of(chain, count < 4 ? count : 4));
 }
 
 /* value * 2^exponent * alpha, where only alpha may bring the result into range. */
 KD_INLINE float kd_scale_result(float value, int64_t exponent, float alpha) {
     enum { BEYOND_RANGE = 600 };
+    if (__builtin_expect(alpha == 1 && exponent >= -126 && exponent <= 127, true))
+        return value * kd_float_of((uint32_t)(exponent + 127) << 23);
     int of_alpha;
     value *= 2 * __builtin_frexpf(alpha, &of_alpha);
     return __builtin_ldexpf(value,
@@ -103,6 +108,21 @@ KD_INLINE float kd_squares_result(int32_t op, kd_reduction all, float alpha) {
                            root ? unit_log2 : 2 * unit_log2, alpha);
 }
 
+/* kd_log_sum_add, without its care for the largest term where that cannot show: adding 1 costs the sum an
+ * ulp of 1, which matters only to a result near 0. */
+KD_INLINE void kd_logsumexp_add(kd_reduction *own, const float *values, int count) {
+    kd_exp_sum sum = {own->level, own->sum};
+    float base = kd_finite_base(kd_max_of(values, count)), terms[KD_MAX_VALUES];
+    if (count >= KD_SLICE && __builtin_expect(__builtin_fabsf(base) >= 1, true)) {
+        KD_EACH (i, count)
+            terms[i] = kd_exp(values[i] - base);
+        kd_log_sum_merge(&sum, base, kd_sum_of(terms, count) - 1);
+    } else {
+        kd_log_sum_add(&sum, values, count);
+    }
+    *own = (kd_reduction){sum.base, sum.sum};
+}
+
 /* A product keeps its exponent apart, so the order of the factors cannot make it overflow. */
 
 /* The fraction of `value`, in [0.5, 1) unless it is 0, infinite or NaN. */
@@ -113,12 +133,48 @@ KD_INLINE float kd_take_exponent(float value, int32_t *sum) {
     return fraction;
 }
 
+/* Likewise for a normal value, in three instructions on any GPU. */
+KD_INLINE float kd_take_normal_exponent(float value, int32_t *sum) {
+    const uint32_t field = 0x7f800000, half = kd_bits_of(0.5f);
+    *sum += (int32_t)((kd_bits_of(value) & field) - half) >> 23;
+    return kd_float_of((kd_bits_of(value) & ~field) | half);
+}
+
+/* Whether any two products of neighbours can be multiplied within f32's normal range. A NaN cannot. */
+KD_INLINE bool kd_pairs_are_moderate(const float *values, int count) {
+    float least = 1, total = 0;
+    KD_EACH (i, count / 2) {
+        float magnitude = __builtin_fabsf(values[2 * i] * values[2 * i + 1]);
+        least = __builtin_fminf(least, magnitude);
+        total += magnitude;
+    }
+    return least > 0x1p-60f && total < 0x1p60f;
+}
+
+KD_INLINE float kd_fraction_of_product(const float *values, int count, int32_t *exponent) {
+    float fraction = 1;
+    if (count % 4 == 0 && __builtin_expect(kd_pairs_are_moderate(values, count), true))
+        KD_EACH (i, count / 4) {
+            const float *four = values + 4 * i;
+            fraction *= kd_take_normal_exponent(four[0] * four[1] * (four[2] * four[3]), exponent);
+        }
+    else
+        KD_EACH (i, count)
+            fraction *= kd_take_exponent(values[i], exponent);
+    return fraction;
+}
+
 KD_INLINE void kd_product_add(kd_reduction *own, const float *values, int count) {
-    int32_t exponent = 0;
+    int32_t exponent = 0, per_slice = count < KD_SLICE ? count : KD_SLICE;
     float product = own->sum.total;
-    KD_EACH (i, count)
-        product *= kd_take_exponent(values[i], &exponent);
-    own->sum.total = kd_take_exponent(product, &exponent);
+    KD_EACH (slice, count / per_slice) {
+        product *= kd_fraction_of_product(values + slice * per_slice, per_slice, &exponent);
+        kd_pin_value(product);
+    }
+    if (__builtin_expect(__builtin_isnormal(product), true))
+        own->sum.total = kd_take_normal_exponent(product, &exponent);
+    else /* 0, infinite or NaN, since fractions this few cannot underflow */
+        own->sum.total = product;
     own->tally += exponent;
 }
 
@@ -151,28 +207,66 @@ KD_INLINE void kd_extremes_merge(kd_reduction *own, float key, int64_t index) {
     }
 }
 
-/* Value i has the index first + (i / width << step_log2) + i % width. */
-KD_INLINE void kd_extremes_add(const kd_reduce_work *work, kd_reduction *own, const float *values, int count,
-                               int64_t first, int width, uint32_t step_log2) {
-    float keys[KD_MAX_VALUES];
-    bool any_nan = false;
-    KD_EACH (i, count) {
-        keys[i] = kd_key_of(work->op, values[i]);
-        any_nan |= __builtin_isnan(values[i]);
+/* Where a chunk's values lie in their row: in vectors of neighbours, whose starts are `step` apart. */
+typedef struct kd_indices {
+    int64_t first;
+    uint32_t width_log2, step;
+} kd_indices;
+
+KD_INLINE int64_t kd_index_of(kd_indices indices, uint32_t value) {
+    uint32_t vec = value >> indices.width_log2;
+    return indices.first + (vec * indices.step + value - (vec << indices.width_log2));
+}
+
+/* With a branch for each op, clang 22 drops the magnitude from AMD code. */
+KD_INLINE void kd_make_keys(int32_t op, float *values, int count) {
+    if (op != KD_REDUCE_MAX)
+        KD_EACH (i, count) {
+            values[i] = kd_key_of(op, values[i]);
+            kd_pin_value(values[i]);
+        }
+}
+
+/* The largest key, or NaN if there is one among them. */
+KD_INLINE float kd_peak_or_nan(const float *keys, int count) {
+#ifdef __NVPTX__
+    float even = keys[0], odd = keys[count - 1];
+    KD_EACH (i, count / 2) {
+        even = kd_at_least(even, keys[2 * i]);
+        odd = kd_at_least(odd, keys[2 * i + 1]);
     }
-    float best = kd_max_of(keys, count);
+    return kd_at_least(even, odd);
+#else
+    bool any_nan = false;
+    KD_EACH (i, count)
+        any_nan |= __builtin_isnan(keys[i]);
+    return any_nan ? __builtin_nanf("") : kd_max_of(keys, count);
+#endif
+}
+
+/* Unless the call wants indices, any will do. */
+KD_INLINE void kd_extremes_add(const kd_reduce_work *work, kd_reduction *own, float *keys, int count,
+                               kd_indices indices) {
+    kd_make_keys(work->op, keys, count);
+    float best = kd_peak_or_nan(keys, count);
     int place = 0;
-    if (__builtin_expect(any_nan && work->nan == KD_NAN_PROPAGATE, false)) {
-        best = __builtin_nanf("");
-        KD_EACH (i, count)
-            place = __builtin_isnan(keys[count - 1 - i]) ? count - 1 - i : place;
-    } else if (best >= own->level) {
+    if (__builtin_expect(__builtin_isnan(best), false)) {
+        if (work->nan == KD_NAN_PROPAGATE) {
+            KD_EACH (i, count)
+                place = __builtin_isnan(keys[count - 1 - i]) ? count - 1 - i : place;
+            kd_extremes_merge(own, best, kd_index_of(indices, place));
+            return;
+        }
+        best = kd_max_of(keys, count);
+    }
+    if (!(best >= own->level))
+        return;
+    if (work->space.operand[KD_REDUCE_INDICES].data)
         KD_EACH (i, count)
             place = keys[count - 1 - i] == best ? count - 1 - i : place;
-    } else {
-        return;
-    }
-    kd_extremes_merge(own, best, first + ((uint32_t)place / width << step_log2) + (uint32_t)place % width);
+    int64_t index = kd_index_of(indices, place);
+    if (best > own->level || index < own->tally)
+        *own = (kd_reduction){best, .tally = index};
 }
 
 /* Orders keys as unsigned integers. */

@@ -30,7 +30,7 @@ KD_INLINE kd_chunk_address kd_address_in(const kd_chunk *chunk, int operand, int
         chunk->start.of[operand] + chunk->within.of[operand] + chunk->skipped * kd_vec_step(chunk, operand);
     kd_chunk_address place = {chunk->space->operand[operand].data + offset * element_bytes,
                               kd_vec_step(chunk, operand) * element_bytes, true};
-    if (chunk->form.width > 1 && !(operand == 0 && chunk->form.lead_bytes)) {
+    if (chunk->form.width > 1 && !(operand == chunk->form.anchor && chunk->form.lead_bytes)) {
         uint32_t alignment = KD_VECTOR_ALIGNMENT(kd_lesser(chunk->form.width * element_bytes, KD_VEC_BYTES));
         place.whole = ((uint32_t)(uintptr_t)place.at | (uint32_t)place.step) % alignment == 0;
     }
@@ -162,11 +162,16 @@ KD_INLINE bool kd_is_f16(const kd_chunk *chunk, int operand) {
     return chunk->space->operand[operand].dtype == KD_F16;
 }
 
-/* Vectors that are not live read as `fill`, which every floating type must hold exactly. */
-KD_INLINE void kd_load_chunk(const kd_chunk *chunk, int operand, float fill, uint32_t *words) {
+/* Every floating type must hold `fill` exactly. */
+KD_INLINE void kd_fill_words(const kd_chunk *chunk, int operand, float fill, uint32_t *words) {
     uint32_t half = kd_is_f16(chunk, operand) ? kd_to_f16(fill) : kd_bits_of(fill) >> 16;
     KD_EACH (i, kd_values_of(chunk->form))
         words[i] = kd_is_f32(chunk, operand) ? kd_bits_of(fill) : half << 16 | half;
+}
+
+/* Vectors that are not live read as `fill`. */
+KD_INLINE void kd_load_chunk(const kd_chunk *chunk, int operand, float fill, uint32_t *words) {
+    kd_fill_words(chunk, operand, fill, words);
     if (kd_is_f32(chunk, operand))
         kd_load_chunk_sized(chunk, operand, 4, words);
     else
@@ -215,19 +220,25 @@ KD_INLINE void kd_pack_halves(kd_chunk_form form, int32_t dtype, const float *va
     }
 }
 
-KD_INLINE void kd_write(const kd_chunk *chunk, int operand, const float *values) {
-    uint32_t words[KD_MAX_VALUES];
-    if (kd_is_f32(chunk, operand)) {
+KD_INLINE void kd_pack(const kd_chunk *chunk, int operand, const float *values, uint32_t *words) {
+    if (kd_is_f32(chunk, operand))
         KD_EACH (i, kd_values_of(chunk->form))
             words[i] = kd_bits_of(values[i]);
-        kd_store_chunk(chunk, operand, 4, words);
-        return;
-    }
-    if (kd_is_f16(chunk, operand))
+    else if (kd_is_f16(chunk, operand))
         kd_pack_halves(chunk->form, KD_F16, values, words);
     else
         kd_pack_halves(chunk->form, KD_BF16, values, words);
-    kd_store_chunk(chunk, operand, 2, words);
+}
+
+KD_INLINE void kd_write(const kd_chunk *chunk, int operand, const float *values) {
+    uint32_t words[KD_MAX_VALUES];
+    if (kd_is_f32(chunk, operand)) {
+        kd_pack(chunk, operand, values, words);
+        kd_store_chunk(chunk, operand, 4, words);
+    } else {
+        kd_pack(chunk, operand, values, words);
+        kd_store_chunk(chunk, operand, 2, words);
+    }
 }
 
 /* operand = values + beta * operand. It changes `values`. */

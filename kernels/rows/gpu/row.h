@@ -1,8 +1,8 @@
 /* A thread's share of a kd_plan: its row, and the chunks of it that are its own.
  *
- * Vectors along cols start where operand 0 is on 16 bytes. The few elements before the first and after the
- * last are the row's edges, and come as chunks of one element. So no access leaves a tensor, and rows that
- * start anywhere are still moved 16 bytes at a time. */
+ * Vectors along cols start where one operand, the anchor, is aligned for them. The few elements before the
+ * first and after the last are the row's edges, and come as chunks of one element. So no access leaves a
+ * tensor, and rows that start anywhere are still moved 16 bytes at a time. */
 #ifndef KD_ROWS_GPU_ROW_H
 #define KD_ROWS_GPU_ROW_H
 
@@ -16,6 +16,7 @@ typedef struct kd_chunk_form {
     int width;      /* the elements of a vector */
     int vecs;       /* of a chunk */
     int lead_bytes; /* the element size of operand 0, or 0 if it is known at run time only */
+    int anchor;     /* operand 0, unless the op names its output: misaligned stores cost more than loads */
 } kd_chunk_form;
 
 /* Defines the kernels of one line of an op's list of variants. Each calls body(args, form). */
@@ -126,7 +127,10 @@ KD_INLINE int64_t kd_length_of(const kd_space *space, kd_chunk_form form) {
 /* Takes the edges off [0, end). */
 KD_INLINE void kd_row_trim(kd_row *row) {
     uint32_t width = row->form.width;
-    uint32_t position = (uintptr_t)row->space->operand[0].data / row->form.lead_bytes + row->start.of[0];
+    kd_view anchor = row->space->operand[row->form.anchor];
+    bool wide = (row->form.anchor ? anchor.element_bytes : row->form.lead_bytes) == 4;
+    uint32_t position =
+        ((uint32_t)(uintptr_t)anchor.data >> (wide ? 2 : 1)) + row->start.of[row->form.anchor];
     row->head = kd_lesser(-position % width, row->end);
     uint32_t tail = (uint32_t)(row->end - row->head) % width;
     row->edges = kd_group_x() == 0 ? row->head + tail : 0;

@@ -1,10 +1,7 @@
-/* softmax. With a finite base, IEEE arithmetic gives the special values by itself: +inf makes the sum
- * infinite, hence NaN there and 0 elsewhere, and a row of -inf makes it 0, hence NaN. */
+/* softmax, on rows that come straight from memory to registers. */
 #include "rows/gpu/cluster.h"
-#include "rows/gpu/exp_sum.h"
 #include "rows/gpu/prefetch.h"
-#include "softmax/args.h"
-#include "softmax/formula.h"
+#include "softmax/gpu/steps.h"
 
 /* Whether a call has slopes or sinks. The kernels that hold their row decline those. */
 KD_INLINE bool has_per_row(const kd_softmax_work *work, kd_chunk_form form, int operand) {
@@ -60,80 +57,10 @@ KD_INLINE void read_logits(const kd_softmax_work *work, const kd_chunk *chunk, f
     make_logits(work, chunk, words, z);
 }
 
-/* A result is term * factor + shift, where the term is exp(z - base). Where logits are kept the term is z -
- * base, and an amplified result is exp(term + shift) * factor. */
-typedef struct normalizer {
-    float factor, shift;
-} normalizer;
-
-/* Where logits are kept, the total is a log sum's: it lacks 1. */
-KD_INLINE normalizer normalizer_for(const kd_softmax_work *work, float total) {
-    float alpha = work->blend.alpha;
-    bool zeroes = work->masked_rows == KD_MASKED_ROWS_ZERO;
-    if (__builtin_expect(work->algo == KD_SOFTMAX_LOG, false))
-        return (normalizer){alpha, kd_add_log1p(0, zeroes && total == -1 ? 0 : total) * -alpha};
-    if (kd_softmax_amplifies(work))
-        total += 1;
-    return (normalizer){kd_rcp(zeroes && total == 0 ? 1 : total) * alpha, -0.0f};
-}
-
 KD_INLINE void write_results(const kd_softmax_work *work, const kd_chunk *chunk, normalizer by,
                              float *terms) {
-    if (__builtin_expect(kd_softmax_amplifies(work), false)) {
-        KD_EACH (i, kd_values_of(chunk->form)) {
-            terms[i] = kd_product(kd_exp_scaled(terms[i] + by.shift), by.factor, 1);
-            kd_pin_value(terms[i]);
-        }
-        by = (normalizer){1, -0.0f};
-    }
-    KD_EACH (i, kd_values_of(chunk->form))
-        terms[i] = __builtin_fmaf(terms[i], by.factor, by.shift);
+    make_results(work, by, terms, kd_values_of(chunk->form));
     kd_write_onto(chunk, KD_SOFTMAX_Y, work->blend.beta, terms);
-}
-
-KD_INLINE void make_terms(const kd_softmax_work *work, const kd_chunk *chunk, float base, float *z) {
-    KD_EACH_SLICE(chunk, slice, at, {
-        int count = kd_values_of(slice.form);
-        KD_EACH (i, count)
-            z[at + i] -= base;
-        if (!kd_softmax_keeps_logits(work))
-            KD_EACH (i, count)
-                z[at + i] = kd_exp(z[at + i]);
-        kd_pin_all(z + at, count);
-    });
-}
-
-/* The team's sum of exp(z - base), from the terms. Kept logits start over, so that the usual form has no
- * branch. */
-KD_INLINE float total_of(const kd_softmax_work *work, kd_team *team, const kd_chunk *chunk,
-                         const float *terms, float edge_term) {
-    float total = kd_sum_of(terms, kd_values_of(chunk->form)) + edge_term, maxima = 0;
-    kd_pin_value(total);
-    if (!kd_softmax_keeps_logits(work))
-        return kd_team_sum(team, total);
-    total = kd_sum_below_max(&edge_term, 1, &maxima);
-    KD_EACH_SLICE(chunk, slice, at, {
-        total += kd_sum_below_max(terms + at, kd_values_of(slice.form), &maxima);
-        kd_pin_value(total);
-        kd_pin_value(maxima);
-    });
-    maxima = kd_team_sum(team, maxima);
-    return maxima - 1 + kd_team_sum(team, total);
-}
-
-KD_INLINE kd_exp_sum empty_sum(const kd_softmax_work *work) {
-    return kd_softmax_keeps_logits(work) ? kd_log_sum_empty() : kd_exp_sum_empty();
-}
-
-KD_INLINE void merge(const kd_softmax_work *work, kd_exp_sum *sum, float base, float total) {
-    if (kd_softmax_keeps_logits(work))
-        kd_log_sum_merge(sum, base, total);
-    else
-        kd_exp_sum_merge(sum, base, total);
-}
-
-KD_INLINE kd_exp_sum across_team(const kd_softmax_work *work, kd_team *team, kd_exp_sum own) {
-    return kd_softmax_keeps_logits(work) ? kd_team_log_sum(team, own) : kd_team_exp_sum(team, own);
 }
 
 #if KD_HAS_CLUSTERS
@@ -176,9 +103,9 @@ KD_INLINE void softmax_in_registers(const kd_softmax_work *work, kd_row *row) {
     make_logits(work, &chunk, words, z);
 
     float base = kd_finite_base(kd_team_max(&team, __builtin_fmaxf(kd_max_of(z, count), z_edge)));
-    make_terms(work, &chunk, base, z);
-    make_terms(work, &edge, base, &z_edge);
-    float total = total_of(work, &team, &chunk, z, z_edge);
+    make_terms(work, base, z, count);
+    make_terms(work, base, &z_edge, 1);
+    float total = total_of(work, &team, z, count, &z_edge);
     normalizer by = normalizer_for(work, total);
 #if KD_HAS_CLUSTERS
     if (row->form.schedule == KD_CLUSTER)
@@ -188,13 +115,6 @@ KD_INLINE void softmax_in_registers(const kd_softmax_work *work, kd_row *row) {
     write_results(work, &chunk, by, z);
     if (edge.live)
         write_results(work, &edge, by, &z_edge);
-}
-
-KD_INLINE void add_logits(const kd_softmax_work *work, kd_exp_sum *sum, const float *z, int count) {
-    if (kd_softmax_keeps_logits(work))
-        kd_log_sum_add(sum, z, count);
-    else
-        kd_exp_sum_add(sum, z, count);
 }
 
 KD_INLINE kd_exp_sum accumulate(const kd_softmax_work *work, const kd_row *row) {
@@ -212,7 +132,7 @@ KD_INLINE void normalize(const kd_softmax_work *work, const kd_row *row, kd_exp_
     KD_SWEEP(row, chunk, {
         float z[KD_MAX_VALUES];
         read_logits(work, &chunk, z);
-        make_terms(work, &chunk, sum.base, z);
+        make_terms(work, sum.base, z, kd_values_of(chunk.form));
         write_results(work, &chunk, by, z);
     });
 }
@@ -236,6 +156,7 @@ KD_INLINE void softmax_in_two_passes(const kd_softmax_work *work, kd_row *row) {
 }
 
 KD_INLINE void softmax(const kd_softmax_call *call, kd_chunk_form form) {
+    form.anchor = KD_SOFTMAX_Y;
     kd_row row = kd_row_open_prefetching(&call->work.space, &call->plan, form);
     if (kd_holds_row(form.schedule))
         softmax_in_registers(&call->work, &row);
