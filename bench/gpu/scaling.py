@@ -18,5 +18,5 @@ def results() -> Iterator[Result]:
     for m, n in ((16, 14336), (512, 4096)):
         yield _compare(f"gemm m={m} n={n} x 10", gemm.Problem(m, n, 4096), gemm.Problem(m, 10 * n, 4096))
     for op in ("softmax", "mean", "gelu"):
-        small, large = (rows.Problem(rows.Shape(op, "f16", count, 4096)) for count in (8192, 81920))
+        small, large = (rows.Problem(rows.Shape(op, "f16", (count, 4096))) for count in (8192, 81920))
         yield _compare(f"{op} f16 8192 x 4096 x 10", small, large)
