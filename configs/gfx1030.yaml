@@ -52,6 +52,13 @@ ops:
   # A row in registers is read from memory once. These kernels take dense rows on the last axis, and pass
   # the call on if the row is too long for them.
   softmax:
+    # Many short rows, along any axis, pass through shared memory.
+    - when: {rows: {min: 16384}, cols: {max: 32}}
+      use: staged
+    - when: {rows: {min: 16384}, cols: {max: 128}, layout: dense}
+      use: staged
+    - when: {inner: {min: 16384}, cols: {max: 32}}
+      use: staged
     # Few rows, as in decode: many threads a row shorten the wait.
     - when: {rows: {max: 256}}
       use: resident_8
@@ -77,6 +84,13 @@ ops:
       use: stream
     - use: strided
   reduce:
+    # Many short rows, along any axis, pass through shared memory.
+    - when: {rows: {min: 16384}, cols: {max: 64}}
+      use: staged
+    - when: {rows: {min: 16384}, cols: {max: 128}, layout: dense}
+      use: staged
+    - when: {inner: {min: 16384}, cols: {max: 16}}
+      use: staged
     # One wave a row needs no barrier.
     - when: {cols: {min: 16}}
       use: stream

@@ -47,25 +47,56 @@ ops:
     # Few rows, as in decode: many threads a row shorten the wait.
     - when: {rows: {max: 256}}
       use: resident_8
+    - when: {inner: 1, cols: {min: 2000000}}
+      use: staged_stream
+      params: {threads: 128, fill: 768}
     - when: {rows: {max: 2}, cols: {min: 131080}}
       use: stream
     - when: {rows: {max: 32}, cols: {min: 4097}}
       use: cluster_32
       params: {threads: 64}
+    - when: {rows: {min: 65536}, cols: [16, 32, 64], dtype: f32, layout: aligned}
+      use: resident_8
+      params: {team: 1, threads: 128}
+    # Many short rows share vectors, or would leave lanes idle.
+    - when: {rows: {min: 32768}, cols: {max: 63}, inner: 1}
+      use: staged
+      params: {threads: 128}
+    - when: {rows: {min: 16384}, cols: {max: 384}, inner: 1, layout: dense}
+      use: staged
+      params: {threads: 128}
+    - when: {rows: {min: 65536}, cols: {max: 384}, inner: 1}
+      use: staged
+      params: {threads: 128}
     - when: {cols: {max: 64}}
       use: resident_32
       params: {team: 2}
     - when: {cols: {max: 512}}
       use: resident_32
-    # Just above a power of two, nearly half of resident_32's lanes would stay idle.
-    - when: {cols: {min: 1032, max: 1280}}
+    # Above a power of two, up to half of resident_32's lanes would stay idle.
+    - when: {cols: {min: 520, max: 647}}
       use: resident_40
       params: {threads: 128}
-    - when: {cols: {min: 2056, max: 2560}}
+    - when: {cols: {min: 648, max: 775}, dtype: [f16, bf16]}
+      use: resident_48
+      params: {threads: 128}
+    - when: {cols: {min: 1032, max: 1287}}
       use: resident_40
       params: {threads: 128}
-    - when: {cols: {min: 4104, max: 5120}}
+    - when: {cols: {min: 1288, max: 1543}, dtype: [f16, bf16]}
+      use: resident_48
+      params: {threads: 128}
+    - when: {cols: {min: 2056, max: 2567}}
       use: resident_40
+      params: {threads: 128}
+    - when: {cols: {min: 2568, max: 3079}, dtype: [f16, bf16]}
+      use: resident_48
+      params: {threads: 128}
+    - when: {cols: {min: 4104, max: 5127}}
+      use: resident_40
+      params: {threads: 128}
+    - when: {cols: {min: 5128, max: 6151}, dtype: [f16, bf16]}
+      use: resident_48
       params: {threads: 128}
     - when: {cols: {min: 8200, max: 10240}}
       use: resident_40
@@ -76,30 +107,122 @@ ops:
       use: cluster_32
     - when: {cols: {min: 131080}}
       use: cluster_40
+    - when: {cols: {min: 163848, max: 262144}, inner: 1, dtype: [f16, bf16]}
+      use: staged_cluster
+      params: {tile: 32, threads: 128}
     - use: cluster_32
       params: {threads: 256}
-    # Longer rows are read twice.
+    # Longer rows fit a cluster's shared memory, and then the L2, and then are read twice.
+    - when: {rows: {min: 16}, cols: {max: 800000}, inner: 1, dtype: [f16, bf16]}
+      use: staged_cluster
+      params: {tile: 48, threads: 128}
+    - when: {rows: {min: 16}, cols: {max: 800000}, inner: 1}
+      use: staged_cluster
+      params: {tile: 96}
+    - when: {rows: {min: 16}, inner: 1}
+      use: staged_stream
+      params: {threads: 128, fill: 768}
     - use: stream
+    # Other axes than the last. Small tensors have too few tiles, and unaligned ones need wide tiles.
+    - when: {rows: {max: 4}, cols: {max: 1024}, inner: {max: 1024}}
+      use: strided
+    - when: {cols: {max: 32}}
+      use: staged
+      params: {threads: 128}
+    - when: {cols: {max: 1024}, inner: {max: 8}}
+      use: staged
+      params: {threads: 128}
+    - when: {cols: {max: 64}, layout: aligned}
+      use: staged
+      params: {threads: 128}
+    - when: {cols: {max: 256}, layout: aligned}
+      use: staged
+      params: {tile: 32}
+    - when: {cols: {max: 192}}
+      use: staged
+      params: {tile: 32}
+    - when: {cols: {max: 8192}, inner: {min: 129}, layout: dense, dtype: f32}
+      use: staged_cluster
+      params: {tile: 64, width: 512}
+    - when: {cols: {max: 4096}, inner: {min: 129}, layout: dense}
+      use: staged_cluster
+      params: {tile: 32, width: 256}
+    - when: {inner: {min: 129}, layout: dense}
+      use: staged_stream
+      params: {threads: 128, width: 256, fill: 768}
+    - when: {cols: {min: 513, max: 4096}, inner: {min: 129}, dtype: [f16, bf16]}
+      use: staged_cluster
+      params: {tile: 64, width: 64}
+    - when: {cols: {max: 32768}}
+      use: staged_cluster
+      params: {tile: 64}
+    - use: staged_stream
+      params: {threads: 128, fill: 768}
     - use: strided
   softmax_backward:
     - when: {cols: {min: 16}}
       use: stream
     - use: strided
   reduce:
+    # Many short rows.
+    - when: {rows: {min: 16384}, cols: {max: 64}, inner: 1, layout: aligned}
+      use: staged
+      params: {threads: 128}
+    - when: {rows: {min: 16384}, cols: {max: 32}, inner: 1}
+      use: staged
+      params: {threads: 128}
+    - when: {rows: {min: 16384}, cols: {max: 1024, multiple_of: 128}, inner: 1, layout: aligned}
+      use: staged
+      params: {threads: 128}
+    - when: {rows: {min: 16384}, cols: {max: 2000}, inner: 1}
+      use: staged
+      params: {tile: 32, threads: 128}
+    - when: {dtype: f32, rows: {min: 4097}, cols: {min: 1025, max: 4095}}
+      use: stream
+      params: {team: 32}
     - when: {dtype: f32, cols: {min: 16}}
       use: stream
       params: {team: 128}
     - when: {cols: {min: 16}}
       use: stream
       params: {team: 32}
-    - when: {dtype: f32}
+    - when: {inner: 1}
+      use: strided
+    # Other axes than the last. Small tensors have too few tiles.
+    - when: {rows: {max: 15}, cols: {max: 64}, inner: {max: 16383}}
+      use: strided
+    - when: {rows: {max: 4}, cols: {max: 1024}, inner: {max: 4095}}
+      use: strided
+    - when: {rows: 1, cols: {max: 2097152}, inner: {max: 3}}
+      use: strided
+    - when: {cols: {max: 64}}
+      use: staged
+      params: {threads: 128}
+    - when: {rows: {min: 1024}, cols: {max: 2048}, inner: {max: 8}}
+      use: staged
+      params: {tile: 32, threads: 128}
+    - when: {cols: {max: 256}, layout: dense}
+      use: staged
+      params: {tile: 32}
+    # A few wide slabs go straight to registers, where the op leaves room for four results a thread.
+    - when: {rows: {max: 16}, cols: {min: 2049}, inner: {min: 2048}, op: [sum, mean, norm1, norm2, sumsq]}
       use: columns
-      params: {width: 8, fill: 512}
-    - use: columns
+      params: {width: 32, fill: 512}
+    - when: {rows: {max: 16}, cols: {min: 2049}, inner: {min: 32}, op: [sum, mean, norm1, norm2, sumsq]}
+      use: columns
       params: {width: 16, fill: 512}
+    - when: {rows: {max: 16}, cols: {min: 2049}, inner: {min: 1024}, dtype: f32}
+      use: strided
+    - when: {rows: {max: 16}, cols: {min: 2049}, inner: {min: 1024}, layout: dense}
+      use: strided
+    - use: staged_stream
+      params: {threads: 128, fill: 768}
     - use: strided
   gelu:
     - when: {dtype: [f16, bf16], gate: none, rows: {min: 64}}
+      use: packed_32
+      params: {team: 128}
+    - when: {dtype: [f16, bf16], gate: none, cols: {min: 262144}}
       use: packed_32
       params: {team: 128}
     - use: packed_16

@@ -145,6 +145,21 @@ START_TEST(an_outer_axis_is_read_in_whole_lines) {
 }
 END_TEST
 
+START_TEST(many_short_rows_arrive_16_bytes_at_a_time) {
+    static const problem problems[] = {{SOFTMAX, 1 << 20, 3, 1}, {SOFTMAX, 1 << 18, 33, 1},
+                                       {SOFTMAX, 3, 1 << 20, 0}, {MEAN, 1 << 20, 3, 1},
+                                       {ARGMAX, 1 << 18, 33, 1}, {MEAN, 3, (1 << 20) + 1, 0}};
+    open_case(_i);
+    for (int i = 0; i < COUNT(problems); i++) {
+        counted counts = count(_i, problems[i], 2);
+        ck_assert_count(counts, counts.input.bytes_read, >, 0);
+        ck_assert_count(counts, counts.input.loads[KDSIM_WIDTH_16] * 16 * counts.first.wave_size, >=,
+                        counts.input.bytes_read);
+        ck_assert_count(counts, counts.input.line_bytes_read * 9, <=, counts.input.bytes_read * 10);
+    }
+}
+END_TEST
+
 START_TEST(one_long_row_occupies_every_compute_unit) {
     static const problem problems[] = {{SOFTMAX, 1, 1 << 23, 1},
                                        {ARGMAX, 1, 1 << 23, 1},
@@ -159,10 +174,10 @@ START_TEST(one_long_row_occupies_every_compute_unit) {
 END_TEST
 
 void add_traffic_tests(Suite *suite) {
-    const TTest *tests[] = {softmax_reads_a_row_of_up_to_32768_once,
-                            gelu_reduce_and_quantize_read_their_input_once,
-                            large_rows_stream_whole_lines_16_bytes_at_a_time,
-                            an_outer_axis_is_read_in_whole_lines, one_long_row_occupies_every_compute_unit};
+    const TTest *tests[] = {
+        softmax_reads_a_row_of_up_to_32768_once,          gelu_reduce_and_quantize_read_their_input_once,
+        large_rows_stream_whole_lines_16_bytes_at_a_time, an_outer_axis_is_read_in_whole_lines,
+        many_short_rows_arrive_16_bytes_at_a_time,        one_long_row_occupies_every_compute_unit};
     TCase *traffic = tcase_create("traffic");
     for (int i = 0; i < COUNT(tests); i++)
         tcase_add_loop_test(traffic, tests[i], 0, amd_target_count * COUNT(dtypes));

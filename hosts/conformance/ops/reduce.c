@@ -1,6 +1,4 @@
-#include "draw.h"
-#include "expect.h"
-#include "problem.h"
+#include "ops/rows.h"
 
 #include <float.h>
 
@@ -110,8 +108,7 @@ static void declare_results(kd_case *c, int32_t dtype, bool indices) {
         kd_output(c, INDICES, KD_I64, shape);
 }
 
-static void draw(kd_case *c) {
-    kd_shape shape = kd_draw_reduction(c);
+static void draw_for(kd_case *c, kd_shape shape) {
     int32_t dtype = kd_draw_float_type(c), op = (int32_t)kd_below(c, KD_REDUCE_LOGSUMEXP + 1);
     c->args.reduce.op = op;
     c->args.reduce.nan = kd_one_in(c, 3);
@@ -129,6 +126,16 @@ static void draw(kd_case *c) {
     else
         kd_draw_tensor(c, X, kd_lanes_along_axes(c, X).axes, (kd_taste){largest, specials});
     kd_draw_blend(c, Y);
+}
+
+static void draw(kd_case *c) {
+    draw_for(c, kd_draw_reduction(c));
+}
+
+static void tiles(kd_case *c, int variant) {
+    c->arrangement = kd_one_in(c, 4) ? KD_SHIFTED : KD_PACKED;
+    draw_for(c, kd_tiled_shape(c, variant));
+    c->tensor[X]->edge = (kd_edge)kd_below(c, 3);
 }
 
 static void declare(kd_case *c, const char *problem) {
@@ -245,6 +252,8 @@ const kd_op_spec kd_spec_reduce = {
             {"empty", KD_REDUCE_LOGSUMEXP + 1, empty},
             {"wave_sizes", 4, wave_sizes},
             {"far_rows", 2, far_rows},
+            {"tiles", KD_TILED_SHAPES, tiles},
+            {"more_tiles", KD_LONG_TILED_CASES, tiles, .heavy = true},
             {"long_sums", 2, long_sums, .heavy = true},
             {0},
         },

@@ -9,6 +9,19 @@ kd_shape kd_draw_rows(kd_case *c, int64_t step) {
     return shape.rank ? shape : KD_SHAPE(step);
 }
 
+kd_shape kd_tiled_shape(kd_case *c, int variant) {
+    static const int64_t sizes[KD_TILED_SHAPES][3] = {
+        {3001, 3, 1}, {1200, 8, 1}, {301, 33, 1},  {150, 64, 1}, {17, 577, 1}, {1, 30001, 1},
+        {90, 16, 7},  {2, 5, 2001}, {1, 100, 136}, {2, 300, 33}, {1, 9001, 3}, {1, 200, 301}};
+    kd_shape shape = {3};
+    for (int axis = 0; axis < shape.rank; axis++) {
+        int64_t size = sizes[variant % KD_TILED_SHAPES][axis];
+        shape.size[axis] = variant < KD_TILED_SHAPES ? size : kd_draw_length(c, 2 * size - 1);
+    }
+    c->axes = KD_AXIS(1);
+    return shape;
+}
+
 void kd_input_per_column(kd_case *c, int slot, int32_t dtype, kd_shape shape) {
     uint32_t leading = KD_AXIS(shape.rank - 1) - 1;
     kd_input(c, slot, dtype, kd_collapsed(shape, leading))->hidden_axes = leading;

@@ -11,6 +11,12 @@ enum { KD_CODES_BLOCK = 32 };
 /* A shape within the budget that has a last axis, which is a multiple of `step`. */
 kd_shape kd_draw_rows(kd_case *c, int64_t step);
 
+enum { KD_TILED_SHAPES = 12, KD_LONG_TILED_CASES = 40 * KD_TILED_SHAPES };
+
+/* A packed shape that fills a few tiles of shared memory, with c->axes on its middle axis. Those after the
+ * first KD_TILED_SHAPES are drawn around them. */
+kd_shape kd_tiled_shape(kd_case *c, int variant);
+
 /* Declares a vector with an element for each column of `shape`. */
 void kd_input_per_column(kd_case *c, int slot, int32_t dtype, kd_shape shape);
 

@@ -230,6 +230,20 @@ static void odd_layouts(kd_case *c, int variant) {
     kd_pin(c, Y, KD_VALUES(LOW, HIGH));
 }
 
+/* Either tensor may be off alignment, either may end where memory does, and both may be one. */
+static void tiles(kd_case *c, int variant) {
+    kd_shape shape = kd_tiled_shape(c, variant);
+    int32_t dtype = (int32_t)KD_PICK(c, KD_F32, KD_F16, KD_BF16);
+    c->args.softmax.algo = kd_one_in(c, 4) ? KD_SOFTMAX_LOG : KD_SOFTMAX_ACCURATE;
+    c->args.softmax.scale = kd_factor(c, KD_PICK(c, 1, 1, 0.125, -1));
+    c->arrangement = kd_one_in(c, 4) ? KD_SHIFTED : KD_PACKED;
+    kd_output(c, Y, dtype, shape)->edge = (kd_edge)kd_below(c, 3);
+    c->arrangement = kd_one_in(c, 4) ? KD_SHIFTED : KD_PACKED;
+    kd_draw_input_for(c, X, dtype, Y);
+    c->tensor[X]->edge = (kd_edge)kd_below(c, 3);
+    kd_draw_tensor(c, X, c->axes, (kd_taste){FLT_MAX, kd_one_in(c, 3)});
+}
+
 static void far_rows(kd_case *c, int variant) {
     c->arrangement = KD_PADDED;
     plain(c, KD_F16, KD_SHAPE(3, 2));
@@ -280,6 +294,8 @@ const kd_op_spec kd_spec_softmax = {
             {"dust", 2, dust},
             {"odd_layouts", 3, odd_layouts},
             {"far_rows", 2, far_rows},
+            {"tiles", KD_TILED_SHAPES, tiles},
+            {"more_tiles", KD_LONG_TILED_CASES, tiles, .heavy = true},
             {"every_width", 4097, every_width, .heavy = true, .huge = true},
             {"many_rows", 1, many_rows, .heavy = true, .huge = true},
             {"long_row", 3, long_row, .heavy = true, .huge = true},
