@@ -82,6 +82,13 @@ def test_the_users_flags_and_variables_override_the_defaults(tmp_path, env):
     assert "part of the model stays on the CPU" in log
 
 
+@pytest.mark.parametrize(("cards", "used"), [("gfx1151,gfx906", "KD1"), ("gfx1151", "KD0")])
+def test_an_integrated_gpu_serves_only_without_a_card(env, cards, used):
+    if not (BUILD / "kernels/gfx1151").is_dir():
+        pytest.skip("KD_GPU_TARGETS leaves out gfx1151")
+    assert f"every layer goes on {used}, with" in refusal(with_runtime(env, cards), MODEL, "--no-such-flag")
+
+
 @pytest.mark.parametrize(
     ("flags", "variables", "warning"),
     [

@@ -37,6 +37,8 @@ static int list_devices(const command_line *line) {
         printf("%-11s %-8s %s, %d %s, %.1f GiB", device.id, device.arch, device.name, device.compute_units,
                device.kind == KD_DEVICE_CPU ? "threads" : "compute units",
                (double)device.memory_bytes / (1 << 30));
+        if (device.integrated)
+            printf(", integrated");
         if (device.simulated)
             printf(", simulated");
         else if (*device.runtime)
