@@ -58,7 +58,7 @@ static int find_ggml(llama_server *server) {
         status =
             fail("cannot run %s: %s. Install llama.cpp, or set KERNDIAL_LLAMA_SERVER to its llama-server",
                  server->program, strerror(error));
-    else if (strstr(text_of(&trace), "not found"))
+    else if (strstr(text_of(&trace), "=> not found"))
         status = fail("%s lacks a library:\n%s", server->program, text_of(&trace));
     else if (!read_library_path(text_of(&trace), server->ggml_library))
         status = fail("%s does not use a shared libggml, so it cannot load kerndial. If it is a script, set "
@@ -78,7 +78,7 @@ static void ask_ggml(void *library, const char *function, char *answer, size_t s
 
 int find_llama_server(llama_server *server) {
     const char *named = getenv("KERNDIAL_LLAMA_SERVER");
-    server->program = named && *named ? named : "llama-server";
+    snprintf(server->program, sizeof server->program, "%s", named && *named ? named : "llama-server");
     TRY(find_ggml(server));
     void *library = dlopen(server->ggml_library, RTLD_NOW | RTLD_NODELETE);
     if (!library)

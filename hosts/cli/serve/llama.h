@@ -5,7 +5,7 @@
 #include "text.h"
 
 typedef struct llama_server {
-    const char *program;                    /* as execvp takes it */
+    char program[PATH_MAX];                 /* as execvp takes it */
     char ggml_library[PATH_MAX];            /* its libggml-base */
     char ggml_version[32], ggml_commit[48]; /* without suffixes such as "-dirty" */
 } llama_server;
