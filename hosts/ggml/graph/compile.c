@@ -62,9 +62,10 @@ static int add_fusion(gg_program *program, const struct ggml_cgraph *graph, cons
     int local = 0, first = program->count;
     for (const gg_fusion *fusion = fusions; fusion->name; fusion++) {
         int length = fusion_match(fusion, graph, indices, count);
+        GGML_ASSERT(length <= count);
         for (; local < length && is_on_device(program->device, graph->nodes[indices[local]]); local++)
             nodes[local] = graph->nodes[indices[local]];
-        for (; length; length = fusion_match(fusion, graph, indices, length - 1)) {
+        for (; length > 0; length = fusion_match(fusion, graph, indices, length - 1)) {
             if (length <= local && lower_match(program, fusion, graph, indices, nodes, length) &&
                 program_may_run_from(program, first))
                 return length;
