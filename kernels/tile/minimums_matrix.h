@@ -51,7 +51,7 @@ KD_INLINE uint32_t kd_split_in_bf16(float value, bool is_exact) {
 }
 
 /* Taken from a vector, a sum would be scaled into by an instruction that cannot be dual-issued. */
-KD_INLINE int32_t kd_on_its_own(int32_t sum) {
+KD_INLINE int32_t kd_opaque_register(int32_t sum) {
     __asm__("" : "+v"(sum));
     return sum;
 }
@@ -83,7 +83,7 @@ KD_INLINE void kd_mma_minimums(kd_tile tile, kd_stage_minimums from, kd_accumula
             const kd_matrix_acc total = kd_matrix_mma_bf16(
                 minimums[j], sums, __builtin_shufflevector(vecs[0], vecs[1], 0, 1, 2, 3, 4, 5, 6, 7));
             KD_EACH (element, 4 * KD_MATRIX_VECS)
-                vecs[element / 4][element % 4] = kd_on_its_own(total[element]);
+                vecs[element / 4][element % 4] = kd_opaque_register(total[element]);
         }
     }
 }

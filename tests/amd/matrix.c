@@ -36,7 +36,7 @@ static const family *family_of(const char *target) {
     ck_abort_msg("%s has no bounds", target);
 }
 
-/* The matrix cores do no more than they must, so only the other units' thrift can meet the bound. */
+/* The matrix cycles are exact, so that needless MMAs cannot meet the bound. */
 static void assert_loop(const gemm_counts *counts, gemm_shape shape, double cycles, double bound) {
     const kdsim_work *loop = &counts->gemm.main_loop;
     const double products = (double)shape.m * shape.n * shape.k / (16 * 16 * 32);

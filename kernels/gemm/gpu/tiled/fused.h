@@ -20,7 +20,8 @@ KD_INLINE bool kd_any_in_workgroup(bool holds, KD_LOCAL int32_t *flag) {
     return any;
 }
 
-/* Takes a's scales for small enough to fuse with the conversion. If one was not, the tile starts over. */
+/* Assumes that a's scales are small enough to fuse with the conversion. If one is not, the tile starts over.
+ */
 KD_INLINE void kd_fused_mainloop(const kd_gemm_work *work, kd_k_iterator *iterator, kd_loader a, kd_loader b,
                                  KD_LOCAL char *lds, kd_accumulator acc, int32_t b_sums[]) {
     if (a.tile.blocked && a.tile.m >= 128) {
