@@ -121,11 +121,22 @@ START_TEST(prefill_on_gfx906_is_mostly_dot_products) {
 }
 END_TEST
 
+/* Its MFMA over 32 halves takes 4 cycles of a compute unit. */
+START_TEST(prefill_on_gfx950_takes_its_deeper_instruction) {
+    const attention_shape shape = {32, 256, 128, 4};
+    gemm_counts counts = count("gfx950", shape, KEY);
+    const int64_t products = 2 * shape.m * shape.group * shape.n * shape.size;
+    ck_assert_count(counts, counts.gemm.total.matrix_cycles, ==, (double)products / (16 * 16 * 32) * 4);
+}
+END_TEST
+
 void add_attention_tests(Suite *suite) {
     TCase *tests = tcase_create("attention");
     tcase_add_loop_test(tests, decode_reads_the_cache_once_at_any_head_ratio, 0, amd_target_count);
     tcase_add_loop_test(tests, masked_tiles_are_not_read, 0, amd_target_count);
     if (kd_is_built("gfx906"))
         tcase_add_loop_test(tests, prefill_on_gfx906_is_mostly_dot_products, 0, COUNT(prefills));
+    if (kd_is_built("gfx950"))
+        tcase_add_test(tests, prefill_on_gfx950_takes_its_deeper_instruction);
     suite_add_tcase(suite, tests);
 }

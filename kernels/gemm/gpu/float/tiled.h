@@ -80,8 +80,15 @@ KD_INLINE kd_i32x4 without_overlap(enum mode mode, kd_i32x4 chunk, int overlap) 
     return chunk;
 }
 
-KD_INLINE void store_to_lds(enum mode mode, const kd_float_tile *tile, int step, const kd_i32x4 *staged,
-                            KD_LOCAL kd_i32x4 (*lds)[PITCH]) {
+/* MFMA's lanes read other chunks of neighbouring rows at once, which padding cannot keep in different banks.
+ * This is a chunk of row `top + row`, where `top` is a multiple of 16. */
+KD_INLINE KD_LOCAL kd_i32x4 *swizzled_chunk(KD_LOCAL kd_i32x4 (*lds)[PITCH], uint32_t top, uint32_t row,
+                                            uint32_t chunk) {
+    return (KD_LOCAL kd_i32x4 *)lds + top + (chunk * (KD_FLOAT_TILE_M + KD_FLOAT_TILE_N) + (row ^ 2 * chunk));
+}
+
+KD_INLINE void store_to_lds(enum mode mode, bool swizzles, const kd_float_tile *tile, int step,
+                            const kd_i32x4 *staged, KD_LOCAL kd_i32x4 (*lds)[PITCH]) {
     KD_EACH (pass, PASSES) {
         int32_t dtype = pass < A_PASSES ? tile->at.a.view.dtype : tile->at.b.view.dtype;
         kd_i32x4 chunk = staged[pass];
@@ -89,7 +96,10 @@ KD_INLINE void store_to_lds(enum mode mode, const kd_float_tile *tile, int step,
             chunk = dtype == KD_F16 ? widened(mode, KD_F16, chunk) : widened(mode, KD_BF16, chunk);
         if ((step + 1) * CHUNKS * chunk_length(mode) > tile->k)
             chunk = without_overlap(mode, chunk, chunk_start(mode, step) + chunk_length(mode) - tile->k);
-        lds[pass * ROWS_PER_PASS + kd_thread() / CHUNKS][kd_thread() % CHUNKS] = chunk;
+        if (swizzles)
+            *swizzled_chunk(lds, pass * ROWS_PER_PASS, kd_thread() / CHUNKS, kd_thread() % CHUNKS) = chunk;
+        else
+            lds[pass * ROWS_PER_PASS + kd_thread() / CHUNKS][kd_thread() % CHUNKS] = chunk;
     }
 }
 
@@ -117,10 +127,10 @@ KD_INLINE void multiply_by_lanes(enum mode mode, KD_LOCAL kd_i32x4 (*lds)[PITCH]
 /* A wave has 16 rows of the tile, and each group of 16 lanes one chunk. */
 KD_INLINE void multiply_by_mfma(enum mode mode, KD_LOCAL kd_i32x4 (*lds)[PITCH], float acc[ROWS][COLS]) {
     uint32_t row = kd_lane() % SIDE, chunk = kd_lane() / SIDE;
-    kd_i32x4 a = lds[kd_wave() * SIDE + row][chunk];
+    kd_i32x4 a = *swizzled_chunk(lds, kd_wave() * SIDE, row, chunk);
     KD_EACH (col, COLS) {
         kd_f32x4 sums = {acc[0][col], acc[1][col], acc[2][col], acc[3][col]};
-        kd_i32x4 b = lds[KD_FLOAT_TILE_M + col * SIDE + row][chunk];
+        kd_i32x4 b = *swizzled_chunk(lds, KD_FLOAT_TILE_M + col * SIDE, row, chunk);
         sums = is_packed(mode) ? kd_float_mma(mode == BOTH_F16 ? KD_F16 : KD_BF16, a, b, sums)
                                : kd_f32_mma((kd_f32x4)a, (kd_f32x4)b, sums);
         KD_EACH (i, ROWS)
@@ -156,7 +166,7 @@ KD_INLINE void mainloop(enum mode mode, multiplier *multiply, const kd_float_til
             staged[pass] = load_chunk(mode, tile, pass, 0);
     KD_ROLLED
     for (int step = 1; (step - 1) * tile_k < tile->k; step++) {
-        store_to_lds(mode, tile, step - 1, staged, lds);
+        store_to_lds(mode, KD_HAS_MFMA && multiply != multiply_by_lanes, tile, step - 1, staged, lds);
         kd_barrier();
         KD_EACH (pass, PASSES)
             staged[pass] = load_chunk(mode, tile, pass, step);
