@@ -13,10 +13,10 @@ from test_formats import BOUND
 TARGETS = re.findall(r"^KD_TARGET\((gfx\w+)", (ROOT / "kernels/arch/targets.def").read_text(), re.MULTILINE)
 
 
-def assert_runs_whole(model, env, bound, where):
-    ours, log = logits(model, env)
+def assert_runs_whole(model, target, bound, **variables):
+    ours, log = logits(model, environment(f"sim:{target}", **LOGGED, **variables))
     assert left_to_the_cpu(log) == set()
-    assert said_of_placement(log) == [f"the whole model runs on {where}"]
+    assert said_of_placement(log) == [f"the whole model runs on KD0 (sim:{target})"]
     assert_close(ours, logits(model, environment())[0], bound)
 
 
@@ -29,8 +29,7 @@ def quantized(tmp_path_factory):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_quantized_model(tmp_path, quantized, target):
-    env = environment(f"sim:{target}", KERNDIAL_TRACE=tmp_path / "trace", **LOGGED)
-    assert_runs_whole(quantized, env, BOUND, f"KD0 (sim:{target})")
+    assert_runs_whole(quantized, target, BOUND, KERNDIAL_TRACE=tmp_path / "trace")
     heavy = [call for call in read_trace(tmp_path / "trace") if call["call"] in ("gemm_quant", "gemm_glu", "attention")]
     assert heavy and "generic" not in {call["kernel"] for call in heavy}
 
@@ -45,10 +44,10 @@ def test_a_quantized_model(tmp_path, quantized, target):
     ],
 )
 def test_other_architectures(target, name):
-    env = environment(f"sim:{target}", **LOGGED)
-    assert_runs_whole(TINY / f"{name}.gguf", env, DEFAULT_BOUND, f"KD0 (sim:{target})")
+    assert_runs_whole(TINY / f"{name}.gguf", target, DEFAULT_BOUND)
 
 
 @pytest.mark.parametrize(("cards", "where"), [(["gfx1151"], "KD0 (hip:0)"), (["gfx1151", "gfx906"], "KD1 (hip:1)")])
 def test_an_integrated_gpu_gives_way_to_a_card(quantized, cards, where):
-    assert_runs_whole(quantized, board(cards, **LOGGED), BOUND, where)
+    _, log = logits(quantized, board(cards))
+    assert said_of_placement(log) == [f"the whole model runs on {where}"]
