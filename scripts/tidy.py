@@ -26,9 +26,9 @@ def commands(build: Path) -> dict[Path, list[str]]:
     host = {Path(entry["file"]).resolve(): entry for entry in json.loads((build / "compile_commands.json").read_text())}
     (build / "tidy").mkdir(exist_ok=True)
     (build / "tidy/compile_commands.json").write_text(json.dumps(list(host.values())).replace(GCC_ONLY, ""))
-    for source in host:
-        flags = BRIEF if os.path.relpath(source).startswith(BRIEF_FOLDERS) else []
-        found[source] = ["-p", str(build / "tidy"), *(f"--extra-arg={flag}" for flag in flags), str(source)]
+    for path in host:
+        flags = BRIEF if os.path.relpath(path).startswith(BRIEF_FOLDERS) else []
+        found[path] = ["-p", str(build / "tidy"), *(f"--extra-arg={flag}" for flag in flags), str(path)]
     return found
 
 
