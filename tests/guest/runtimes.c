@@ -49,7 +49,7 @@ static const struct {
     {KD_SOURCE_DIR "/CMakeLists.txt", NULL, "invalid ELF header", KD_NO_DEVICE},
     {"libm.so.6", NULL, "libm.so.6 is not a HIP runtime", KD_NO_DEVICE},
     {STUB_HIP, NULL, "stub-hip.so finds no device (hipGetDeviceCount gave error 100", KD_NO_DEVICE},
-    {STUB_HIP, "gfx803,gfx900", "is a gfx803, which is not supported; the targets are gfx906",
+    {STUB_HIP, "gfx803,gfx902", "is a gfx803, which is not supported; the targets are gfx906",
      KD_UNSUPPORTED},
 };
 
