@@ -112,8 +112,8 @@ static void take_slabs(const kd_request *request, const kd_slabs *x, int64_t bud
     int64_t room = kd_min(kd_min(2 * budget + MOST_PADDING, MOST_WHOLE_BYTES), room_for_runs(request, 0));
     int64_t rows = kd_min(budget / length, room / pitch) * x->inner;
     int64_t at_once = kd_min(tiling->threads / tiling->sharers * chunk_rows, power_below(rows));
-    if (4 * x->inner <= at_once) /* every turn is then nearly full */
-        rows = rows / at_once * at_once;
+    if (4 * x->inner <= at_once)         /* every turn is then nearly full */
+        rows = rows / at_once * at_once; // NOLINT(clang-analyzer-core.DivideZero): inner is at least 1
     tiling->slabs = kd_min(rows / x->inner, x->slabs);
     set_width(x, x->inner, plan);
     set_runs(one_run ? KD_ONE_RUN : KD_RUN_PER_SLAB, tiling->slabs, pitch, plan);

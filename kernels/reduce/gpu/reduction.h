@@ -144,6 +144,7 @@ KD_INLINE float kd_take_normal_exponent(float value, int32_t *sum) {
 KD_INLINE bool kd_pairs_are_moderate(const float *values, int count) {
     float least = 1, total = 0;
     KD_EACH (i, count / 2) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the caller filled all `count` */
         float magnitude = __builtin_fabsf(values[2 * i] * values[2 * i + 1]);
         least = __builtin_fminf(least, magnitude);
         total += magnitude;

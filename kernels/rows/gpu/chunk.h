@@ -61,7 +61,7 @@ KD_INLINE kd_chunk kd_slice(const kd_chunk *chunk, int index) {
     } while (0)
 
 /* The analyser forgets that a form is a constant, and takes the loops that fill an array for empty. */
-// NOLINTBEGIN(clang-analyzer-core.uninitialized.Assign,clang-analyzer-core.Undefined*,*.CallAndMessage)
+// NOLINTBEGIN(clang-analyzer-core.uninitialized.Assign,clang-analyzer-core.Undefined*,*.CallAndMessage,*.ArrayBound)
 
 /* Has the values computed by this point. The compiler would otherwise put that off and hold their inputs, or
  * fuse the branches of all slices into one, across which AMD code keeps two copies of the chunk. */
@@ -258,6 +258,6 @@ KD_INLINE void kd_write_onto(const kd_chunk *chunk, int operand, float beta, flo
         KD_EACH_SLICE(chunk, slice, at, kd_write(&slice, operand, values + at));
 }
 
-// NOLINTEND(clang-analyzer-core.uninitialized.Assign,clang-analyzer-core.Undefined*,*.CallAndMessage)
+// NOLINTEND(clang-analyzer-core.uninitialized.Assign,clang-analyzer-core.Undefined*,*.CallAndMessage,*.ArrayBound)
 
 #endif

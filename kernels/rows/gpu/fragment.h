@@ -82,7 +82,7 @@ KD_INLINE kd_chunk kd_as_chunk(const kd_row_tile *tile, kd_access access) {
                       tile->space};
 }
 
-// NOLINTBEGIN(clang-analyzer-core.uninitialized.Assign,clang-analyzer-core.Undefined*,*.CallAndMessage)
+// NOLINTBEGIN(clang-analyzer-core.uninitialized.Assign,clang-analyzer-core.Undefined*,*.CallAndMessage,*.ArrayBound)
 
 KD_INLINE void kd_read_fragments_by(const kd_row_tile *tile, const kd_fragment *fragments, kd_access access,
                                     float fill, float *values) {
@@ -119,7 +119,7 @@ KD_INLINE void kd_write_fragments_by(const kd_row_tile *tile, const kd_fragment 
     })
 }
 
-// NOLINTEND(clang-analyzer-core.uninitialized.Assign,clang-analyzer-core.Undefined*,*.CallAndMessage)
+// NOLINTEND(clang-analyzer-core.uninitialized.Assign,clang-analyzer-core.Undefined*,*.CallAndMessage,*.ArrayBound)
 
 /* Reads a chunk of form.rows fragments, row after row. What lies beyond a row reads as `fill`. */
 KD_INLINE void kd_read_fragments(const kd_row_tile *tile, const kd_fragment *fragments, float fill,

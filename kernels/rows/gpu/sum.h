@@ -30,7 +30,7 @@ KD_INLINE float kd_sum_of(const float *values, int count) {
 
 /* Passes over NaN, unless there is nothing else. */
 KD_INLINE float kd_max_of(const float *values, int count) {
-    /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): no chunk has a count of 0 */
+    /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign,*.ArrayBound): no chunk has a count of 0 */
     float even = values[0], odd = values[count - 1];
     KD_EACH (i, count / 2) {
         even = __builtin_fmaxf(even, values[2 * i]);
