@@ -252,8 +252,10 @@ static kd_cut cut_split_rows(const kd_request *request, const kd_slabs *x) {
 
     int64_t length = tiling->width * x->element_bytes;
     int64_t pitch = one_run ? length : pitch_for(x, length, x->col_bytes, false);
+    /* The parts must not depend on a stride, since the workspace was sized from the keys. */
+    int64_t largest_pitch = one_run || x->aligned ? pitch : length + 2 * (KD_VEC_BYTES - 1);
     int64_t most = kd_min(((int64_t)request->params[TILE] << 10) / length,
-                          room_for_runs(request, threads + tiling->width) / pitch);
+                          room_for_runs(request, threads + tiling->width) / largest_pitch);
     int64_t chunk = (int64_t)tiling->sharers * KD_SPLIT_DEPTH; /* the cols that all threads take at once */
     int64_t step = most >= chunk ? chunk : power_below(kd_max(most, 1));
     most = kd_max(most / step, 1) * step;
