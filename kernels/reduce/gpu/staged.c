@@ -5,7 +5,7 @@
 
 KD_STAGED_CALL(kd_reduce_staged_call, kd_reduce_work);
 
-KD_INLINE void accumulate(task of, const kd_row_tile *tile, kd_fragment fragment, kd_reduction *own) {
+KD_INLINE void accumulate(task of, const kd_row_tile *tile, kd_row_fragment fragment, kd_reduction *own) {
     const kd_tiling *tiling = tile->tiling;
     KD_EACH_CHUNK (tile, fragment, chunk) {
         float values[KD_MAX_VALUES];
@@ -53,9 +53,10 @@ KD_INLINE void reduce_row(task of, const kd_row_tile *tile, kd_turn *turn) {
         store_row(of, tile, turn->row[0], all);
 }
 
-KD_INLINE void sweep_turns(task of, const kd_row_tile *tile){
+KD_INLINE void sweep_turns(task of, const kd_row_tile *tile) {
     KD_SWEEP_TURNS(tile, turn,
-                   tile -> form.loops ? reduce_row(of, tile, &turn) : reduce_short_rows(of, tile, &turn))}
+                   tile->form.loops ? reduce_row(of, tile, &turn) : reduce_short_rows(of, tile, &turn));
+}
 
 /* A row is so little work that each family has its own loop. */
 KD_INLINE void reduce_whole_rows(const kd_reduce_staged_call *call, kd_staged_form form) {
@@ -88,8 +89,8 @@ KD_INLINE void reduce_split_rows(const kd_reduce_staged_call *call, kd_staged_fo
     kd_split split = kd_open_split(&call->work.space, tiling, form);
     kd_reduction own = kd_reduction_empty(of.family);
     if (tiling->partials_in) {
-        KD_EACH_PART_IN(&split, part)
-        merge(of.family, &own, kd_partial_in(&split, part));
+        KD_EACH_PART_IN (&split, part)
+            merge(of.family, &own, kd_partial_in(&split, part));
     } else {
         KD_SWEEP_TILES(&split, accumulate(of, &split.tile, kd_split_fragment(&split), &own))
     }

@@ -5,25 +5,25 @@
 #include "rows/gpu/tile.h"
 
 /* From its next chunk on. Places are offsets into kd_tile_memory(), since NVIDIA's pointers have 64 bits. */
-typedef struct kd_fragment {
+typedef struct kd_row_fragment {
     uint32_t at, end; /* the latter is the row's, or 0 if there is no row */
     uint32_t col;     /* of the element at the former, within the tile */
-} kd_fragment;
+} kd_row_fragment;
 
 /* Of thread `sharer` among those on a row of the tile. */
-KD_INLINE kd_fragment kd_fragment_of(const kd_row_tile *tile, uint32_t row, uint32_t sharer) {
+KD_INLINE kd_row_fragment kd_fragment_of(const kd_row_tile *tile, uint32_t row, uint32_t sharer) {
     const kd_tiling *tiling = tile->tiling;
     uint32_t slab = kd_multiply_high(2 * row, tiling->width_inverse), col = sharer << tiling->vec_log2;
     uint32_t start = kd_staged_at(tile) + row * tile->form.bytes + slab * tiling->slab_skip;
-    return (kd_fragment){start + col * tiling->col_pitch, start + tile->cols * tiling->col_pitch, col};
+    return (kd_row_fragment){start + col * tiling->col_pitch, start + tile->cols * tiling->col_pitch, col};
 }
 
 /* Loops with `chunk` as the fragment from each of its chunks on. */
 #define KD_EACH_CHUNK(tile, fragment, chunk)                               \
     KD_ROLLED                                                              \
-    for (kd_fragment chunk = (fragment); (chunk).at < (chunk).end;         \
+    for (kd_row_fragment chunk = (fragment); (chunk).at < (chunk).end;     \
          (chunk).at += (tile)->form.depth * (tile)->tiling->sharers_pitch, \
-                     (chunk).col += (tile)->form.depth * (tile)->tiling->sharers)
+                         (chunk).col += (tile)->form.depth * (tile)->tiling->sharers)
 
 /* How a chunk moves. Both are constants. */
 typedef struct kd_access {
@@ -51,7 +51,7 @@ KD_INLINE bool kd_has_vectors(const kd_row_tile *tile) {
 }
 
 /* Whether a loop's chunk lies within its row. */
-KD_INLINE bool kd_is_full(const kd_row_tile *tile, const kd_fragment *chunk) {
+KD_INLINE bool kd_is_full(const kd_row_tile *tile, const kd_row_fragment *chunk) {
     return tile->form.loops && chunk->at + (tile->form.depth - 1) * tile->tiling->sharers_pitch < chunk->end;
 }
 
@@ -84,8 +84,8 @@ KD_INLINE kd_chunk kd_as_chunk(const kd_row_tile *tile, kd_access access) {
 
 // NOLINTBEGIN(clang-analyzer-core.uninitialized.Assign,clang-analyzer-core.Undefined*,*.CallAndMessage,*.ArrayBound)
 
-KD_INLINE void kd_read_fragments_by(const kd_row_tile *tile, const kd_fragment *fragments, kd_access access,
-                                    float fill, float *values) {
+KD_INLINE void kd_read_fragments_by(const kd_row_tile *tile, const kd_row_fragment *fragments,
+                                    kd_access access, float fill, float *values) {
     kd_chunk chunk = kd_as_chunk(tile, access);
     uint32_t words[KD_MAX_VALUES];
     kd_fill_words(&chunk, KD_TILE_X, fill, words);
@@ -103,8 +103,8 @@ KD_INLINE void kd_read_fragments_by(const kd_row_tile *tile, const kd_fragment *
     kd_unpack(&chunk, KD_TILE_X, words, values);
 }
 
-KD_INLINE void kd_write_fragments_by(const kd_row_tile *tile, const kd_fragment *fragments, kd_access access,
-                                     const float *values) {
+KD_INLINE void kd_write_fragments_by(const kd_row_tile *tile, const kd_row_fragment *fragments,
+                                     kd_access access, const float *values) {
     kd_chunk chunk = kd_as_chunk(tile, access);
     uint32_t words[KD_MAX_VALUES];
     kd_pack(&chunk, KD_TILE_X, values, words);
@@ -122,13 +122,14 @@ KD_INLINE void kd_write_fragments_by(const kd_row_tile *tile, const kd_fragment 
 // NOLINTEND(clang-analyzer-core.uninitialized.Assign,clang-analyzer-core.Undefined*,*.CallAndMessage,*.ArrayBound)
 
 /* Reads a chunk of form.rows fragments, row after row. What lies beyond a row reads as `fill`. */
-KD_INLINE void kd_read_fragments(const kd_row_tile *tile, const kd_fragment *fragments, float fill,
-                                 float *values){
-    KD_WITH_ACCESS(tile, fragments, access, kd_read_fragments_by(tile, fragments, access, fill, values))}
+KD_INLINE void kd_read_fragments(const kd_row_tile *tile, const kd_row_fragment *fragments, float fill,
+                                 float *values) {
+    KD_WITH_ACCESS(tile, fragments, access, kd_read_fragments_by(tile, fragments, access, fill, values));
+}
 
-KD_INLINE
-    void kd_write_fragments(const kd_row_tile *tile, const kd_fragment *fragments, const float *values) {
-    KD_WITH_ACCESS(tile, fragments, access, kd_write_fragments_by(tile, fragments, access, values))
+KD_INLINE void kd_write_fragments(const kd_row_tile *tile, const kd_row_fragment *fragments,
+                                  const float *values) {
+    KD_WITH_ACCESS(tile, fragments, access, kd_write_fragments_by(tile, fragments, access, values));
 }
 
 #endif

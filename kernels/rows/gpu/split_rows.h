@@ -40,9 +40,9 @@ KD_INLINE kd_split kd_open_split(const kd_space *space, const kd_tiling *tiling,
     return split;
 }
 
-KD_INLINE kd_fragment kd_split_fragment(const kd_split *split) {
+KD_INLINE kd_row_fragment kd_split_fragment(const kd_split *split) {
     return split->row < split->tile.width ? kd_fragment_of(&split->tile, split->row, split->sharer)
-                                          : (kd_fragment){0};
+                                          : (kd_row_fragment){0};
 }
 
 /* Runs the statement on each tile of the part. The last stays in shared memory. The next kernel may start

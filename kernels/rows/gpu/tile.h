@@ -185,7 +185,7 @@ KD_INLINE void kd_await_vectors(void) {
 
 /* The bytes beside a run come along with it. */
 KD_INLINE void kd_load_runs(const kd_tiling *tiling, kd_runs runs, bool single) {
-    KD_EACH_TILE_VECTOR(tiling, runs, first, KD_BATCH) {
+    KD_EACH_TILE_VECTOR (tiling, runs, first, KD_BATCH) {
         KD_GLOBAL char *from[KD_BATCH];
         bool exists[KD_BATCH];
         KD_EACH (i, KD_BATCH) {
@@ -205,7 +205,7 @@ KD_INLINE bool kd_may_read(const kd_row_tile *tile, KD_GLOBAL const char *start,
 
 /* The same where some of those bytes may not be read. */
 KD_INLINE void kd_load_runs_exactly(const kd_row_tile *tile, kd_runs runs) {
-    KD_EACH_TILE_VECTOR(tile->tiling, runs, at, 1) {
+    KD_EACH_TILE_VECTOR (tile->tiling, runs, at, 1) {
         kd_run_vector vector = kd_run_vector_at(tile->tiling, runs, at);
         if (!kd_in_run(runs, vector))
             continue;
@@ -249,7 +249,7 @@ KD_INLINE void kd_prefetch_first_tile(const kd_row_tile *tile) {
     if (!KD_HAS_PDL || kd_tile_index(tile->tiling) >= tile->tiling->first_tiles)
         return;
     kd_runs runs = kd_runs_of(tile, KD_TILE_X);
-    KD_EACH_TILE_VECTOR(tile->tiling, runs, at, 1) {
+    KD_EACH_TILE_VECTOR (tile->tiling, runs, at, 1) {
         kd_run_vector vector = kd_run_vector_at(tile->tiling, runs, at);
         if (kd_in_run(runs, vector))
             kd_prefetch_l2(vector.address);
@@ -302,13 +302,13 @@ KD_INLINE void kd_store_tile(const kd_row_tile *tile) {
     KD_LOCAL const char *from = kd_tile_memory();
     kd_barrier();
     if (shift) {
-        KD_EACH_TILE_VECTOR(tiling, runs, at, 1)
-        kd_store_inner_vector(runs, kd_run_vector_at(tiling, runs, at), from + shift + at, true);
+        KD_EACH_TILE_VECTOR (tiling, runs, at, 1)
+            kd_store_inner_vector(runs, kd_run_vector_at(tiling, runs, at), from + shift + at, true);
     } else if (tiling->run_kind != KD_ONE_RUN) {
-        KD_EACH_TILE_VECTOR(tiling, runs, at, 1)
-        kd_store_inner_vector(runs, kd_run_vector_at(tiling, runs, at), from + at, false);
+        KD_EACH_TILE_VECTOR (tiling, runs, at, 1)
+            kd_store_inner_vector(runs, kd_run_vector_at(tiling, runs, at), from + at, false);
     } else {
-        KD_EACH_TILE_VECTOR(tiling, runs, at, 1) {
+        KD_EACH_TILE_VECTOR (tiling, runs, at, 1) {
             int32_t within = (int32_t)(at - kd_misalignment(runs));
             kd_store_inner_vector(runs, (kd_run_vector){runs.start + within, within}, from + at, false);
         }

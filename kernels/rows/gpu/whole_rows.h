@@ -10,7 +10,7 @@ enum { KD_MOST_ROWS = KD_SHORT_VALUES / 4 };
 typedef struct kd_turn {
     kd_team team;
     uint32_t row[KD_MOST_ROWS];
-    kd_fragment fragment[KD_MOST_ROWS];
+    kd_row_fragment fragment[KD_MOST_ROWS];
 } kd_turn;
 
 KD_INLINE kd_row_tile kd_open_whole_rows(const kd_space *space, const kd_tiling *tiling,

@@ -6,8 +6,8 @@
 KD_STAGED_CALL(kd_softmax_staged_call, kd_softmax_work);
 
 /* z = scale * x, and -inf beyond the row. */
-KD_INLINE void read_logits(const kd_softmax_work *work, const kd_row_tile *tile, const kd_fragment *fragments,
-                           float *z) {
+KD_INLINE void read_logits(const kd_softmax_work *work, const kd_row_tile *tile,
+                           const kd_row_fragment *fragments, float *z) {
     kd_read_fragments(tile, fragments, work->scale < 0 ? __builtin_inff() : -__builtin_inff(), z);
     if (work->scale != 1)
         KD_EACH (i, tile->form.rows * tile->form.depth) {
@@ -29,8 +29,8 @@ KD_INLINE void softmax_of_whole_rows(const kd_softmax_staged_call *call, kd_stag
     KD_SWEEP_TURNS(&tile, turn, {
         float z[KD_MAX_VALUES];
         read_logits(work, &tile, turn.fragment, z);
-        if (kd_softmax_keeps_logits(
-                work)) // NOLINT(bugprone-branch-clone): this is then the only branch on it
+        /* NOLINTNEXTLINE(bugprone-branch-clone): specialises the inlined body, so that it tests this once */
+        if (kd_softmax_keeps_logits(work))
             KD_EACH (row, form.rows)
                 normalize_held(work, &turn.team, z + row * form.depth, form.depth);
         else
@@ -94,7 +94,7 @@ KD_INLINE void softmax_of_split_rows(const kd_softmax_staged_call *call, kd_stag
     kd_split split = kd_open_split(&work->space, tiling, form);
     kd_exp_sum sum = empty_sum(work);
     if (tiling->partials_in) {
-        KD_EACH_PART_IN(&split, index) {
+        KD_EACH_PART_IN (&split, index) {
             kd_row_partial part = kd_partial_in(&split, index);
             merge(work, &sum, part.first, part.second);
         }
