@@ -231,6 +231,14 @@ static void wave_sizes(kd_case *c, int variant) {
     kd_pin(c, Y, KD_VALUES((double)count));
 }
 
+/* Gaps between the cols change how many fit a tile, and must not change the workspace. */
+static void padded_cols(kd_case *c, int variant) {
+    reduction(c, KD_REDUCE_SUM, KD_F16, KD_SHAPE(600, 297));
+    c->tensor[X]->stride[0] = 303;
+    c->order_seed = (uint64_t)variant + 1; /* which draws the parameters */
+    kd_fill_uniform(c, X, -1, 2);
+}
+
 static void far_rows(kd_case *c, int across_rows) {
     c->args.reduce.op = KD_REDUCE_MAX;
     c->axes = KD_AXIS(across_rows ? 0 : 1);
@@ -252,6 +260,7 @@ const kd_op_spec kd_spec_reduce = {
             {"empty", KD_REDUCE_LOGSUMEXP + 1, empty},
             {"wave_sizes", 4, wave_sizes},
             {"far_rows", 2, far_rows},
+            {"padded_cols", 3, padded_cols},
             {"tiles", KD_TILED_SHAPES, tiles},
             {"more_tiles", KD_LONG_TILED_CASES, tiles, .heavy = true},
             {"long_sums", 2, long_sums, .heavy = true},
