@@ -52,10 +52,11 @@ def test_the_default_log_says_once_why_it_uses_the_cpu(tmp_path):
     """The simulator stands in for a HIP runtime that sees no card."""
     runtime = {"KERNDIAL_HIP_LIBRARY": BUILD / "libkerndial-sim.so", "KERNDIAL_SIM_DEVICES": "none"}
     log = default_log(tmp_path, environment(GGML_BACKEND_PATH=BACKEND, CUDA_VISIBLE_DEVICES="", **runtime))
-    reason, device = re.findall(r"kerndial: .*", log)
+    reason, device, placement = re.findall(r"kerndial: .*", log)
     assert "CPU" in reason
     assert "libkerndial-sim.so" in reason
     assert "KD0 is cpu" in device
+    assert placement == "kerndial: the whole model runs on KD0 (cpu)"
 
 
 def test_bad_config_stops_the_server(tmp_path):
