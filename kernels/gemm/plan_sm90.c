@@ -6,19 +6,23 @@
 
 enum { MOST_TAILS = 3, LEAVING_STEPS = 3 /* as long as a helper takes to leave its sums */ };
 
-/* Costs, in about a clock each. They were fitted so that the cheapest of some 5,000 timed plans, for 280
- * shapes on an H100 and an H200, are the quickest. A row is one of a or of c. */
-static const double b_loads = 94,            /* in a step, for each consumer */
-    row_load = 3.1,                          /* in a step */
-    multicast_row_load = 1.8, row_mma = 1.5, /* in a step, for each consumer */
-    next_tile = 3850, next_workgroup = 1100, wide_start = 250,
-                    row_write = 12, /* in the last tile, for each consumer */
-    split = 320, row_sum = 22,      /* the latter for each consumer */
-    tail_left = 2150, row_left = 9, tail_added = 570, row_added = 5.5, /* in stream-K */
-    byte_read = 1 / 4300.0,                                            /* of b from memory */
-    reread = 0.15, /* the part of b that each of the next three rows of tiles reads again */
-    power = 0.3,   /* busy compute units slow the others' clock */
-    exposed = 0.8; /* the part of the shorter of working and reading that the longer does not hide */
+/* Costs, roughly in clocks. They were fitted so that, among the timed plans of 280 shapes on an H100 and an
+ * H200, the cheapest is the quickest. A row is one of a or of c. */
+
+/* In a step; the first and the last for each consumer. */
+static const double b_loads = 94, row_load = 3.1, multicast_row_load = 1.8, row_mma = 1.5;
+/* Between a compute unit's tiles, and before its first for each consumer. */
+static const double next_tile = 3850, next_workgroup = 1100, start = 250;
+/* In the last tile; rows for each consumer. */
+static const double row_write = 12, split = 320, row_sum = 22;
+/* Of a tail's sums in stream-K. */
+static const double tail_left = 2150, row_left = 9, tail_added = 570, row_added = 5.5;
+/* Of b from memory, and the part of it that each of the next three rows of tiles reads again. */
+static const double byte_read = 1 / 4300.0, reread = 0.15;
+/* Busy compute units slow the others' clock by this part of their work. */
+static const double power = 0.3;
+/* The part of the shorter of working and reading that the longer does not hide. */
+static const double exposed = 0.8;
 
 typedef struct search {
     const kd_wgmma_choices *choices;
@@ -78,7 +82,7 @@ static double cost_of(const search *s, const kd_wgmma_plan *plan) {
         byte_read * (double)(s->work->n * s->work->k) * (1 + reread * (double)kd_min(plan->units_m - 1, 3));
     const double writing = row_write * (double)kd_min(tile.m, s->work->m) * tile.consumers / plan->splits;
     const double summing = plan->splits > 1 ? split + row_sum * tile.m * tile.consumers : 0;
-    return fmax(working, reading) + exposed * fmin(working, reading) + wide_start * tile.consumers + writing +
+    return fmax(working, reading) + exposed * fmin(working, reading) + start * tile.consumers + writing +
            summing;
 }
 

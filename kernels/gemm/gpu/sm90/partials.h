@@ -7,8 +7,8 @@
 #include "gemm/gpu/sm90/kernel.h"
 
 /* Marks a warp's sums as written, until their reader erases it. The workspace may hold anything, and clearing
- * the marks first would take a launch. So the mark is 64 bits that no op stores: each half is a signalling
- * NaN with a random payload. */
+ * the marks first would take a launch. So the mark is 64 random bits of a kind that ops do not compute: each
+ * half is a signalling NaN, and as an integer is more than a tail can add up to. */
 #define WRITTEN UINT64_C(0x7fa5c3e97f9b1d47)
 
 typedef struct warp_partials {
