@@ -46,7 +46,7 @@ function(kd_amd_assembly target source stem flags)
     set_property(DIRECTORY PROPERTY kd_assembly_${job} "${compiled}")
     add_custom_command(
       OUTPUT "${compiled}"
-      COMMAND ${CMAKE_C_COMPILER_LAUNCHER} "${KD_CLANG}" -MD -MF "${stem}.d" ${flags} -MT "${compiled}"
+      COMMAND ${CMAKE_C_COMPILER_LAUNCHER} "${KD_CLANG}" -MD -MF "${stem}.d" ${flags} -MQ "${compiled}"
               -S "${source}" -o "${compiled}"
       COMMAND "${CMAKE_COMMAND}" "-DASSEMBLY=${compiled}" -P "${KD_REFUSE_SCRATCH}"
       DEPENDS "${source}" "${KD_REFUSE_SCRATCH}" DEPFILE "${stem}.d" VERBATIM)
@@ -83,7 +83,7 @@ function(kd_compile_nvidia target source stem flags outputs)
   endif()
   add_custom_command(
     OUTPUT ${files}
-    COMMAND ${CMAKE_C_COMPILER_LAUNCHER} "${KD_CLANG}" -MD -MF "${stem}.d" ${flags} -MT "${stem}.ptx"
+    COMMAND ${CMAKE_C_COMPILER_LAUNCHER} "${KD_CLANG}" -MD -MF "${stem}.d" ${flags} -MQ "${stem}.ptx"
             -S "${source}" -o "${stem}.ptx"
     COMMAND "${CMAKE_COMMAND}" "-DPTX=${stem}.ptx" -P "${KD_PTX_BOUNDS}"
     COMMAND "${CMAKE_COMMAND}" "-DASSEMBLY=${stem}.ptx" -P "${KD_REFUSE_SCRATCH}"
