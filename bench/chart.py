@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Draws the ratios in a --json file of gpu/run.py: a dot for each shape, and a diamond for each line's mean."""
+"""Draws the ratios in --json files of gpu/run.py: a dot for each shape, and a diamond for each line's mean."""
 
 import argparse
 import json
@@ -12,12 +12,12 @@ import matplotlib.pyplot as plt
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("results", type=Path)
+    parser.add_argument("results", nargs="+", type=Path)
     parser.add_argument("picture", type=Path)
     arguments = parser.parse_args()
-    run = json.loads(arguments.results.read_text())
+    runs = [json.loads(path.read_text()) for path in arguments.results]
     lines = defaultdict(list)
-    for result in run["results"]:
+    for result in (result for run in runs for result in run["results"]):
         lines[result["line"]].append(min(result["peers_us"].values()) / result["ours_us"])
 
     figure, axes = plt.subplots(figsize=(9, 1.4 + 0.36 * len(lines)), layout="constrained")
@@ -34,7 +34,7 @@ def main() -> None:
     axes.minorticks_off()
     axes.set_yticks(range(len(lines)), list(lines))
     axes.invert_yaxis()
-    axes.set(title=run["device"], xlabel="the best peer's time over kerndial's; to the right, kerndial is faster")
+    axes.set(title=runs[0]["device"], xlabel="the best peer's time over kerndial's; to the right, kerndial is faster")
     figure.savefig(arguments.picture, dpi=100)
 
 
