@@ -128,6 +128,8 @@ static const char *decline_shape(const int64_t *key) {
     if (key[KD_KEY_M] > 1 << 24 || key[KD_KEY_N] > 1 << 24 ||
         key[KD_KEY_M] * key[KD_KEY_N] > INT64_C(1) << 33)
         return "needs m and n up to 2^24, and m * n up to 2^33";
+    if (key[KD_KEY_K] > (int64_t)KD_WGMMA_MOST_SPLITS * KD_LONGEST_BLOCKED_SUM)
+        return "needs k up to 163840";
     return NULL;
 }
 

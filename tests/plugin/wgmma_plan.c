@@ -86,11 +86,27 @@ START_TEST(a_long_sum_of_blocks_is_split) {
 }
 END_TEST
 
+START_TEST(a_sum_that_no_cluster_can_split_is_declined) {
+    const kd_api *api = kd_test_api();
+    kd_context *context;
+    ck_assert_ok(api->context_create(
+        &(kd_context_options){.size = sizeof(kd_context_options), .arch = "sm_90"}, &context));
+    kd_choice choice = {.size = sizeof choice};
+    kd_explain_args args = {sizeof args, "gemm_quant m=8 n=8192 k=163840 format=q8_0", "wgmma_decode",
+                            .choice = &choice};
+    ck_assert_ok(api->explain(context, &args));
+    args.problem = "gemm_quant m=8 n=8192 k=163872 format=q8_0";
+    ck_assert_fails(api->explain(context, &args), KD_UNSUPPORTED, "needs k up to 163840");
+    api->context_destroy(context);
+}
+END_TEST
+
 Suite *kd_suite(void) {
     Suite *suite = suite_create("wgmma-plan");
     TCase *all = tcase_create("all");
     tcase_add_test(all, a_plan_covers_its_product);
     tcase_add_loop_test(all, a_long_sum_of_blocks_is_split, 0, 3);
+    tcase_add_test(all, a_sum_that_no_cluster_can_split_is_declined);
     suite_add_tcase(suite, all);
     return suite;
 }
