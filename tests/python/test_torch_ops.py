@@ -11,6 +11,7 @@ from torch.testing import assert_close
 
 import kerndial
 import kerndial.torch as kt
+from kerndial.torch._weight import codes_of
 
 
 def block(x, weight, weight_scale):
@@ -103,8 +104,8 @@ def test_schemas_and_fake_implementations_match_the_ops(device):
         rest = [keywords.get(argument.name) for argument in op._schema.arguments[len(operands) :]]
         torch.library.opcheck(op, (*operands, *rest), test_utils=("test_schema", "test_faketensor"))
     weight = kt.W8A8Linear.from_weight(x).weight
-    arguments = x[None].clone().requires_grad_(), weight.codes, weight.scale, None, torch.float16
-    torch.library.opcheck(torch.ops.kerndial.linear_w8a8.default, arguments)
+    arguments = x[None].clone().requires_grad_(), None, torch.float16, *codes_of(weight)
+    torch.library.opcheck(torch.ops.kerndial.quantized_linear.default, arguments)
 
 
 @pytest.mark.parametrize("op", OPS)
