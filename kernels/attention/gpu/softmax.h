@@ -75,9 +75,11 @@ KD_INLINE void kd_adjust_scores(kd_attention_tile tile, const kd_attention_work 
     int rows = fragment_rows(tile), keys = fragment_keys(tile);
     KD_EACH (r, rows)
         KD_EACH (i, keys)
+            // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): it does not know the variant
             scores[fragment_at(keys, r, i)] *= state->factor[r];
     if (work->softcap != 0)
         KD_EACH (i, rows * keys)
+            // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): it does not know the variant
             scores[i] = kd_softcap(scores[i], work->softcap * (float)KD_LOG2_E);
     if (!biased && !on_edge)
         return;
@@ -115,6 +117,7 @@ KD_INLINE void kd_softmax_step(kd_attention_tile tile, const kd_attention_work *
     float factor[KD_MOST_LANE_ROWS], wanted[KD_MOST_LANE_ROWS];
     bool outgrown = false;
     KD_EACH (r, fragment_rows(tile)) {
+        // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): it does not know the variant
         float max = scores[fragment_at(keys, r, 0)];
         KD_EACH (i, keys)
             max = __builtin_fmaxf(max, scores[fragment_at(keys, r, i)]);

@@ -139,6 +139,7 @@ KD_INLINE uint32_t fragment_index(variant v, int chunk, uint32_t m) {
 KD_INLINE void store_fragment(variant v, KD_LOCAL kd_i32x4 *lds, uint32_t index, a_fragment a) {
     int plane = v.unroll * v.m * v.lanes;
     KD_EACH (part, parts(v))
+        // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): it does not know the variant
         lds[part * plane + index] = a.parts[part];
     if (v.blocked)
         ((KD_LOCAL float *)&lds[plane * parts(v)])[index] = a.scale;
