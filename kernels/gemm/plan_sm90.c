@@ -42,6 +42,7 @@ static uint32_t units_of(const kd_wgmma_plan *plan) {
 /* How many clusters make a wave. A cluster stays within one GPC, so larger ones leave gaps. */
 static uint32_t wave_of(const search *s, const kd_wgmma_plan *plan) {
     const uint32_t size = plan->splits * plan->multicast;
+    // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): the kernels decline k = 0, so there is a split
     return kd_max(s->choices->compute_units * (size > 2 ? 29 : 32) / 32 / size, 1);
 }
 

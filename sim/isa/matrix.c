@@ -136,6 +136,7 @@ static void accumulate_floats(uint32_t *to, const uint32_t *from, widened a, siz
     float sums[16];
     memcpy(sums, from, sizeof sums);
     for (size_t k = 0; k < depth; k++) {
+        // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): it takes the depth for 0 while widening only
         const float spread = as_f32(a[k][row]);
         for (size_t lane = 0; lane < 16; lane++)
             sums[lane] = fmaf(spread, as_f32(b[k][column + lane]), sums[lane]);
