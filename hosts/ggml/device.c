@@ -60,8 +60,10 @@ static void destroy_context(gg_device *device) {
         kd->release(device->context, device->codebooks[type]);
     kd->release(device->context, device->one);
     kd->release(device->context, device->staging);
+    kd->host_release(device->context, device->pinned);
     kd->stream_destroy(device->context, device->transfers);
-    kd->stream_destroy(device->context, device->second_transfers);
+    for (int lane = 0; lane < LANES; lane++)
+        kd->stream_destroy(device->context, device->lanes[lane]);
     kd->context_destroy(device->context);
     device->context = NULL;
 }
@@ -75,9 +77,13 @@ static bool equip(gg_device *device) {
     static const float one = 1;
     kd_context *context = device->context;
     bool equipped = device_ok(device, kd->stream_create(context, &device->transfers)) &&
-                    device_ok(device, kd->stream_create(context, &device->second_transfers)) &&
                     device_ok(device, kd->allocate(context, STAGING_BYTES, &device->staging)) &&
                     upload_constant(device, &device->one, &one, sizeof one);
+    for (int lane = 0; equipped && lane < LANES; lane++)
+        equipped = device_ok(device, kd->stream_create(context, &device->lanes[lane]));
+    if (device->info.kind == KD_DEVICE_CPU ||
+        kd->host_allocate(context, STAGING_BYTES, &device->pinned) != KD_OK)
+        device->pinned = NULL;
     for (enum ggml_type type = 0; equipped && type < GGML_TYPE_COUNT; type++) {
         const gg_format *format = format_of(type);
         if (format && format->codebook)

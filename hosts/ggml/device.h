@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 enum { STAGING_BYTES = 8 << 20 };
+enum { LANES = 4 }; /* threads that load weights, each with a stream and a part of the staging memory */
 
 /* The plugin's table, set before any device exists. */
 extern const kd_api *kd;
@@ -24,12 +25,13 @@ typedef struct gg_device {
             sizeof "-v2147483647"]; /* ggml's device_id; empty for none */
     bool is_last_resort;            /* the CPU, which nobody asked for */
 
-    kd_context *context;              /* NULL until device_open succeeds */
-    kd_stream transfers;              /* for the copies that ggml waits for */
-    kd_stream second_transfers;       /* which take turns with those while weights load */
+    kd_context *context; /* NULL until device_open succeeds */
+    kd_stream transfers; /* for the copies that ggml waits for */
+    kd_stream lanes[LANES];
     void *one;                        /* 1.0f in device memory */
     void *codebooks[GGML_TYPE_COUNT]; /* likewise, for the types that have one */
     void *staging;                    /* STAGING_BYTES of device memory, for whoever holds staging_lock */
+    void *pinned;                     /* the same on the host; NULL on the CPU, or if it was refused */
     pthread_mutex_t staging_lock;
     bool tried;
     _Atomic int users; /* buffers, backends and events */

@@ -83,21 +83,6 @@ static void enqueue_blocks(const struct ggml_tensor *tensor, gg_runs *run, gg_qu
     *run = (gg_runs){run->host + bytes, run->offset + bytes, run->bytes - bytes, 1};
 }
 
-/* Two streams take turns, each with half of the staging memory, so that one copies while the other repacks.
- */
-static void move_planes(const struct ggml_tensor *tensor, gg_runs run, enum gg_direction direction) {
-    gg_device *device = device_of(tensor);
-    const size_t half = STAGING_BYTES / 2;
-    const gg_queue queues[] = {{device->transfers, device->staging, half},
-                               {device->second_transfers, (char *)device->staging + half, half}};
-    pthread_mutex_lock(&device->staging_lock);
-    for (int turn = 0; run.bytes; turn ^= 1)
-        enqueue_blocks(tensor, &run, queues[turn], direction);
-    for (int turn = 0; turn < 2; turn++)
-        device_require(device, kd->stream_synchronize(device->context, queues[turn].stream));
-    pthread_mutex_unlock(&device->staging_lock);
-}
-
 /* ---- One run ---- */
 
 void transfer_async(const struct ggml_tensor *tensor, gg_runs run, gg_queue queue,
@@ -111,9 +96,70 @@ void transfer_async(const struct ggml_tensor *tensor, gg_runs run, gg_queue queu
         enqueue_blocks(tensor, &run, queue, direction);
 }
 
+/* ---- Weights. A runtime brings a mapped file to pinned memory on one thread, at a fraction of the bus's
+ * speed. So several threads do that here, and each sends its own pieces on. ---- */
+
+enum { LANE_BYTES = STAGING_BYTES / LANES };
+
+typedef struct lane {
+    const struct ggml_tensor *tensor;
+    gg_runs run;
+    enum gg_direction direction;
+    size_t number;
+} lane;
+
+/* Pieces lie between multiples of this, so that no two lanes share a block. */
+static size_t piece_bytes(const struct ggml_tensor *tensor) {
+    return LANE_BYTES / ggml_type_size(tensor->type) * ggml_type_size(tensor->type);
+}
+
+static size_t piece_start(const lane *own, size_t piece) {
+    const size_t unit = piece_bytes(own->tensor), start = (own->run.offset / unit + piece) * unit;
+    return MIN(MAX(start, own->run.offset), own->run.offset + own->run.bytes);
+}
+
+static gg_runs piece_of(const lane *own, size_t piece) {
+    const size_t start = piece_start(own, piece);
+    return (gg_runs){own->run.host + (start - own->run.offset), start, piece_start(own, piece + 1) - start,
+                     1};
+}
+
+static void *move_pieces(void *untyped) {
+    const lane *own = untyped;
+    gg_device *device = device_of(own->tensor);
+    const size_t part = own->number * LANE_BYTES;
+    const gg_queue queue = {device->lanes[own->number], (char *)device->staging + part, LANE_BYTES};
+    for (size_t number = own->number; piece_of(own, number).bytes; number += LANES) {
+        gg_runs piece = piece_of(own, number);
+        if (device->pinned && own->direction == TO_DEVICE)
+            piece.host = memcpy((char *)device->pinned + part, piece.host, piece.bytes);
+        transfer_async(own->tensor, piece, queue, own->direction);
+        device_require(device, kd->stream_synchronize(device->context, queue.stream));
+    }
+    return NULL;
+}
+
+static void move_weights(const struct ggml_tensor *tensor, gg_runs run, enum gg_direction direction) {
+    lane lanes[LANES];
+    pthread_t threads[LANES];
+    size_t started = 0;
+    pthread_mutex_lock(&device_of(tensor)->staging_lock);
+    for (size_t i = LANES; i--;) {
+        lanes[i] = (lane){tensor, run, direction, i};
+        if (i && piece_of(&lanes[i], i).bytes &&
+            !pthread_create(&threads[started], NULL, move_pieces, &lanes[i]))
+            started++;
+        else
+            move_pieces(&lanes[i]);
+    }
+    while (started)
+        pthread_join(threads[--started], NULL);
+    pthread_mutex_unlock(&device_of(tensor)->staging_lock);
+}
+
 static void move_run(const struct ggml_tensor *tensor, gg_runs run, enum gg_direction direction) {
-    if (has_planes(tensor))
-        move_planes(tensor, run, direction);
+    if (has_planes(tensor) || buffer_of(tensor)->usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS)
+        move_weights(tensor, run, direction);
     else if (direction == TO_DEVICE)
         transfer_bytes(device_of(tensor), (char *)tensor->data + run.offset, run.host, run.bytes);
     else

@@ -4,7 +4,7 @@
 #include "formats.h"
 
 static unsigned short seed[3] = {1, 2, 3};
-static int copies;
+static _Atomic int copies;
 
 static kd_status count_copy(kd_context *context, void *to, const void *from, uint64_t bytes,
                             kd_stream stream) {
@@ -63,16 +63,24 @@ START_TEST(quantized_tensors_take_any_range_of_bytes) {
 }
 END_TEST
 
+/* The second write begins and ends within a block, and so does the last read. */
 START_TEST(weights_may_exceed_the_staging_memory) {
-    struct ggml_tensor *tensor =
-        ggml_new_tensor_2d(fixture.context, GGML_TYPE_Q8_0, 4096, STAGING_BYTES / 4096);
-    ck_assert(ggml_backend_alloc_ctx_tensors(fixture.context, fixture.backend));
-    size_t size = ggml_nbytes(tensor), row = tensor->nb[1];
+    const enum ggml_type type = _i ? GGML_TYPE_F16 : GGML_TYPE_Q8_0;
+    struct ggml_tensor *tensor = ggml_new_tensor_2d(fixture.context, type, 4096,
+                                                    (int64_t)(STAGING_BYTES / ggml_row_size(type, 4096)) + 9);
+    ggml_backend_buffer_set_usage(ggml_backend_alloc_ctx_tensors(fixture.context, fixture.backend),
+                                  GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
+    size_t size = ggml_nbytes(tensor);
     uint8_t *data = random_bytes(size, 0xff);
     fixture.api.copy = count_copy;
     ggml_backend_tensor_set(tensor, data, 0, size);
-    ck_assert_int_eq(copies, 3);
-    expect_bytes(tensor, row, data + row, size - row);
+    ck_assert_int_eq(copies, LANES + 1);
+    expect_bytes(tensor, 0, data, size);
+
+    for (size_t i = 101; i < size - 101; i++)
+        data[i] = ~data[i];
+    ggml_backend_tensor_set(tensor, data + 101, 101, size - 202);
+    expect_bytes(tensor, 7, data + 7, size - 14);
     free(data);
 }
 END_TEST
@@ -132,7 +140,7 @@ END_TEST
 TCase *memory_tests(void) {
     TCase *tests = fixture_case("memory");
     tcase_add_loop_test(tests, quantized_tensors_take_any_range_of_bytes, 0, 4);
-    tcase_add_test(tests, weights_may_exceed_the_staging_memory);
+    tcase_add_loop_test(tests, weights_may_exceed_the_staging_memory, 0, 2);
     tcase_add_loop_test(tests, a_sequence_moves_in_a_few_copies, 0, 6);
     tcase_add_test(tests, a_2d_copy_may_exceed_the_staging_memory);
     return tests;
