@@ -159,11 +159,6 @@ KD_INLINE void kd_loader_unpack(kd_loader loader) {
     }
 }
 
-/* To 22 bits, by Veltkamp's splitting. Unlike a mask, it leaves a NaN and a small subnormal as they are. */
-KD_INLINE float kd_round_scale(float scale) {
-    return __builtin_fmaf(scale, -4, 5 * scale);
-}
-
 /* The scales take kd_unpack_shift out again. */
 KD_INLINE void kd_loader_store(kd_loader loader, KD_LOCAL char *lds, uint32_t stage) {
     kd_tile tile = loader.tile;

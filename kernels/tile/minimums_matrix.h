@@ -39,13 +39,15 @@ KD_INLINE void kd_mma_minimums(kd_tile tile, kd_stage_minimums from, kd_accumula
  * A minimum is an f16 times a sub-scale of 6 bits, and so only the sum is rounded. */
 enum { KD_LANE_TERMS = 2 };
 
-/* Keeps the lower bf16 of a tiny sum out of the subnormals. A sum is below 2^112. */
-#define KD_SUM_LIFT 0x1p15f
+/* Takes the last bit of a subnormal sum into bf16. A sum is below 2^112. */
+#define KD_SUM_LIFT 0x1p16f
+#define KD_LARGEST_BF16 0x1.fep127f
 
 /* Two bf16 whose sum is `value`: exactly if that has 17 bits, and otherwise to 2^-17 of it. Rounding both may
  * lose a NaN, which a sum shares with its scale but a minimum with nothing. */
 KD_INLINE uint32_t kd_split_in_bf16(float value, bool is_exact) {
-    const uint32_t high = (kd_bits_of(value) + 0x8000) & 0xffff0000;
+    const float finite = is_exact ? value : __builtin_amdgcn_fmed3f(value, -KD_LARGEST_BF16, KD_LARGEST_BF16);
+    const uint32_t high = (kd_bits_of(finite) + 0x8000) & 0xffff0000;
     const uint32_t low = kd_bits_of(value - kd_float_of(high)) + (is_exact ? 0 : 0x8000);
     return kd_permute_bytes(low, high, 0x7632);
 }

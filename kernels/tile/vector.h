@@ -17,6 +17,12 @@ KD_INLINE uint32_t kd_min_u32(uint32_t value, uint32_t limit) {
     return value < limit ? value : limit;
 }
 
+/* To 22 bits, so that its product with KD_MAGIC is exact. Unlike a mask, Veltkamp's splitting leaves a NaN
+ * and a small subnormal as they are. */
+KD_INLINE float kd_round_scale(float scale) {
+    return __builtin_fmaf(scale, -4, 5 * scale);
+}
+
 KD_INLINE kd_i32x4 kd_load_chunk(KD_GLOBAL const char *at) {
     return *(KD_GLOBAL const kd_chunk_in_memory *)at;
 }

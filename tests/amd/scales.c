@@ -75,15 +75,16 @@ START_TEST(any_scale_of_a_keeps_the_error_bound) {
 }
 END_TEST
 
-/* A block of Q4_K whose weights are all -63 times `minimum`, an f16, by a row of CODE with that scale. */
-static float product_with_minimum(kd_context *context, const char *kernel, uint16_t minimum, float a_scale) {
+/* A block of Q4_K whose weights are all -63 times `minimum`, an f16, by a row of `code` with that scale. */
+static float product_with_minimum(kd_context *context, const char *kernel, uint16_t minimum, int8_t code,
+                                  float a_scale) {
     enum { K = 256, CODE_BYTES = K / 2 };
     struct inputs {
         int8_t a[K];
         uint16_t header[8];
         float a_scales[K / 32], c;
     } host = {.header = {0, minimum, 0xffff, 0xffff, 0xffff, 0xffff, 0xffff, 0xffff}};
-    memset(host.a, CODE, K);
+    memset(host.a, code, K);
     for (int i = 0; i < K / 32; i++)
         host.a_scales[i] = a_scale;
     const kd_api *api = kd_test_api();
@@ -108,16 +109,19 @@ static float product_with_minimum(kd_context *context, const char *kernel, uint1
     return host.c;
 }
 
-START_TEST(minimums_keep_a_nan_and_the_bits_of_a_tiny_sum) {
-    const float tiny = 0x1.5555p-126f;
+START_TEST(minimums_keep_a_nan_and_the_bits_of_any_sum) {
+    const float tiny = 0x1.5555p-126f, huge = 0x1.fffp99f;
     kd_context *context = open_simulated(amd_targets[_i]);
     kd_kernel_info kernel = {.size = sizeof kernel};
     for (int i = 0; kd_test_api()->kernel_info(context, "gemm_quant", i, &kernel) == KD_OK; i++) {
         if (!strstr(kernel.name, matrix_prefix_of(amd_targets[_i])))
             continue;
-        ck_assert_float_nan(product_with_minimum(context, kernel.name, 0x7fff, 1));
+        ck_assert_float_nan(product_with_minimum(context, kernel.name, 0x7fff, CODE, 1));
         const double wanted = -63 * 65504.0 * CODE * 256 * tiny;
-        ck_assert_double_eq_tol(product_with_minimum(context, kernel.name, 0x7bff, tiny) / wanted, 1, 1e-5);
+        ck_assert_double_eq_tol(product_with_minimum(context, kernel.name, 0x7bff, CODE, tiny) / wanted, 1,
+                                1e-5);
+        ck_assert_double_eq_tol(product_with_minimum(context, kernel.name, 0x0400, -128, huge) / huge,
+                                63 * 0x1p-14 * 128 * 256, 1e-3);
     }
     kd_test_api()->context_destroy(context);
 }
@@ -129,7 +133,7 @@ void add_scale_tests(Suite *suite) {
         if (!matrix_prefix_of(amd_targets[i]))
             continue;
         tcase_add_loop_test(tests, any_scale_of_a_keeps_the_error_bound, i, i + 1);
-        tcase_add_loop_test(tests, minimums_keep_a_nan_and_the_bits_of_a_tiny_sum, i, i + 1);
+        tcase_add_loop_test(tests, minimums_keep_a_nan_and_the_bits_of_any_sum, i, i + 1);
     }
     suite_add_tcase(suite, tests);
 }

@@ -29,7 +29,8 @@ static void repack(int device, int32_t format, uint8_t *block, weights *w) {
 
 /* `values` has one for each 16 weights. Each row of `a` picks out one of those, and one row takes the path of
  * a single token. */
-static void expect_weights(int device, int32_t format, uint8_t *block, const double *values) {
+static void expect_weights(int device, int32_t format, uint8_t *block, const double *values,
+                           float scale_of_a) {
     weights w;
     repack(device, format, block, &w);
     const int length = w.info.block_length, halves = length / HALF;
@@ -47,24 +48,35 @@ static void expect_weights(int device, int32_t format, uint8_t *block, const dou
     for (int row = 0; row < halves; row++)
         picks[row * length + row * HALF + row] = 1;
     for (int i = 0; i < COUNT(a_scales); i++)
-        a_scales[i] = 1;
+        a_scales[i] = scale_of_a;
+    for (int i = 0; i < halves; i++)
+        all[i] = values[i] * scale_of_a;
     for (int m = 1; m <= halves; m += halves - 1) {
         kd_tensor a = kd_dense(picks, KD_I8, 2, (int64_t[]){m, length});
         kd_tensor a_scale = F32(a_scales, m, length / 32), c = F32(results, m, 1);
         kd_gemm_quant_args gemm = {sizeof gemm, &a, &a_scale, codes, NULL, scales, .c = &c, .format = format};
-        expect_floats(device, HOST_CALL(gemm_quant, residual, &c, &gemm), values, 1e-5, 0);
+        expect_floats(device, HOST_CALL(gemm_quant, residual, &c, &gemm), all, 1e-5, 0);
     }
 }
 
-START_TEST(packed_sub_scales) {
+/* Of Q4_K, with d = 2^exponent and dmin half of that. */
+static void expect_sub_blocks(int device, int exponent, float scale_of_a) {
     static const double sub_blocks[] = {-1.5, 1, -0.5, 4, 27, 86, 29, 90};
-    uint8_t block[MOST_BYTES] = {0x00, 0x3c, 0x00, 0x38}; /* d = 1 and dmin = 0.5 */
+    uint8_t block[MOST_BYTES] = {0x00, 0x3c + 4 * exponent, 0x00, 0x38 + 4 * exponent};
     for (int i = 4; i < MOST_BYTES; i++)
         block[i] = (uint8_t)(i < 16 ? 0xc1 + i - 4 : 0x21);
     double values[MOST_HALVES];
     for (int i = 0; i < MOST_HALVES; i++)
-        values[i] = sub_blocks[i / 2];
-    expect_weights(_i, KD_Q4_K, block, values);
+        values[i] = ldexp(sub_blocks[i / 2], exponent);
+    expect_weights(device, KD_Q4_K, block, values, scale_of_a);
+}
+
+START_TEST(packed_sub_scales) {
+    expect_sub_blocks(_i, 0, 1);
+}
+
+START_TEST(a_subnormal_scale_of_a_keeps_its_last_bits) {
+    expect_sub_blocks(_i, 15, 0x2007p-149f);
 }
 
 START_TEST(the_ends_of_a_scales_range) {
@@ -75,13 +87,14 @@ START_TEST(the_ends_of_a_scales_range) {
     for (int i = 0; i < COUNT(cases); i++) {
         uint8_t block[1 + HALF] = {cases[i].scale};
         memset(block + 1, 0xf7, HALF);
-        expect_weights(_i, KD_MXFP4, block, (double[]){cases[i].value, -cases[i].value});
+        expect_weights(_i, KD_MXFP4, block, (double[]){cases[i].value, -cases[i].value}, 1);
     }
 }
 
 TCase *format_tests(int devices) {
     TCase *tests = tcase_create("formats");
     tcase_add_loop_test(tests, packed_sub_scales, 0, devices);
+    tcase_add_loop_test(tests, a_subnormal_scale_of_a_keeps_its_last_bits, 0, devices);
     tcase_add_loop_test(tests, the_ends_of_a_scales_range, 0, devices);
     return tests;
 }

@@ -112,14 +112,13 @@ KD_INLINE void store_codes(kd_tile tile, KD_LOCAL char *lds, uint32_t stage, uin
                            kd_half_of_group(codes, half));
 }
 
-/* The scale loses its last two bits, so that its product with KD_MAGIC is exact. */
 KD_INLINE void store_activations(quant_tile q, KD_LOCAL char *lds, uint32_t stage,
                                  const staged_groups *staged) {
     const int parts = KD_QUANT_PARTS(q.traits);
     KD_EACH (pass, passes_over(q.tile, q.tile.m)) {
         const uint32_t row = loader_row(q.tile) + pass * rows_per_pass(q.tile), block = loader_block(q.tile);
         // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): it loses count of the passes that were loaded
-        const float scale = kd_float_of(kd_bits_of(staged->a_scale[pass]) & ~3U);
+        const float scale = kd_round_scale(staged->a_scale[pass]);
         store_codes(q.tile, lds, stage, loader_row(q.tile), pass * rows_per_pass(q.tile), staged->a[pass]);
         a_plane(q, lds + stage, 0, block)[row] = scale;
         KD_EACH (part, q.traits & KD_MINIMUM ? parts : 0) {
