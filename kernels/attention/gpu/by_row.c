@@ -36,13 +36,13 @@ KD_KERNEL(plain, KD_ROW_WAVES *KD_WAVE, 1, kd_attention_grid_args) {
         kd_attend_plainly(&args->work, kv, kd_query_at(&args->work, kv, row));
 }
 
-/* A wave for each row. */
+/* A wave for each row, whose splits are no more than KD_JOIN_WAVES. */
 KD_KERNEL(join_few, KD_ROW_WAVES *KD_WAVE, 1, kd_attention_grid_args) {
     kd_kv_head kv = own_kv_head(args);
     int32_t row = row_of_wave(args);
     wait_for_splits();
     if (row < kd_packed_rows(&args->work))
-        kd_finish_row(&args->work, kv, row, splits_of(args, kv, row, 0, args->splits), BATCH, NULL);
+        kd_finish_row(&args->work, kv, row, splits_of(args, kv, row, 0, args->splits), KD_JOIN_WAVES, NULL);
 }
 
 /* A workgroup for each row, whose waves share out the splits. */
