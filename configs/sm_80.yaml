@@ -152,10 +152,11 @@ ops:
     # Few rows of weights, as for K and V, make too few warps on the tensor cores.
     - when: {m: {max: 4}, n: {max: 2048}}
       use: dl_gemv
-    - when: {m: {max: 16}, n: {max: 2048}}
-      use: mma_gemv_16
-    - when: {m: {max: 16}}
+    # With 32 rows to a warp, shared memory lets few warps share out K, so it takes many rows to fill the card.
+    - when: {m: {max: 16}, n: {min: 8192}}
       use: mma_gemv_32
+    - when: {m: {max: 16}}
+      use: mma_gemv_16
     # split_k keeps the SMs busy while there are few tiles.
     - when: {m: {max: 32}, n: {max: 8192}}
       use: mma_32x64

@@ -326,7 +326,7 @@ ops:
     # Few rows of weights make too few warps on the tensor cores.
     - when: {m: {max: 4}, n: {max: 4096}, k: {max: 4096}}
       use: dl_gemv
-    - when: {m: {max: 4}, n: {max: 4096}, format: [q4_0, q4_k, q5_k, iq4_xs, mxfp4]}
+    - when: {m: {max: 4}, n: {max: 4096}, format: u4_128}
       use: dl_gemv
     - when: {m: {max: 4}, format: q6_k}
       use: dl_gemv
@@ -340,8 +340,16 @@ ops:
       params: {split_k: 2}
     - when: {format: q8_0, m: {max: 128}}
       use: wgmma_decode
+    # With 32 rows to a warp, Q6_K fits only one workgroup in an SM.
+    - when: {m: {max: 16}, n: {min: 4225}, format: q6_k}
+      use: mma_gemv_16
     - when: {m: {max: 16}}
       use: mma_gemv_32
+    # The formats that it declines.
+    - when: {m: {max: 4}}
+      use: dl_gemv
+    - when: {m: {max: 16}}
+      use: mma_gemv_16
     # Where the caller allows bf16, the mainloop has no blocks to scale.
     - when: {precision: bf16, m: {min: 17, max: 64}, n: {max: 2048}}
       use: bf16_64x128
@@ -419,6 +427,9 @@ ops:
     - when: {m: {max: 32}, n: {max: 256}, key: [f16, bf16]}
       use: mma_decode
       params: {prefetch: 2}
+    - when: {m: {max: 4}, group: {max: 8}, n: {min: 16384}}
+      use: mma_decode
+      params: {fill: 1, prefetch: 3}
     # mma_decode takes 16 rows at a time, and a row is a query of one head.
     - when: {m: 1, group: {max: 16}}
       use: mma_decode

@@ -81,6 +81,16 @@ typedef struct kd_entry {
     bool large_clusters;   /* it may be launched in clusters of over 8 workgroups */
 } kd_entry;
 
+/* All the shared memory that a workgroup can have on any card of an NVIDIA target. */
+enum { KD_SM80_SHARED_BYTES = 99 << 10, KD_SM90_SHARED_BYTES = 227 << 10 };
+
+static inline uint32_t kd_shared_limit(uint32_t features) {
+    return features & KD_ON_SM90 ? KD_SM90_SHARED_BYTES : KD_SM80_SHARED_BYTES;
+}
+
+/* As an entry's shared_bytes: that limit, of which each launch says how much it takes. */
+#define KD_ANY_SHARED_BYTES UINT32_MAX
+
 /* Fills in a kd_kernel's entries. */
 #define KD_ENTRIES(...)                         \
     .entries = (const kd_entry[]){__VA_ARGS__}, \

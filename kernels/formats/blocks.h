@@ -37,15 +37,7 @@ KD_INLINE kd_group kd_decode_group(int decoder, int32_t format, const kd_planes 
     __builtin_unreachable();
 }
 
-/* The same in two steps, of which only the second waits for memory. For the formats that are not tuned, the
- * first does it all. */
-KD_INLINE kd_packed_group kd_load_group_of(int decoder, int32_t format, const kd_planes *from,
-                                           kd_group_index at) {
-    switch (decoder) {
-        KD_TUNED_FORMATS(KD_LOAD_CASE)
-    default: break;
-    }
-    kd_group group = kd_decode_group(decoder, format, from, at);
+KD_INLINE kd_packed_group kd_as_packed(kd_group group) {
     kd_packed_group packed = {0};
     KD_EACH (i, KD_GROUP_WORDS)
         packed.codes[i] = group.codes[i];
@@ -54,6 +46,17 @@ KD_INLINE kd_packed_group kd_load_group_of(int decoder, int32_t format, const kd
         packed.scales[2 + half] = kd_bits_of(group.minimum[half]);
     }
     return packed;
+}
+
+/* kd_decode_group in two steps, of which only the second waits for memory. For the formats that are not
+ * tuned, the first does it all. */
+KD_INLINE kd_packed_group kd_load_group_of(int decoder, int32_t format, const kd_planes *from,
+                                           kd_group_index at) {
+    switch (decoder) {
+        KD_TUNED_FORMATS(KD_LOAD_CASE)
+    default: break;
+    }
+    return kd_as_packed(kd_decode_group(decoder, format, from, at));
 }
 
 KD_INLINE kd_group kd_unpack_group(int decoder, kd_packed_group packed, kd_group_index at) {

@@ -99,7 +99,9 @@ static kd_grid grid_of(const kd_gemm_grid_args *args, int64_t groups, int thread
 static kd_status launch_grid(const kd_job *job, const kd_gemm_tiling *tiling, const kd_gemm_work *work) {
     kd_gemm_grid_args args = kd_gemm_grid_args_of(job, tiling, work);
     int64_t groups = (int64_t)args.tiles_m * args.tiles_n * args.partials.splits;
-    KD_TRY(kd_launch(job, tiling->entry, grid_of(&args, groups, tiling->threads), &args));
+    kd_grid grid = grid_of(&args, groups, tiling->threads);
+    grid.shared_bytes = tiling->shared_bytes;
+    KD_TRY(kd_launch(job, tiling->entry, grid, &args));
     if (!args.partials.data)
         return KD_OK;
     groups = kd_ceil_div(work->m * args.partials.pitch / VEC4, KD_REDUCE_THREADS);

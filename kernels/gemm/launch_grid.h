@@ -23,6 +23,7 @@ typedef struct kd_gemm_tiling {
     int split_k; /* at least 1; fewer splits are made where K has too few steps */
     int entry;
     int k_waves_log2;
+    uint32_t shared_bytes; /* as in kd_grid */
     bool has_zero_point;
     bool in_bands;      /* rather than ask for too much workspace, take m in several launches */
     bool one_tile_high; /* the kernel knows no tiles along m */

@@ -3,7 +3,6 @@
 #include "gemm/launch_grid.h"
 #include "gemm/plan_sm90.h"
 
-enum { SHARED_BYTES = 227 << 10 }; /* all that a workgroup can have */
 enum { PARAM_SPLIT_K, PARAM_STREAM_K, PARAM_TILE_M };
 enum { FEWEST_BAND_ROWS = 2048, LARGE_C = 12 << 20 /* elements */ };
 
@@ -86,7 +85,7 @@ static uint32_t divide_shared_memory(kd_wgmma_args *args, kd_wgmma_tile tile, in
         buffers = KD_WGMMA_BUFFER_ROWS(tile.m) * KD_WGMMA_PITCH(tile.consumers);
     int resident = kd_min(KD_WGMMA_RESIDENT(tile.m, tile.consumers, blocked),
                           args->clusters * args->splits * args->multicast > 2 * compute_units ? 3 : 2);
-    int all = (SHARED_BYTES + RESERVED_BYTES) / resident - RESERVED_BYTES;
+    int all = (KD_SM90_SHARED_BYTES + RESERVED_BYTES) / resident - RESERVED_BYTES;
     int rest = buffers + (int)sizeof(kd_wgmma_operands) + BARRIER_BYTES * (MOST_STAGES + KD_WGMMA_BUFFERS);
     args->stages = kd_min((all - rest) / stage, MOST_STAGES);
     args->operands_at = kd_max(args->stages * stage + buffers, tile.m * KD_WGMMA_PITCH(tile.consumers));
@@ -175,8 +174,9 @@ static kd_status run_q8_0(const kd_job *job, const void *untyped) {
 }
 
 #define WGMMA_TILE(m, consumers) {m, consumers},
-#define WGMMA_ENTRY_row(m, consumers) {"gemm_wgmma", "wgmma_" #m "_" #consumers, SHARED_BYTES},
-#define WGMMA_ENTRY_32(m, consumers) {"gemm_wgmma_blocks", "wgmma_blocks_" #m "_" #consumers, SHARED_BYTES},
+#define WGMMA_ENTRY_row(m, consumers) {"gemm_wgmma", "wgmma_" #m "_" #consumers, KD_SM90_SHARED_BYTES},
+#define WGMMA_ENTRY_32(m, consumers) \
+    {"gemm_wgmma_blocks", "wgmma_blocks_" #m "_" #consumers, KD_SM90_SHARED_BYTES},
 #define WGMMA_BLOCKED_row false
 #define WGMMA_BLOCKED_32 true
 #define WGMMA_FOR(symbol, limits, suffix, scales, tiles, parameters, text)                                   \

@@ -95,7 +95,9 @@ static kd_status prepare(const kd_gpu *gpu, void *function, const kd_entry *entr
         KD_TRY(CALL(function_set, function, FUNCTION_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1));
     if (!entry->shared_bytes)
         return KD_OK;
-    return CALL(function_set, function, FUNCTION_MAX_DYNAMIC_SHARED_BYTES, (int)entry->shared_bytes);
+    const uint32_t bytes = entry->shared_bytes == KD_ANY_SHARED_BYTES ? kd_shared_limit(gpu->device.features)
+                                                                      : entry->shared_bytes;
+    return CALL(function_set, function, FUNCTION_MAX_DYNAMIC_SHARED_BYTES, (int)bytes);
 }
 
 static kd_status launch(const kd_gpu *gpu, void *function, const kd_grid *grid, const void *args,

@@ -60,6 +60,34 @@ KD_INLINE void dot4_mainloop(gemv_variant v, bool strided, const kd_quant_inputs
     }
 }
 
+/* Where a wave leaves its sum for a row of a and one of its rows of weights. */
+KD_INLINE KD_LOCAL float *partial_at(gemv_variant v, KD_LOCAL float *partials, uint32_t wave, uint32_t m,
+                                     uint32_t row) {
+    return &partials[(m * GEMV_WAVES + wave) * wave_rows(v) + row];
+}
+
+/* Adds the waves' sums in their order, and applies the epilogue. */
+KD_INLINE void add_waves(gemv_variant v, const kd_gemm_grid_args *args, gemv_share share,
+                         KD_LOCAL float *partials) {
+    const kd_gemm_work *work = &args->work;
+    const uint32_t rows_log2 = __builtin_ctz(wave_rows(v) * GEMV_WAVES) - args->k_waves_log2;
+    kd_barrier();
+    KD_ROLLED
+    for (uint32_t at = kd_thread(); at < (uint32_t)v.m << rows_log2; at += KD_GEMV_THREADS) {
+        const uint32_t m = at >> rows_log2, row = at - (m << rows_log2), n = share.n + row;
+        if (share.m + m >= work->m || n >= work->n)
+            continue;
+        const kd_matrix bias = kd_batch_matrix(work, KD_GEMM_BIAS);
+        float sum = 0;
+        KD_ROLLED
+        for (uint32_t i = 0; i < 1u << args->k_waves_log2; i++)
+            sum += *partial_at(v, partials, (row / wave_rows(v) << args->k_waves_log2) + i, m,
+                               row % wave_rows(v));
+        kd_epilogue_element(work, share.m + m, n,
+                            bias.view.data ? sum + kd_load(bias.view, n * bias.row) : sum);
+    }
+}
+
 KD_INLINE void dot4_gemv(const kd_gemm_grid_args *args, gemv_variant v, bool strided,
                          KD_LOCAL staged_row *stages, KD_LOCAL float *partials) {
     const kd_gemm_work *work = &args->work;
@@ -68,7 +96,7 @@ KD_INLINE void dot4_gemv(const kd_gemm_grid_args *args, gemv_variant v, bool str
     uint32_t first[MOST_ROWS];
     KD_EACH (i, v.rows)
         first[i] = kd_first_group(work, share.wave_n + row_in_wave(v, i));
-    prefetch_weights(v, args, share);
+    prefetch_weights(v, args, share, 0);
     kd_pdl_sync();
 
     float acc[MOST_M][MOST_ROWS] = {0};
@@ -83,8 +111,10 @@ KD_INLINE void dot4_gemv(const kd_gemm_grid_args *args, gemv_variant v, bool str
     add_waves(v, args, share, partials);
 }
 
+/* A decoder that is not tuned holds its groups unpacked, and so cannot keep to the fewest registers. */
 #define KD_DOT4_GEMV(decoder, m, rows, groups, strided)                                                   \
-    KD_GEMV_KERNEL(dl_gemv, decoder, m, groups) {                                                         \
+    KD_KERNEL(gemm_quant_dl_gemv_##m##_##decoder, KD_GEMV_THREADS,                                        \
+              KD_IS_TUNED_##decoder ? (groups) : ((groups) + 1) / 2, kd_gemm_grid_args) {                 \
         _Static_assert((m) <= MOST_M && (rows) <= MOST_ROWS, "a thread's arrays must hold its part");     \
         KD_SHARED float partials[(m) * (rows) * KD_GEMV_THREADS / KD_DL_GEMV_LANES];                      \
         KD_SHARED staged_row stages[GEMV_WAVES * (m)];                                                    \

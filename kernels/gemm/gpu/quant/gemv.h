@@ -1,4 +1,4 @@
-/* The frame of gemm_quant's GEMVs: which rows and steps a wave takes, and how its sums reach c. Each weight
+/* The frame of gemm_quant's GEMVs: which rows and steps a wave takes. Each weight
  * is read once for all the rows of a that a workgroup takes. */
 #ifndef KD_GEMM_GPU_QUANT_GEMV_H
 #define KD_GEMM_GPU_QUANT_GEMV_H
@@ -6,7 +6,12 @@
 #include "gemm/gpu/epilogue.h"
 #include "gemm/gpu/quant/weights.h"
 
-enum { GEMV_WAVES = KD_GEMV_THREADS / KD_WAVE, MOST_M = 8, MOST_ROWS = 4 };
+enum {
+    GEMV_WAVES = KD_GEMV_THREADS / KD_WAVE,
+    MOST_M = 8,
+    MOST_ROWS = 4,
+    PREFETCH_ROWS = KD_GEMV_THREADS / 4
+};
 
 /* Constant in each kernel. */
 typedef struct gemv_variant {
@@ -52,10 +57,11 @@ KD_INLINE void prefetch_row(KD_GLOBAL const char *from, uint32_t bytes) {
 }
 
 /* While the previous kernel ends, the workgroup's weights can already travel to the L2. A thread asks for one
- * row of one plane. */
-KD_INLINE void prefetch_weights(gemv_variant v, const kd_gemm_grid_args *args, gemv_share share) {
+ * row of one plane, among PREFETCH_ROWS from `first` on. */
+KD_INLINE void prefetch_weights(gemv_variant v, const kd_gemm_grid_args *args, gemv_share share,
+                                uint32_t first) {
     const kd_gemm_work *work = &args->work;
-    const uint32_t row = kd_thread() / 4, which = kd_thread() % 4;
+    const uint32_t row = first + kd_thread() / 4, which = kd_thread() % 4;
     if (row >= workgroup_rows(v, args) || share.n + row >= work->n || which >= KD_PLANES || !KD_HAS_PDL)
         return;
     const kd_matrix plane = which == KD_PLANE_CODES   ? kd_batch_matrix(work, KD_GEMM_B)
@@ -88,44 +94,11 @@ KD_INLINE int sums_of(int traits) {
     return traits & KD_MINIMUM ? KD_QUANT_PARTS(traits) : 0;
 }
 
-/* Where a wave leaves its sum for a row of a and one of its rows of weights. */
-KD_INLINE KD_LOCAL float *partial_at(gemv_variant v, KD_LOCAL float *partials, uint32_t wave, uint32_t m,
-                                     uint32_t row) {
-    return &partials[(m * GEMV_WAVES + wave) * wave_rows(v) + row];
-}
-
 /* Of the lanes that share a row of weights. */
 KD_INLINE float sum_over_lanes(gemv_variant v, float value) {
     KD_EACH (bit, __builtin_ctz(v.lanes))
         value += kd_float_of(kd_lane_xor(kd_bits_of(value), 1 << bit));
     return value;
 }
-
-/* Adds the waves' sums in their order, and applies the epilogue. */
-KD_INLINE void add_waves(gemv_variant v, const kd_gemm_grid_args *args, gemv_share share,
-                         KD_LOCAL float *partials) {
-    const kd_gemm_work *work = &args->work;
-    const uint32_t rows_log2 = __builtin_ctz(wave_rows(v) * GEMV_WAVES) - args->k_waves_log2;
-    kd_barrier();
-    KD_ROLLED
-    for (uint32_t at = kd_thread(); at < (uint32_t)v.m << rows_log2; at += KD_GEMV_THREADS) {
-        const uint32_t m = at >> rows_log2, row = at - (m << rows_log2), n = share.n + row;
-        if (share.m + m >= work->m || n >= work->n)
-            continue;
-        const kd_matrix bias = kd_batch_matrix(work, KD_GEMM_BIAS);
-        float sum = 0;
-        KD_ROLLED
-        for (uint32_t i = 0; i < 1u << args->k_waves_log2; i++)
-            sum += *partial_at(v, partials, (row / wave_rows(v) << args->k_waves_log2) + i, m,
-                               row % wave_rows(v));
-        kd_epilogue_element(work, share.m + m, n,
-                            bias.view.data ? sum + kd_load(bias.view, n * bias.row) : sum);
-    }
-}
-
-/* A decoder that is not tuned holds its groups unpacked, and so cannot keep to the fewest registers. */
-#define KD_GEMV_KERNEL(name, decoder, m, groups)                    \
-    KD_KERNEL(gemm_quant_##name##_##m##_##decoder, KD_GEMV_THREADS, \
-              KD_IS_TUNED_##decoder ? (groups) : ((groups) + 1) / 2, kd_gemm_grid_args)
 
 #endif

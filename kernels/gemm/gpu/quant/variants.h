@@ -21,9 +21,9 @@ enum { KD_GEMV_THREADS = 256, KD_DL_GEMV_LANES = 16, KD_MMA_GEMV_LANES = 4 };
     X(4, KD_FEW_DECODERS, 2, 3, 2)     \
     X(8, KD_FEW_DECODERS, 4, 2, 1)
 
-/* On the tensor cores: X(name, rows of weights to a lane), each with entries X(decoder, name, m, rows). */
-#define KD_QUANT_MMA_GEMV_VARIANTS(X) X(mma_gemv_16, 2) X(mma_gemv_32, 4)
-#define KD_QUANT_MMA_GEMV_ENTRIES(X, name, rows) KD_FEW_DECODERS(X, name, 8, rows) KD_FEW_DECODERS(X, name, 16, rows)
+/* On the tensor cores: X(name, rows of weights to a lane, decoders), each with entries X(decoder, name, m, rows). */
+#define KD_QUANT_MMA_GEMV_VARIANTS(X) X(mma_gemv_16, 2, KD_FEW_DECODERS) X(mma_gemv_32, 4, KD_TUNED_DECODERS)
+#define KD_QUANT_MMA_GEMV_ENTRIES(X, name, rows, decoders) decoders(X, name, 8, rows) decoders(X, name, 16, rows)
 
 /* X(name, m, n, k, rows, columns, groups), as for gemm_i8's tiles. */
 #define KD_QUANT_DL_VARIANTS(X)                 \
@@ -48,11 +48,12 @@ enum { KD_GEMV_THREADS = 256, KD_DL_GEMV_LANES = 16, KD_MMA_GEMV_LANES = 4 };
     X(mma_64x64,     64,  64, 128, 4,  8, 3)    \
     X(mma_128x128,  128, 128, 128, 4, 16, 1)
 
-/* With precision=bf16 on wgmma: X(name, m, groups). */
+/* With precision=bf16 on wgmma: X(name, m, groups, decoders). A choice among formats in the mainloop would
+ * make it wait for its MMAs. */
 #define KD_QUANT_BF16_VARIANTS(X)               \
-    X(bf16_16x128,   16, 2)                     \
-    X(bf16_64x128,   64, 2)                     \
-    X(bf16_128x128, 128, 1)
+    X(bf16_16x128,   16, 2, KD_TUNED_DECODERS)  \
+    X(bf16_64x128,   64, 2, KD_TUNED_DECODERS)  \
+    X(bf16_128x128, 128, 1, KD_OWN_DECODERS)
 /* clang-format on */
 
 enum { KD_BF16_TILE_N = 128, KD_BF16_TILE_K = 128, KD_BF16_THREADS = 256, KD_BF16_STAGES = 3 };
@@ -72,16 +73,5 @@ enum { KD_BF16_TILE_N = 128, KD_BF16_TILE_K = 128, KD_BF16_THREADS = 256, KD_BF1
 #define KD_IS_WIDE(decoder)                                                                \
     (KD_DECODER_##decoder == KD_DECODER_q8_0 || KD_DECODER_##decoder == KD_DECODER_q5_k || \
      KD_DECODER_##decoder == KD_DECODER_q6_k)
-
-/* Where a weight is a nibble and no more, each word unpacks by itself, and so mma_gemv stages it packed. */
-#define KD_STAYS_PACKED(decoder)                                                                       \
-    ((decoder) == KD_DECODER_q4_0 || (decoder) == KD_DECODER_q4_k || (decoder) == KD_DECODER_iq4_xs || \
-     (decoder) == KD_DECODER_mxfp4)
-
-/* The shared memory of one of its warps: codes and factors for four groups of each row, with padding. */
-#define KD_MMA_GEMV_STAGE_BYTES(decoder, traits, m, rows)                                               \
-    (KD_MMA_GEMV_LANES * KD_CHUNK_BYTES *                                                               \
-     ((KD_STAYS_PACKED(decoder) ? 8 : 16) * (rows) + 2 + 2 * (m) + 2 + 10 * KD_QUANT_B_PLANES(traits) + \
-      6 * KD_QUANT_A_PLANES(traits)))
 
 #endif

@@ -8,7 +8,7 @@
 #define KD_GEMM_GPU_QUANT_SM90_BF16_H
 
 #include "arch/nvidia_float_matrix.h"
-#include "gemm/gpu/quant/weights.h"
+#include "gemm/gpu/quant/sm80/prefetch.h"
 #include "tile/wgmma.h"
 
 enum {
@@ -117,22 +117,8 @@ KD_INLINE kd_group_index own_group(const bf16_source *from, uint32_t first, int 
     return kd_group_in_row(from->first_group[i], kd_min_u32(first + kd_lane() % STEP_GROUPS, from->end - 1));
 }
 
-/* Registers hold one step, which is too little in flight where memory is the bound. Of a row's four lanes,
- * two ask for its codes, and one for each other plane. */
 KD_INLINE void prefetch_step(bf16_tile t, const bf16_source *from, uint32_t first) {
-    const kd_block_layout layout = kd_layout_of(t.decoder);
-    const uint32_t lane = kd_lane() % STEP_GROUPS, group = first + (lane == 1 ? STEP_GROUPS / 2 : 0);
-    const enum kd_plane third = layout.plane[KD_PLANE_EXTRA].bytes ? KD_PLANE_EXTRA : KD_PLANE_SCALES;
-    KD_GLOBAL const char *plane = lane < 2    ? from->planes.plane[KD_PLANE_CODES]
-                                  : lane == 2 ? from->planes.plane[third]
-                                              : from->planes.plane[KD_PLANE_SCALES];
-    const uint32_t block_bytes = lane < 2    ? layout.plane[KD_PLANE_CODES].bytes
-                                 : lane == 2 ? layout.plane[third].bytes
-                                             : layout.plane[KD_PLANE_SCALES].bytes;
-    KD_EACH (i, 2)
-        if (group < from->end)
-            kd_prefetch_l2(plane + (uint64_t)(from->first_group[i] + group) * block_bytes /
-                                       (layout.length / KD_GROUP_WEIGHTS));
+    kd_prefetch_step(t.decoder, &from->planes, from->first_group, 2, first, from->end);
 }
 
 KD_INLINE void prefetch_first_steps(bf16_tile t, const bf16_source *from) {

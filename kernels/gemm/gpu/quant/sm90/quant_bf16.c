@@ -53,5 +53,6 @@ KD_INLINE void product(const kd_gemm_grid_args *args, bf16_tile t) {
     store_sums(args, origin, from.rows, share_sums(t, acc));
 }
 
-#define DEFINE(...) KD_TUNED_DECODERS(KD_BF16_KERNEL, gemm_quant, kd_gemm_grid_args, product, __VA_ARGS__)
+#define DEFINE(name, m, groups, decoders) \
+    decoders(KD_BF16_KERNEL, gemm_quant, kd_gemm_grid_args, product, name, m, groups)
 KD_QUANT_BF16_VARIANTS(DEFINE)
